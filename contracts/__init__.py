@@ -1,0 +1,1 @@
+"""Versioned values that cross a boundary, the settings schema, ports and errors."""

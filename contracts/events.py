@@ -1,0 +1,134 @@
+"""The rows of a run's event table.
+
+Events hold results that were already validated and decisions that were already taken, so folding them
+needs no reducer, catalog or scheduling rule, and gives the same state under any later code.
+"""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, Field, model_validator
+
+from contracts.effects import Intent
+from contracts.facts import Facts
+from contracts.run import Command, Pause, RunSpec
+from contracts.values import Value, require
+
+
+class Reduction(Value):
+    """A reducer's result. Its writes take hold once its effects have been applied."""
+
+    outcome: str
+    writes: Facts = Facts()
+    effects: tuple[Intent, ...] = ()
+
+
+class RunStarted(Value):
+    kind: Literal["run_started"] = "run_started"
+    spec: RunSpec
+
+
+class StepStarted(Value):
+    kind: Literal["step_started"] = "step_started"
+    step: str
+
+
+class StepReported(Value):
+    kind: Literal["step_reported"] = "step_reported"
+    step: str
+    result: Reduction
+
+
+class StepErred(Value):
+    kind: Literal["step_erred"] = "step_erred"
+    step: str
+    message: str
+
+
+class StepRetried(Value):
+    kind: Literal["step_retried"] = "step_retried"
+    step: str
+
+
+class StepBlocked(Value):
+    kind: Literal["step_blocked"] = "step_blocked"
+    step: str
+    pause: Pause
+
+
+class StepEnded(Value):
+    kind: Literal["step_ended"] = "step_ended"
+    step: str
+    status: Literal["completed", "failed", "cancelled"]
+    targets: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _invariants(self) -> Self:
+        require(self.status != "cancelled" or not self.targets, "a cancelled step takes no edge")
+        return self
+
+
+class EffectApplied(Value):
+    kind: Literal["effect_applied"] = "effect_applied"
+    step: str
+    key: str
+
+
+class CommandAccepted(Value):
+    kind: Literal["command_accepted"] = "command_accepted"
+    command: Command
+
+
+class CommandRefused(Value):
+    kind: Literal["command_refused"] = "command_refused"
+    id: str
+    name: str
+    reason: str
+
+
+class RunHalted(Value):
+    """Something that belongs to no step went wrong: start nothing more, then pause."""
+
+    kind: Literal["run_halted"] = "run_halted"
+    pause: Pause
+
+
+class RunPaused(Value):
+    kind: Literal["run_paused"] = "run_paused"
+    reason: str
+
+
+class RunEnded(Value):
+    kind: Literal["run_ended"] = "run_ended"
+    status: Literal["completed", "failed", "cancelled"]
+    reason: str | None = None
+
+
+Happening = (
+    RunStarted
+    | StepStarted
+    | StepReported
+    | StepErred
+    | StepRetried
+    | StepBlocked
+    | StepEnded
+    | EffectApplied
+    | CommandAccepted
+    | CommandRefused
+    | RunHalted
+    | RunPaused
+    | RunEnded
+)
+
+
+class Event(Value):
+    version: Literal[1] = 1
+    number: int
+    at: AwareDatetime
+    body: Annotated[Happening, Field(discriminator="kind")]
+
+    @model_validator(mode="after")
+    def _invariants(self) -> Self:
+        require(self.number >= 1, "event numbers start at 1")
+        first = isinstance(self.body, RunStarted)
+        require(first == (self.number == 1), "a run's first event, and no other, is run_started")
+        return self

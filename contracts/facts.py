@@ -1,0 +1,63 @@
+"""What a run has established so far. A step may write only the fields that the catalog assigns to it."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import model_validator
+
+from contracts.checks import CheckResult
+from contracts.values import Digest, Name, Value, require
+
+
+class Change(Value):
+    snapshot: Digest | None  # None: the tree is the base commit's
+    summary: str
+    held_back: tuple[str, ...] = ()
+
+
+class Verification(Value):
+    snapshot: Digest | None
+    results: tuple[CheckResult, ...]
+    concerns: tuple[str, ...] = ()
+    repairs: int = 0
+
+    @model_validator(mode="after")
+    def _invariants(self) -> Self:
+        require(all(result.passed for result in self.results), "a verification holds no failed check")
+        require(self.repairs >= 0, "counts are never negative")
+        return self
+
+
+class Delivery(Value):
+    branch: str
+    commit: str
+
+
+class Facts(Value):
+    change: Change | None = None
+    verification: Verification | None = None
+    delivery: Delivery | None = None
+    artifacts: Mapping[Name, Digest] = {}
+
+    @property
+    def snapshot(self) -> str | None:
+        return self.change.snapshot if self.change else None
+
+    @property
+    def current_verification(self) -> Verification | None:
+        """The verification, unless the tree has changed since."""
+        fresh = self.verification and self.verification.snapshot == self.snapshot
+        return self.verification if fresh else None
+
+    def fields(self) -> frozenset[str]:
+        """The names of what is set. Each artifact is a field of its own."""
+        plain = {name for name, value in self if name != "artifacts" and value is not None}
+        return frozenset(plain | {artifact_field(name) for name in self.artifacts})
+
+    def merged(self, writes: "Facts") -> "Facts":
+        written = {name: value for name, value in writes if value is not None}
+        return self.but(**written | {"artifacts": {**self.artifacts, **writes.artifacts}})
+
+
+def artifact_field(name: str) -> str:
+    return f"artifacts.{name}"

@@ -1,0 +1,202 @@
+"""The schema of `forge.settings.toml`. Every key has a default, and secrets are named, never written."""
+
+import re
+import string
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, PositiveInt, StringConstraints, model_validator
+
+from contracts.checks import Argument, Check, VariableName
+from contracts.tools import Capability
+from contracts.values import Name, Value
+
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00\n]*$")]
+ProviderKind = Literal["openai", "openai-chat", "anthropic", "local"]
+
+DEFAULT_MODELS = {
+    "anthropic": "claude-opus-5-6",
+    "openai": "gpt-6.2-sol",
+    "local": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+}
+DEFAULT_KEY_VARIABLES: dict[ProviderKind, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+
+
+def _plain_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write a full address, such as http://127.0.0.1:8080/v1")
+    if parts.username or parts.password or parts.query:
+        raise ValueError("leave credentials and queries out of the address; name the key with api_key_env")
+    return url
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("give the name of an environment variable, such as MODEL_KEY, not its value")
+    return name
+
+
+def _template(text: str) -> str:
+    for _, field, specification, conversion in string.Formatter().parse(text):
+        if field not in (None, "run", "slug", "title", "summary") or specification or conversion:
+            raise ValueError("a template can use only {run}, {slug}, {title} and {summary}")
+    return text
+
+
+SecretName = Annotated[Word, AfterValidator(_variable_name)]
+Template = Annotated[Argument, Field(min_length=1), AfterValidator(_template)]
+
+
+class Prices(Value):
+    """US dollars for a million tokens. A cache price that is left out is the input price."""
+
+    input: float = Field(ge=0, allow_inf_nan=False)
+    output: float = Field(ge=0, allow_inf_nan=False)
+    cache_read: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    cache_write: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class ProviderSettings(Value):
+    kind: ProviderKind
+    base_url: Annotated[Word, AfterValidator(_plain_url)] | None = None
+    api_key_env: SecretName | None = None
+    default_model: Word | None = None
+    replies: Literal["tools", "schema"] | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    max_output_tokens: PositiveInt | None = None
+    context_tokens: PositiveInt = 8192
+    timeout_ms: PositiveInt = 900_000
+    store: bool = False
+    prices: Mapping[str, Prices] = {}
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.kind == "openai-chat" and not (self.base_url and self.default_model):
+            raise ValueError("kind 'openai-chat' needs both base_url and default_model")
+        if self.kind == "anthropic" and self.reasoning_effort == "minimal":
+            raise ValueError("kind 'anthropic' has no reasoning_effort 'minimal'; use 'low' or 'none'")
+        return self
+
+    @property
+    def model(self) -> str:
+        return self.default_model or DEFAULT_MODELS[self.kind]
+
+    @property
+    def key_variable(self) -> str | None:
+        return self.api_key_env or DEFAULT_KEY_VARIABLES.get(self.kind)
+
+    @property
+    def reply_mode(self) -> Literal["tools", "schema"]:
+        # Small models' chat templates often drop function tools.
+        return self.replies or ("schema" if self.kind == "local" else "tools")
+
+
+class Limits(Value):
+    max_agent_turns: PositiveInt = 200
+    max_repair_turns: int = Field(default=8, ge=0)
+    max_parallel_nodes: PositiveInt = 3
+    max_total_tokens: PositiveInt = 5_000_000
+    max_cost_usd: float | None = Field(default=None, gt=0)
+    workflow_timeout_ms: PositiveInt | None = None
+
+
+class Compaction(Value):
+    local_trigger_chars: int = Field(default=400_000, ge=1000)
+    server_threshold_tokens: int | None = Field(default=None, ge=1000)
+    keep_recent_messages: int = Field(default=12, ge=0)
+
+
+class ToolSettings(Value):
+    plugins_path: Word | None = None
+    plugin_python: Word | None = None
+    allowed_commands: tuple[Word, ...] | None = None
+    command_timeout_ms: PositiveInt = 120_000
+    max_command_output_chars: int = Field(default=20_000, ge=200, le=1_000_000)
+
+
+class CheckSettings(Value):
+    commands: Annotated[tuple[Check, ...], Field(max_length=50)] | None = None
+    env: Mapping[VariableName, Argument] = {}
+
+
+class SandboxSettings(Value):
+    kind: Literal["auto", "bubblewrap", "none"] = "auto"
+    read_only_paths: tuple[Word, ...] = ()
+
+
+class AgentSettings(Value):
+    """What is left out comes from the built-in role of the same name."""
+
+    provider: Name | None = None
+    model: Word | None = None
+    stronger_model: Word | None = None
+    instructions: str | None = None
+    tools: tuple[Name, ...] | None = None
+    create_files: bool | None = None
+    until: Literal["finish", "checks_pass"] | None = None
+
+
+class MemorySettings(Value):
+    database_path: Word | None = None
+    database_url_env: SecretName | None = None
+    recall_messages: int | None = Field(default=None, ge=4)
+
+    @model_validator(mode="after")
+    def _one_database(self) -> Self:
+        if self.database_path and self.database_url_env:
+            raise ValueError("set database_path or database_url_env, not both")
+        return self
+
+
+class WorkspaceSettings(Value):
+    max_files: int = Field(default=400, ge=0)
+    max_file_chars: PositiveInt = 16_000
+    max_context_chars: int = Field(default=60_000, ge=0)
+    max_changed_file_bytes: PositiveInt = 5_000_000
+    frozen_paths: tuple[Word, ...] = ()
+    skills_path: Word | None = None
+
+
+class GitSettings(Value):
+    author: Annotated[Word, StringConstraints(pattern=r"^[^<>\n]+ <[^<>\n]+>$")] | None = None
+    branch: Template = "forge/{slug}-{run}"
+    commit: Template = "{title}\n\n{summary}"
+
+
+class Prompts(Value):
+    system: str | None = None
+    compaction: str | None = None
+
+
+class TemporalSettings(Value):
+    address: Word | None = None
+    namespace: Word = "default"
+    task_queue: Word = "forge"
+
+
+class Settings(Value):
+    version: Literal[1] = 1
+    capabilities: tuple[Capability, ...] = ("read", "write", "exec")
+    provider: ProviderSettings | None = None
+    providers: Mapping[Name, ProviderSettings] = {}
+    limits: Limits = Limits()
+    compaction: Compaction = Compaction()
+    tools: ToolSettings = ToolSettings()
+    checks: CheckSettings = CheckSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    agents: Mapping[Name, AgentSettings] = {}
+    memory: MemorySettings = MemorySettings()
+    workspace: WorkspaceSettings = WorkspaceSettings()
+    git: GitSettings = GitSettings()
+    prompts: Prompts = Prompts()
+    temporal: TemporalSettings = TemporalSettings()
+
+    def provider_named(self, name: str | None) -> ProviderSettings | None:
+        return self.provider if name is None else self.providers.get(name)
+
+    def secret_variables(self) -> set[str]:
+        providers = filter(None, [self.provider, *self.providers.values()])
+        named = [provider.key_variable for provider in providers]
+        return set(filter(None, [*named, *DEFAULT_KEY_VARIABLES.values(), self.memory.database_url_env]))

@@ -1,0 +1,108 @@
+"""The station contract: a pure projector, an operation that reaches the world through ports, a pure reducer."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, Literal, Self, TypeVar
+
+from pydantic import JsonValue, model_validator
+
+from contracts.agent import Agent
+from contracts.checks import Toolchain
+from contracts.events import Event, Reduction
+from contracts.facts import Facts
+from contracts.run import Pause, RunSpec, RunStatus
+from contracts.sandbox import Sandbox
+from contracts.settings import Settings
+from contracts.store import Blobs, Journal
+from contracts.text import Redactor
+from contracts.values import Digest, Value, require
+from contracts.workspace import Workspaces
+
+Options = TypeVar("Options", bound=Value)
+Request = TypeVar("Request", bound=Value)
+Outcome = TypeVar("Outcome", bound=Value)
+
+
+class NoOptions(Value):
+    """For a node that takes no `with`."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What a projector may look at."""
+
+    spec: RunSpec
+    toolchain: Toolchain
+    facts: Facts
+    role: str
+    started_at: datetime
+
+
+@dataclass(frozen=True)
+class Ports:
+    """What an operation may use."""
+
+    settings: Settings
+    blobs: Blobs
+    journal: Journal
+    workspaces: Workspaces
+    sandbox: Sandbox
+    agent: Agent
+    redact: Redactor
+    resumes: int
+
+    async def read_text(self, digest: str) -> str:
+        return (await self.blobs.get(digest)).decode(errors="replace")
+
+    async def keep_text(self, text: str) -> str:
+        return await self.blobs.put(self.redact(text).encode())
+
+
+@dataclass(frozen=True)
+class Station(Generic[Options, Request, Outcome]):
+    options: type[Options]
+    request: type[Request]
+    outcome: type[Outcome]
+    project: Callable[[Scene, Options], Request]
+    operate: Callable[[Request, Ports], Awaitable[Outcome]]
+    reduce: Callable[[Request, Outcome], Reduction]
+
+
+class StationCall(Value):
+    """The input of the `run_station` activity."""
+
+    version: Literal[1] = 1
+    run_id: str
+    step: str
+    node: str
+    options: Mapping[str, JsonValue]
+    visit: int
+    attempt: int
+    resumes: int
+    notes: Mapping[str, str]
+    authority: Digest
+    request: JsonValue
+
+
+class StationResult(Value):
+    """The result of the `run_station` activity."""
+
+    version: Literal[1] = 1
+    outcome: JsonValue = None
+    pause: Pause | None = None
+    error: str | None = None
+
+    @model_validator(mode="after")
+    def _invariants(self) -> Self:
+        given = [part for part in (self.outcome, self.pause, self.error) if part is not None]
+        require(len(given) == 1, "a station gives an outcome, a pause or an error")
+        return self
+
+
+class Recording(Value):
+    """The input of the `record_events` activity."""
+
+    run_id: str
+    events: tuple[Event, ...]
+    status: RunStatus

@@ -1,0 +1,86 @@
+"""Workspaces are caches: the truth is a base commit and a snapshot in the store."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path, PurePosixPath
+from typing import Literal, NamedTuple, Protocol, Self
+
+from pydantic import model_validator
+
+from contracts.effects import CommitPlan
+from contracts.run import Repository
+from contracts.sandbox import Mount
+from contracts.values import Digest, Value, digest_of, require
+
+SKILLS = "/skills"  # where tools and commands find the operator's skills, read-only
+
+FileMode = Literal["100644", "100755", "120000"]
+
+
+class FileVersion(Value):
+    mode: FileMode
+    content: Digest
+
+
+class Snapshot(Value):
+    """How a tree differs from the base commit. None marks a deleted path."""
+
+    version: Literal[1]
+    files: Mapping[str, FileVersion | None]
+
+    @model_validator(mode="after")
+    def _invariants(self) -> Self:
+        for path in self.files:
+            inside = not {"", ".", "..", ".git"} & set(path.lower().split("/"))
+            require(inside, "a snapshot's paths stay inside the workspace and out of git's folder")
+        return self
+
+
+UNCHANGED = digest_of(Snapshot(version=1, files={}).canonical())
+
+
+class Capture(NamedTuple):
+    snapshot: str  # its blobs are already in the store
+    held_back: tuple[str, ...]  # left in the folder but out of the snapshot, each with its reason
+    undone: tuple[str, ...]  # changes that were not allowed, each with its reason
+
+
+class Workspace(Protocol):
+    """One attempt's private folder."""
+
+    @property
+    def root(self) -> Path: ...
+
+    def mounts(self, *, writable: bool) -> list[Mount]:
+        """The tree itself comes first."""
+
+    def locate(self, path: str) -> Path:
+        """Where a model's path really is. Raises ToolError if that is outside, or in git's folder."""
+
+    async def locate_for_writing(self, path: str) -> Path:
+        """As `locate`, and refuses frozen, submodule and LFS paths."""
+
+    async def files(self) -> list[str]:
+        """Sorted, without what git ignores."""
+
+    async def refusals(self, paths: Sequence[str]) -> dict[str, str]:
+        """Those of `paths` that may not be written, with the reasons."""
+
+    async def capture(self) -> Capture: ...
+
+    async def undo_edits(self) -> None:
+        """Put back the files that the workspace was opened with. New files stay."""
+
+
+class Workspaces(Protocol):
+    def open(self, repository: Repository, snapshot: str | None) -> AbstractAsyncContextManager[Workspace]: ...
+
+    async def diff(self, repository: Repository, snapshot: str | None) -> bytes: ...
+
+    async def commit(self, plan: CommitPlan) -> str:
+        """The id of the planned commit. No repository of the user's is written."""
+
+
+def guides_for(path: str) -> list[str]:
+    """The AGENTS.md files that would govern a path, outermost first."""
+    return [str(folder / "AGENTS.md") for folder in reversed(PurePosixPath(path).parents)]
