@@ -1,0 +1,1 @@
+"""What is trusted: nodes, roles, shipped tools, built-in definitions, and the rules definitions must meet."""

@@ -1,0 +1,76 @@
+import asyncio
+import time
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+
+import regex
+
+from contracts.errors import ToolError
+from contracts.textfile import sniff
+from contracts.tools import ToolContext
+
+CHUNK_CHARS = 1 << 20
+MAX_LINE_CHARS = 300
+MAX_MATCHES = 200
+MAX_PATTERN_CHARS = 2000
+
+
+async def run(context: ToolContext, pattern: str, path: str = ".", glob: str = "*") -> str:
+    compiled, root, start = _compile(pattern), context.workspace.root, context.workspace.locate(path)
+    if not start.exists() or not start.is_relative_to(root):
+        raise ToolError(f"'{path}' is not in the repository. Leave it out to search everything.")
+    relative = start.relative_to(root).as_posix()
+    prefix = "" if start == root else f"{relative}/"
+    names = [relative] if start.is_file() else [n for n in await context.workspace.files() if n.startswith(prefix)]
+    wanted = [name for name in names if fnmatch(name, glob) or fnmatch(f"/{name}", f"*/{glob}")]
+    deadline = time.monotonic() + context.command_timeout_ms / 1000
+    return await asyncio.to_thread(_search, root, wanted, compiled, deadline, context.max_output_chars)
+
+
+def _compile(pattern: str) -> regex.Pattern[str]:
+    # The library unrolls counted repeats while compiling, where no deadline applies.
+    repeats = 1
+    for count in regex.findall(r"\{(\d{1,9})", pattern[:MAX_PATTERN_CHARS]):
+        repeats *= max(1, int(count))
+    if len(pattern) > MAX_PATTERN_CHARS or repeats > 100_000:
+        raise ToolError("The pattern is too large. Use a shorter one, with smaller repeat counts.")
+    try:
+        return regex.compile(pattern, regex.MULTILINE)
+    except (regex.error, RecursionError) as error:
+        raise ToolError(f"The pattern is not a regular expression: {error}. Escape ( [ . and *.") from None
+
+
+def _search(root: Path, names: list[str], pattern: regex.Pattern[str], deadline: float, room: int) -> str:
+    found: list[str] = []
+    try:
+        for name in names:
+            for number, text in _matches(root / name, pattern, deadline):
+                line = f"{name}:{number}:{text}"
+                room -= len(line) + 1
+                if len(found) == MAX_MATCHES or room < 0:
+                    return "\n".join([*found, "[There are more matches. Narrow the pattern or the path.]"])
+                found.append(line)
+    except TimeoutError:
+        found.append("[The search ran out of time. Simplify the pattern or narrow the path.]")
+    return "\n".join(found) or f"[No match in {len(names):,} files.]"
+
+
+def _matches(path: Path, pattern: regex.Pattern[str], deadline: float) -> Iterator[tuple[int, str]]:
+    encoding = sniff(path) if path.is_file() and path.resolve() == path else None
+    if encoding is None:
+        return
+    number, reported = 1, 0
+    with path.open(encoding=encoding.codec, errors="replace") as file:
+        while chunk := file.read(CHUNK_CHARS) + file.readline(CHUNK_CHARS):
+            counted = 0
+            for match in pattern.finditer(chunk, concurrent=True, timeout=max(0.001, deadline - time.monotonic())):
+                number += chunk.count("\n", counted, match.start())
+                counted = match.start()
+                if number > reported:
+                    reported = number
+                    begin = max(chunk.rfind("\n", 0, counted) + 1, counted - MAX_LINE_CHARS // 2)
+                    yield number, chunk[begin : begin + MAX_LINE_CHARS].partition("\n")[0]
+            number += chunk.count("\n", counted)
+            if time.monotonic() > deadline:
+                raise TimeoutError

@@ -1,0 +1,14 @@
+from contracts.textfile import Encoding, read_for_editing
+from contracts.tools import ToolContext
+
+
+async def run(context: ToolContext, path: str, content: str) -> str:
+    file = await context.workspace.locate_for_writing(path)
+    encoding = Encoding(b"", "utf-8")
+    if file.exists():
+        # A model sees neither the encoding nor the line endings, so it cannot be asked to keep them.
+        before, encoding = read_for_editing(file)
+        if "\r" not in content and 0 < before.count("\r\n") == before.count("\n"):
+            content = content.replace("\n", "\r\n")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return f"Wrote {file.write_bytes(encoding.encode(content)):,} bytes to {path}."

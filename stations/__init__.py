@@ -1,0 +1,1 @@
+"""One module a station (projector, operation, reducer), and what stations share. Prompts are files."""

@@ -1,0 +1,140 @@
+"""The `agent` station: any role reads some artifacts and writes one. It may edit, or correct what it finds."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from contracts.agent import Ending, Report, Task
+from contracts.events import Reduction
+from contracts.facts import Change, Facts
+from contracts.station import Ports, Scene, Station
+from contracts.text import clip, one_line
+from contracts.values import Digest, Name, Value
+from stations.assignment import Assignment, opening
+from stations.checking import run_checks
+from stations.concerns import find_concerns
+from stations.implement import change_of
+from stations.prompting import render
+from stations.repair import MAX_DIFF_CHARS, Repaired, diff_text, repair_until_clean
+from stations.repair_session import Assessment, Severity
+from stations.verify import require_every_check
+
+MAX_INPUT_CHARS = 40_000
+
+
+class Options(Value):
+    artifact: Name
+    inputs: tuple[Name, ...] = ()
+    task: str = ""
+    edits: bool = False
+    self_correct: bool = False
+    repair_role: Name = "repairer"
+
+    @model_validator(mode="after")
+    def _judge_or_author(self) -> Self:
+        if self.edits and self.self_correct:
+            raise ValueError("a step cannot judge its own edits; use edits and self_correct in two steps")
+        return self
+
+
+class Finding(BaseModel):
+    path: str = Field(description="The file it is in, or '.' for the whole repository.")
+    title: str = Field(description="A few words. Use the same ones whenever you mean the same problem.")
+    detail: str = Field(description="What is wrong, how you know, and what would put it right.")
+
+
+class AgentReport(Report):
+    artifact: str | None = Field(default=None, description="The document you were asked for, in Markdown.")
+    findings: list[Finding] | None = Field(default=None, description="Each problem that needs a change.")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.status == "findings" and not self.findings:
+            raise ValueError("status 'findings' needs at least one entry in findings")
+        if self.status == "completed" and not (self.artifact or self.summary):
+            raise ValueError("put the document you were asked for in artifact")
+        return self
+
+
+class Request(Value):
+    assignment: Assignment
+    options: Options
+    inputs: Mapping[str, Digest | None]
+    change: Change | None
+
+
+class Outcome(Value):
+    artifact: Digest
+    findings: int
+    change: Change | None = None
+    repaired: Repaired | None = None
+
+
+def project(scene: Scene, options: Options) -> Request:
+    inputs = {name: scene.facts.artifacts.get(name) for name in options.inputs}
+    return Request(assignment=Assignment.of(scene), options=options, inputs=inputs, change=scene.facts.change)
+
+
+async def operate(request: Request, ports: Ports) -> Outcome:
+    snapshot, repaired = request.assignment.snapshot, None
+    if request.options.self_correct:
+        repairer = request.assignment.but(role=request.options.repair_role)
+        repaired = await repair_until_clean(repairer, ports, lambda tree: _assess(request, tree, ports))
+        snapshot = repaired.snapshot
+    # After a repair session this only reads the journal: that tree has just been reviewed.
+    ending = await _converse(request, snapshot, ports)
+    return Outcome(
+        artifact=await ports.keep_text(render("artifact", report=ending.report) + "\n"),
+        findings=len(ending.report.findings or ()),
+        change=change_of(ending) if request.options.edits else None,
+        repaired=repaired,
+    )
+
+
+def reduce(request: Request, outcome: Outcome) -> Reduction:
+    writes = Facts(change=outcome.change, artifacts={request.options.artifact: outcome.artifact})
+    if outcome.repaired:
+        require_every_check(request.assignment, outcome.repaired)
+        writes = writes.merged(outcome.repaired.facts(request.change))
+    return Reduction(outcome="findings" if outcome.findings else "completed", writes=writes)
+
+
+async def _assess(request: Request, snapshot: str | None, ports: Ports) -> Assessment:
+    """The checks come first: they are free, and a reviewer's word cannot outweigh them."""
+    checked = await run_checks(request.assignment, snapshot, ports)
+    if checked.failures:
+        return checked
+    report = (await _converse(request, snapshot, ports)).report
+    failures = {one_line(f"{finding.path}: {finding.title}".lower(), 200) for finding in report.findings or ()}
+    evidence = await ports.keep_text(render("artifact", report=report))
+    return checked.but(failures=sorted(failures), severity=Severity.FINDINGS, evidence=evidence)
+
+
+async def _converse(request: Request, snapshot: str | None, ports: Ports) -> Ending[AgentReport]:
+    assignment, options = request.assignment, request.options
+
+    async def variables() -> dict[str, object]:
+        diff = await diff_text(assignment, snapshot, ports)
+        inputs = {
+            name: clip(await ports.read_text(digest), MAX_INPUT_CHARS) if digest else None
+            for name in options.inputs
+            for digest in [request.inputs[name]]
+        }
+        concerns = find_concerns(diff)
+        return {"options": options, "inputs": inputs, "diff": clip(diff, MAX_DIFF_CHARS), "concerns": concerns}
+
+    task = Task(
+        conversation=f"{assignment.role}-{(snapshot or 'base')[:12]}",
+        role=assignment.role,
+        repository=assignment.repository,
+        snapshot=snapshot,
+        toolchain=assignment.toolchain,
+        opening=opening(assignment, ports, "general", variables),
+        report=AgentReport,
+        edits=options.edits,
+    )
+    return await ports.agent.perform(task)
+
+
+STATION = Station(Options, Request, Outcome, project, operate, reduce)
