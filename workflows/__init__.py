@@ -1,0 +1,1 @@
+"""The pure kernel, and the thin Temporal workflow that drives it."""

@@ -1,0 +1,68 @@
+"""The workflow's activities, with their timeouts and retry policies."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from contracts.effects import Effect
+from contracts.run import Pause
+from contracts.station import Recording, StationCall, StationResult
+from workflows.state import State
+
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+
+# Activities report what they foresaw as results, so a retry means a worker was lost or stopped.
+_AFTER_A_LOST_WORKER = RetryPolicy(maximum_interval=timedelta(seconds=2), maximum_attempts=50)
+
+
+def station_queue(task_queue: str) -> str:
+    """Stations have their own queue, so a worker can record a decision without starting any work."""
+    return f"{task_queue}-stations"
+
+
+async def load_run(run_id: str) -> State:
+    state: State = await workflow.execute_local_activity(
+        "load_run",
+        run_id,
+        result_type=State,
+        start_to_close_timeout=timedelta(minutes=2),
+        retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=30)),
+    )
+    return state
+
+
+async def record_events(recording: Recording) -> None:
+    await workflow.execute_local_activity(
+        "record_events",
+        recording,
+        start_to_close_timeout=timedelta(minutes=1),
+        retry_policy=RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_attempts=3),
+    )
+
+
+async def run_station(call: StationCall) -> StationResult:
+    result: StationResult = await workflow.execute_activity(
+        "run_station",
+        call,
+        result_type=StationResult,
+        task_queue=station_queue(workflow.info().task_queue),
+        summary=f"{call.step} ({call.node})",
+        start_to_close_timeout=timedelta(days=30),
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        retry_policy=_AFTER_A_LOST_WORKER,
+        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    )
+    return result
+
+
+async def apply_effect(effect: Effect) -> Pause | None:
+    pause = await workflow.execute_activity(
+        "apply_effect",
+        effect,
+        summary=f"{effect.intent.operation} {effect.intent.subject}"[:200],
+        start_to_close_timeout=timedelta(hours=1),
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        retry_policy=_AFTER_A_LOST_WORKER,
+    )
+    return Pause.model_validate(pause) if pause else None

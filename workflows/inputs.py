@@ -1,0 +1,47 @@
+"""Decoding what reaches the workflow from outside. Nothing here may fail a workflow task."""
+
+from typing import Any, Literal
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from contracts.events import CommandRefused
+from contracts.run import Command
+from contracts.text import one_line
+from contracts.values import Value
+
+
+class Start(Value):
+    """The state itself comes from the event table, here and after continuing as new."""
+
+    version: Literal[1] = 1
+    run_id: str
+
+
+def decode_start(payload: RawValue | None) -> Start:
+    try:
+        return Start.model_validate(_plain(payload))
+    except Exception as error:
+        message = f"ForgeTicket cannot use this input ({_fault(error)}). Start runs with `forge run`."
+        raise ApplicationError(message, non_retryable=True) from None
+
+
+def decode_command(name: str, payload: RawValue | None) -> Command | CommandRefused:
+    fallback_id = str(workflow.uuid4())
+    try:
+        return Command.model_validate({"id": fallback_id, **(_plain(payload) or {}), "name": name})
+    except Exception as error:
+        return CommandRefused(id=fallback_id, name=name, reason=f"the signal is malformed ({_fault(error)})")
+
+
+def _plain(payload: RawValue | None) -> Any:
+    return workflow.payload_converter().from_payload(payload.payload) if payload else None
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return one_line(f"{'.'.join(map(str, first['loc'])) or 'input'}: {first['msg']}", 200)
+    return "it is not a JSON object"

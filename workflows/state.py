@@ -1,0 +1,91 @@
+"""A run's state. It is frozen, and checks its own invariants whenever one is made."""
+
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import AwareDatetime, model_validator
+
+from contracts.effects import Effect
+from contracts.events import Reduction
+from contracts.facts import Facts
+from contracts.run import FINISHED, Authority, Pause, RunSpec, RunStatus
+from contracts.values import Value, require
+
+StepStatus = Literal[
+    "pending",  # not reached yet, or a join that still waits
+    "queued",
+    "running",
+    "reported",  # its station is done, and its effects are being applied
+    "erred",  # an attempt failed, and the kernel is about to say what follows
+    "blocked",
+    "completed",
+    "failed",
+    "cancelled",
+]
+WORKING: tuple[StepStatus, ...] = ("running", "reported", "erred")
+LIVE: tuple[StepStatus, ...] = ("queued", "blocked", *WORKING)
+
+
+class StepState(Value):
+    status: StepStatus = "pending"
+    visit: int = 0
+    visits_excused: int = 0  # those that no longer count against `max_visits`, because a person resumed
+    attempt: int = 1
+    failures: int = 0  # since the visit began or was last resumed
+    resumes: int = 0
+    notes: Mapping[str, str] = {}
+    arrivals: tuple[str, ...] = ()
+    queued_by: int = 0  # an event number: the queue is first come, first served
+    started_at: AwareDatetime | None = None
+    result: Reduction | None = None
+    effects: tuple[Effect, ...] = ()  # those not applied yet
+    outcome: str | None = None
+    error: str | None = None
+    pause: Pause | None = None
+
+    @model_validator(mode="after")
+    def _invariants(self) -> Self:
+        counts = (self.visit, self.visits_excused, self.attempt, self.failures, self.resumes)
+        require(min(counts) >= 0, "counts are never negative")
+        require((self.status == "blocked") == (self.pause is not None), "a blocked step, only, has a pause")
+        require(self.status != "reported" or self.result, "a step that has reported has a result")
+        require(self.status != "completed" or not self.effects, "a completed step has no effect outstanding")
+        return self
+
+
+class State(Value):
+    spec: RunSpec
+    authority: Authority
+    number: int
+    at: AwareDatetime
+    status: RunStatus = "running"
+    reason: str | None = None
+    steps: Mapping[str, StepState]
+    facts: Facts = Facts()
+    halt: Pause | None = None
+    cancelling: bool = False
+    command_ids: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _invariants(self) -> Self:
+        require(self.number >= 1, "event numbers start at 1")
+        require(self.steps.keys() == self.spec.definition.steps.keys(), "each step is in exactly one status")
+        working = self.in_status(*WORKING)
+        require(len(working) <= self.spec.max_parallel_nodes, "no more steps work at once than the bound")
+        require(self.status == "running" or not working, "every started step is joined before a run stops")
+        require(self.status not in FINISHED or not self.in_status(*LIVE), "a finished run has no live step")
+        require(self.status != "awaiting_intervention" or self.pauses, "a paused run says why")
+        return self
+
+    def in_status(self, *statuses: StepStatus) -> list[str]:
+        """In queue order, which depends on neither hashing nor the order of keys."""
+        found = [name for name, step in self.steps.items() if step.status in statuses]
+        return sorted(found, key=lambda name: (self.steps[name].queued_by, name))
+
+    @property
+    def pauses(self) -> list[Pause]:
+        of_steps = [self.steps[name].pause for name in self.in_status("blocked")]
+        return [pause for pause in (self.halt, *of_steps) if pause]
+
+    def with_step(self, name: str, **changes: object) -> "State":
+        return self.but(steps={**self.steps, name: self.steps[name].but(**changes)})

@@ -1,0 +1,161 @@
+"""The `ForgeTicket` workflow: feed the kernel, record the events, then perform the actions."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError
+
+from contracts import events
+from contracts.errors import PauseKind
+from contracts.events import Event, Happening
+from contracts.run import FINISHED, Command, Pause
+from contracts.station import Recording
+from workflows import calls, steps
+from workflows.inputs import Start, decode_command, decode_start
+from workflows.kernel import Action, advance
+from workflows.state import State
+
+STORE_RETRY_INTERVAL = timedelta(seconds=30)
+
+
+@workflow.defn(name="ForgeTicket")
+class ForgeTicket:
+    def __init__(self) -> None:
+        self._loaded: State | None = None
+        self._inbox: deque[Happening | Command] = deque()
+        self._unrecorded: list[Event] = []
+        self._actions: tuple[Action, ...] = ()
+        self._under_way: dict[str, asyncio.Task[None]] = {}
+        self._stopping: set[str] = set()
+
+    @workflow.run
+    async def run(self, payload: RawValue | None = None) -> dict[str, Any]:
+        start = decode_start(payload)
+        # A task of its own, so that Temporal's Cancel becomes a command and interrupts nothing.
+        driver = asyncio.create_task(self._drive(start))
+        try:
+            await asyncio.shield(driver)
+        except asyncio.CancelledError:
+            self._inbox.append(Command(id="temporal-cancel", name="cancel", actor="Temporal"))
+            await driver
+            raise
+        if self._state.status == "failed":
+            raise ApplicationError(self._state.reason or "The run failed.", non_retryable=True)
+        return {"run_id": start.run_id, "status": self._state.status}
+
+    @workflow.signal
+    def resume(self, payload: RawValue | None = None, *_: RawValue) -> None:
+        self._inbox.append(decode_command("resume", payload))
+
+    @workflow.signal
+    def cancel(self, payload: RawValue | None = None, *_: RawValue) -> None:
+        self._inbox.append(decode_command("cancel", payload))
+
+    @workflow.query
+    def state(self) -> State | None:
+        return self._loaded
+
+    @property
+    def _state(self) -> State:
+        if self._loaded is None:
+            raise ApplicationError("The run has not been loaded.")
+        return self._loaded
+
+    async def _drive(self, start: Start) -> None:
+        self._loaded = await calls.load_run(start.run_id)
+        self._feed(None)
+        while True:
+            while self._inbox:
+                self._feed(self._inbox.popleft())
+            if await self._record():
+                renew = workflow.info().is_continue_as_new_suggested() and not self._state.cancelling
+                idle = not self._under_way and not self._inbox
+                if idle and self._state.status in FINISHED:
+                    return
+                if idle and renew:
+                    workflow.continue_as_new(start)
+                self._reconcile(may_start=not renew)
+            with suppress(TimeoutError):
+                patience = STORE_RETRY_INTERVAL if self._unrecorded else None
+                await workflow.wait_condition(lambda: bool(self._inbox), timeout=patience)
+
+    def _feed(self, happening: Happening | Command | None) -> None:
+        try:
+            transition = advance(self._state, happening, workflow.now())
+        except Exception as error:  # uncaught, it would fail workflow tasks for ever
+            step = getattr(happening, "step", None)
+            transition = advance(self._state, _trouble(step, "internal", _bug(error)), workflow.now())
+        self._loaded, self._actions = transition.state, transition.actions
+        self._unrecorded.extend(transition.events)
+        if isinstance(step := getattr(happening, "step", None), str):
+            self._under_way.pop(step, None)
+
+    async def _record(self) -> bool:
+        """While the store refuses, the events and the pause live here, in Temporal."""
+        if not self._unrecorded:
+            return True
+        state = self._state
+        recording = Recording(run_id=state.spec.run_id, events=tuple(self._unrecorded), status=state.status)
+        try:
+            await calls.record_events(recording)
+        except FailureError as error:
+            self._halt(Pause(kind="store_unavailable", message=str(error.cause or error)))
+            return False
+        self._unrecorded.clear()
+        return True
+
+    def _halt(self, pause: Pause) -> None:
+        if self._state.status in FINISHED:
+            return
+        if not self._state.halt:
+            self._feed(events.RunHalted(pause=pause))
+        for action in self._actions:
+            if action.step not in self._under_way:
+                self._feed(events.StepBlocked(step=action.step, pause=pause))
+
+    def _reconcile(self, *, may_start: bool) -> None:
+        wanted = {action.step: action for action in self._actions}
+        for name in self._state.in_status("running", "reported"):
+            task = self._under_way.get(name)
+            if name in wanted and not task and may_start:
+                self._under_way[name] = asyncio.create_task(self._perform(wanted[name]))
+            elif name not in wanted and not task:
+                self._inbox.append(events.StepEnded(step=name, status="cancelled"))
+            elif name not in wanted and task and name not in self._stopping:
+                self._stopping.add(name)
+                task.cancel()
+
+    async def _perform(self, action: Action) -> None:
+        try:
+            happening = await self._outcome_of(action)
+        except (asyncio.CancelledError, ActivityError) as error:
+            if self._state.cancelling:
+                happening = events.StepEnded(step=action.step, status="cancelled")
+            else:
+                message = f"No worker could finish step '{action.step}': {error.__cause__ or error}"
+                happening = _trouble(action.step, "infrastructure", message)
+        except Exception as error:
+            happening = _trouble(action.step, "internal", _bug(error))
+        self._inbox.append(happening)
+
+    async def _outcome_of(self, action: Action) -> Happening:
+        if action.effect is None:
+            call = steps.project(self._state, action.step)
+            return steps.reduce(call, await calls.run_station(call))
+        if pause := await calls.apply_effect(action.effect):
+            return events.StepBlocked(step=action.step, pause=pause)
+        return events.EffectApplied(step=action.step, key=action.effect.key)
+
+
+def _trouble(step: str | None, kind: PauseKind, message: str) -> Happening:
+    pause = Pause(kind=kind, message=message)
+    return events.StepBlocked(step=step, pause=pause) if step else events.RunHalted(pause=pause)
+
+
+def _bug(error: Exception) -> str:
+    return f"Forge broke one of its own rules and stopped on its last good state: {error}. Please report this."
