@@ -1,0 +1,1 @@
+"""The tool loop and its collaborators: memory, budgets and the plugin host."""

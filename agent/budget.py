@@ -1,0 +1,46 @@
+"""Budgets stop a run between calls, never during one. Raising the limit and resuming goes on."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from agent.conversation import Conversation
+from contracts.conversation import Usage
+from contracts.errors import NeedsPerson
+from contracts.settings import Limits, Prices
+from contracts.store import Attempt, working_ms
+
+
+@dataclass(frozen=True)
+class Budget:
+    limits: Limits
+    attempts: Callable[[], Awaitable[Sequence[Attempt]]]  # the whole run's, so parallel steps share a budget
+
+    def require_turn(self, conversation: Conversation) -> None:
+        turns = sum(message.role == "assistant" for message in conversation.stretch())
+        if turns >= self.limits.max_agent_turns:
+            message = f"The step has taken {turns} turns (limits.max_agent_turns). Resuming allows as many again."
+            raise NeedsPerson("budget", message)
+
+    async def require_room(self) -> None:
+        attempts, limits = await self.attempts(), self.limits
+        usage = Usage.summed(attempt.usage for attempt in attempts)
+        for setting, limit, spent, unit in (
+            ("max_total_tokens", limits.max_total_tokens, usage.total_tokens, "{:,} tokens"),
+            ("max_cost_usd", limits.max_cost_usd, usage.cost_usd or 0, "${:,.4f}"),
+            ("workflow_timeout_ms", limits.workflow_timeout_ms, working_ms(attempts), "{:,} ms of work"),
+        ):
+            if limit is not None and spent >= limit:
+                used = f"The run has used {unit.format(spent)}, and its budget is {unit.format(limit)}."
+                raise NeedsPerson("budget", f"{used} Raise limits.{setting}, then resume.")
+
+
+def priced(usage: Usage, prices: Prices | None) -> Usage:
+    if prices is None:
+        return usage
+    millionths = (
+        usage.input_tokens * prices.input
+        + usage.output_tokens * prices.output
+        + usage.cache_read_tokens * (prices.input if prices.cache_read is None else prices.cache_read)
+        + usage.cache_write_tokens * (prices.input if prices.cache_write is None else prices.cache_write)
+    )
+    return usage.but(cost_usd=millionths / 1_000_000)

@@ -1,0 +1,61 @@
+"""The agent loop.
+
+Every pass looks at the journal, does the one thing that is due, and commits it. Nothing else is remembered,
+so an attempt that starts after a crash is simply the next pass.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from agent import progress
+from agent.budget import Budget
+from agent.calling import Caller
+from agent.conversation import Conversation
+from agent.memory import Memory
+from agent.toolbox import Toolbox
+from contracts.conversation import Message
+from contracts.errors import ContextOverflow
+
+
+@dataclass(frozen=True)
+class Loop:
+    conversation: Conversation
+    prompts: Mapping[str, str]  # by key; each is said once
+    toolbox: Toolbox
+    memory: Memory
+    budget: Budget
+    caller: Caller
+
+    async def run(self) -> Message:
+        """Returns the tool result that holds the report."""
+        conversation = self.conversation
+        while True:
+            if call := conversation.unanswered_call():
+                await conversation.add(await self.toolbox.answer(call))
+            elif prompt := self._prompt_due():
+                await conversation.add(prompt)
+            elif conversation.last.data is not None:
+                return conversation.last
+            else:
+                await self._ask()
+
+    def _prompt_due(self) -> Message | None:
+        for key, text in self.prompts.items():
+            if not self.conversation.has_said(key):
+                return Message(role="user", key=key, text=text)
+        notice = progress.notice(self.conversation)
+        return Message(role="user", text=notice) if notice else None
+
+    async def _ask(self) -> None:
+        progress.require_progress(self.conversation)
+        self.budget.require_turn(self.conversation)
+        await self.budget.require_room()
+        if self.memory.is_due():
+            await self.memory.compact()
+            return
+        try:
+            reply = await self.caller.ask(self.conversation.recall(), self.toolbox.specs)
+        except ContextOverflow as overflow:
+            await self.memory.make_room(overflow)
+        else:
+            await self.conversation.add(reply)

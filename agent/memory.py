@@ -1,0 +1,87 @@
+"""Compaction: the compactor role's summary takes the place of the entries before a watermark."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from agent.calling import Caller
+from agent.conversation import OPENING, Conversation
+from contracts.conversation import Message
+from contracts.errors import ContextOverflow, NeedsPerson
+from contracts.settings import Compaction
+from contracts.text import clip
+
+SMALLEST_WORTH_COMPACTING = 400  # characters; less would be outweighed by the summary's own heading
+
+
+@dataclass(frozen=True)
+class Memory:
+    conversation: Conversation
+    settings: Compaction
+    max_messages: int | None
+    compactor: Caller
+    instructions: str
+
+    def is_due(self) -> bool:
+        """The opening does not count: no summary can shrink it, so it would set off one after another."""
+        recent = [message for _, message in self.conversation.unsummarised()]
+        too_many = self.max_messages is not None and len(recent) > self.max_messages
+        too_long = _size(recent) > self.settings.local_trigger_chars
+        return too_long or (too_many and _size(recent) > 2 * SMALLEST_WORTH_COMPACTING)
+
+    async def compact(self) -> None:
+        recent = self.conversation.unsummarised()
+        count = min(self.settings.keep_recent_messages, (self.max_messages or len(recent) * 2) // 2)
+        kept = recent[len(recent) - min(count, len(recent)) :]
+        room = _size(message for _, message in recent) // 4
+        # A result is never kept without its call.
+        while kept and (kept[0][1].role == "tool" or _size(message for _, message in kept) > room):
+            kept = kept[1:]
+        await self._summarise(kept[0][0] if kept else len(self.conversation.messages))
+
+    async def make_room(self, overflow: ContextOverflow) -> None:
+        """The provider refused the request as too long: keep nothing recent, or pause with the sizes."""
+        recalled = self.conversation.recall()
+        opening, rest = _size(recalled[:OPENING]), _size(recalled[OPENING:])
+        if rest < SMALLEST_WORTH_COMPACTING or not self.conversation.unsummarised():
+            raise NeedsPerson(
+                "context",
+                f"The request does not fit the model ({overflow}). The instructions and the first prompt are "
+                f"{opening:,} characters, and the {rest:,} after them cannot be made shorter. Resume with a model "
+                "that has more context, or start again with a shorter goal or lower workspace.max_context_chars.",
+            )
+        await self._summarise(len(self.conversation.messages))
+
+    async def _summarise(self, watermark: int) -> None:
+        earlier = self.conversation.summary()
+        replaced = [message for position, message in self.conversation.unsummarised() if position < watermark]
+        replaced = [earlier[1], *replaced] if earlier else replaced
+        reply = await self._ask("\n\n".join(map(_transcribe, replaced)))
+        if reply.stop not in ("complete", "truncated") or not reply.text.strip():
+            await self.conversation.add(reply.but(role="note", native={}))  # it was paid for, so it counts
+            raise NeedsPerson("context", "The compactor wrote no summary. Resume, or give it another model.")
+        # Cutting an overlong summary is what makes every compaction shrink the request.
+        text = clip(reply.text, min(_size(replaced), self.settings.local_trigger_chars) // 2)
+        await self.conversation.add(reply.but(role="summary", text=text, watermark=watermark, native={}))
+
+    async def _ask(self, transcript: str) -> Message:
+        goal = self.conversation.messages[OPENING - 1].text[-2000:]  # the first prompt ends with its task
+        for share in (1, 2, 4, 8):
+            shown = clip(transcript, len(transcript) // share)
+            prompt = f"# The end of the agent's first prompt\n\n{goal}\n\n# The transcript\n\n{shown}"
+            try:
+                return await self.compactor.ask(
+                    [Message(role="system", text=self.instructions), Message(role="user", text=prompt)]
+                )
+            except ContextOverflow:
+                continue
+        message = f"Even {len(shown):,} characters do not fit the compactor's model. Give it a larger one."
+        raise NeedsPerson("context", message)
+
+
+def _size(messages: Iterable[Message]) -> int:
+    return sum(message.chars for message in messages)
+
+
+def _transcribe(message: Message) -> str:
+    calls = [f"{call.name} {call.arguments}" for call in message.calls]
+    return "\n".join([f"[{message.role}]", *filter(None, [message.text, *calls])])

@@ -1,0 +1,82 @@
+"""Telling work from going round in circles: first a nudge, then a pause."""
+
+import json
+from collections import Counter
+from itertools import takewhile
+
+from agent.conversation import Conversation
+from contracts.conversation import Message, ToolCall
+from contracts.errors import NeedsPerson
+from contracts.text import clip
+
+MAX_UNUSABLE_REPLIES = 3
+NUDGE_AFTER_REPEATS = 3
+PAUSE_AFTER_REPEATS = 5
+CALLS_REMEMBERED = 20
+
+_NOTICES = {
+    "complete": "Your reply called no tool. Go on with a tool call, and call `finish` when you are done.",
+    "truncated": "Your reply was cut off at the output limit, so nothing in it was run. Take a smaller step.",
+    "malformed": "Your reply was not in the required format, so nothing was run. Send it again in that format.",
+}
+_GO_ON = "A person has looked at this run and resumed it. Try again from where you stopped."
+_CIRCLING = (
+    "You have made this same call on the same files several times, so it will not give anything new. "
+    "Try something different, or finish as blocked and say what is in the way."
+)
+
+
+def notice(conversation: Conversation) -> str | None:
+    """What the model must be told before it is asked again."""
+    last = conversation.last
+    resumed = last.resumes < conversation.resumes
+    if last.role == "assistant":
+        return _NOTICES.get(last.stop or "complete") or (_GO_ON if resumed else None)
+    if isinstance(last.data, dict):
+        return _GO_ON if resumed and last.data.get("status") in ("blocked", "error") else None
+    if last.role == "tool" and _repeats(conversation.stretch()) == NUDGE_AFTER_REPEATS:
+        return _CIRCLING
+    return None
+
+
+def require_progress(conversation: Conversation) -> None:
+    last, stretch = conversation.last, conversation.stretch()
+    if last.role == "assistant":
+        what = "refused to go on" if last.stop == "refused" else "stopped for a reason that Forge does not know"
+        raise NeedsPerson("refused", f"The model {what}: {clip(last.text, 500)}\nResume with a --note to guide it.")
+    replies = [message for message in stretch if message.role == "assistant"]
+    unusable = list(takewhile(lambda reply: not reply.calls, reversed(replies)))
+    if len(unusable) >= MAX_UNUSABLE_REPLIES:
+        cut_off = unusable[0].stop == "truncated"
+        remedy = "Raise max_output_tokens" if cut_off else 'If it cannot call tools, set replies = "schema"'
+        raise NeedsPerson("stuck", f"{len(unusable)} replies in a row were of no use. {remedy}, then resume.")
+    if _repeats(stretch) >= PAUSE_AFTER_REPEATS:
+        message = "The model keeps making the same call on the same files. Resume with a --note to guide it."
+        raise NeedsPerson("stuck", message)
+
+
+def _repeats(stretch: list[Message]) -> int:
+    """How often the last reply's calls were lately made on the very same tree.
+
+    Rerunning tests after a real edit is no repeat. Edits that cancel out are, since the tree comes back.
+    """
+    recent: list[tuple[str, str, str | None]] = []
+    tree, latest = None, 0
+    for message in stretch[-4 * CALLS_REMEMBERED :]:
+        tree = message.snapshot or tree
+        if message.role == "assistant":
+            signatures = {(call.name, _normalised(call), tree) for call in message.calls}
+            recent.extend(signatures)
+            latest = len(signatures)
+    counts = Counter(recent[-max(CALLS_REMEMBERED, latest * PAUSE_AFTER_REPEATS) :])
+    # A reply that does anything new is not a repeat.
+    return min((counts[signature] for signature in recent[len(recent) - latest :]), default=0)
+
+
+def _normalised(call: ToolCall) -> str:
+    if len(call.arguments) > 2000:
+        return call.arguments
+    try:
+        return json.dumps(json.loads(call.arguments), sort_keys=True)
+    except (ValueError, RecursionError):
+        return call.arguments

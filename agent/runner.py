@@ -1,0 +1,145 @@
+"""The agent port: sets a task up with its role, workspace and journal, and hands it to the loop."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from agent.budget import Budget
+from agent.calling import Caller
+from agent.conversation import Conversation
+from agent.grants import Grants
+from agent.host import PluginHost
+from agent.loop import Loop
+from agent.memory import Memory
+from agent.schemas import arguments_model
+from agent.toolbox import Toolbox
+from contracts.agent import Ending, ReportType, Role, Task
+from contracts.conversation import Message, Model
+from contracts.errors import NeedsPerson, StepFailure
+from contracts.sandbox import Sandbox
+from contracts.settings import ProviderSettings, Settings
+from contracts.store import Attempt, Journal
+from contracts.tools import FINISH, Capability, Plugin, ToolContext
+from contracts.values import digest_of
+from contracts.workspace import UNCHANGED, Workspace, Workspaces
+
+MAX_PATHS_OFFERED = 250
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """What a worker has for all its agents."""
+
+    settings: Settings
+    roles: Mapping[str, Role]
+    plugins: Mapping[str, Plugin]
+    host: PluginHost
+    models: Callable[[ProviderSettings], Model]
+    workspaces: Workspaces
+    sandbox: Sandbox
+
+
+@dataclass(frozen=True)
+class Runner:
+    """The agent of one station attempt."""
+
+    equipment: Equipment
+    journal: Journal
+    attempts: Callable[[], Awaitable[Sequence[Attempt]]]
+    capabilities: Collection[Capability]
+    scope: str  # names the run and the step
+    resumes: int
+    notes: Mapping[str, str]
+
+    def role(self, name: str) -> Role:
+        if name not in self.equipment.roles:
+            raise NeedsPerson("authority_changed", f"The settings have no role '{name}'. Add [agents.{name}].")
+        return self.equipment.roles[name]
+
+    async def perform(self, task: Task[ReportType]) -> Ending[ReportType]:
+        messages = await self.journal.read(task.conversation)
+        conversation = Conversation(task.conversation, messages, self.journal, self.resumes)
+        change = conversation.last_change
+        snapshot = change.snapshot if change else task.snapshot
+        async with self.equipment.workspaces.open(task.repository, snapshot) as workspace:
+            if not messages:
+                await conversation.add(Message(role="system", text=self.role(task.role).instructions))
+            if not conversation.has_said("opening"):
+                await conversation.add(Message(role="user", key="opening", text=await task.opening(workspace)))
+            loop = await self._loop(task, conversation, workspace)
+            report = task.report.model_validate((await loop.run()).data)
+        if report.status == "blocked":
+            reason = report.summary or "it gave no reason."
+            raise NeedsPerson("blocked", f"The {task.role} is blocked: {reason}\nResume with a --note to answer.")
+        if report.status == "error":
+            raise StepFailure(report.summary or f"the {task.role} gave up, and gave no reason.")
+        tree = loop.toolbox.snapshot
+        return Ending(report, None if tree == UNCHANGED else tree, conversation.held_back[:20])
+
+    async def _loop(self, task: Task[Any], conversation: Conversation, workspace: Workspace) -> Loop:
+        settings, compactor = self.equipment.settings, self.role("compactor")
+        role = self.role(task.role)
+        notes = {f"note-{key}": f"A note from the person running this: {text}" for key, text in self.notes.items()}
+        # With no provider for the compactor, a conversation is summarised by the model that is having it.
+        summariser = compactor if compactor.provider or compactor.model else role
+        memory = Memory(
+            conversation,
+            settings.compaction,
+            settings.memory.recall_messages,
+            self._caller(summariser, f"{task.conversation}/compactor"),
+            compactor.instructions,
+        )
+        return Loop(
+            conversation=conversation,
+            prompts={**task.follow_ups, **notes},
+            toolbox=await self._toolbox(task, role, conversation, workspace),
+            memory=memory,
+            budget=Budget(settings.limits, self.attempts),
+            caller=self._caller(role, task.conversation, stronger=task.stronger),
+        )
+
+    def _caller(self, role: Role, conversation: str, *, stronger: bool = False) -> Caller:
+        provider = self.equipment.settings.provider_named(role.provider)
+        if provider is None:
+            raise NeedsPerson("provider", f"The role '{role.name}' has no provider. Set [provider], then resume.")
+        name = (role.stronger_model if stronger else None) or role.model or provider.model
+        cache_key = digest_of(self.scope + conversation)[:32]
+        threshold = self.equipment.settings.compaction.server_threshold_tokens
+        return Caller(self.equipment.models(provider), name, provider, cache_key, threshold)
+
+    async def _toolbox(self, task: Task[Any], role: Role, conversation: Conversation, workspace: Workspace) -> Toolbox:
+        settings = self.equipment.settings
+        node = [capability for capability in self.capabilities if task.edits or capability != "write"]
+        grants = Grants(self.equipment.plugins, role, settings.capabilities, node)
+        allowed = settings.tools.allowed_commands
+        context = ToolContext(
+            workspace=workspace,
+            sandbox=self.equipment.sandbox,
+            toolchain=task.toolchain,
+            allowed_commands=task.toolchain.programs if allowed is None else allowed,
+            command_timeout_ms=settings.tools.command_timeout_ms,
+            max_output_chars=settings.tools.max_command_output_chars,
+        )
+        paths = None if role.create_files else await _writable_paths(workspace, role)
+        arguments: dict[str, type[BaseModel]] = {
+            plugin.manifest.name: arguments_model(plugin.manifest, context.allowed_commands, paths)
+            for plugin in grants.offered()
+        }
+        if not (role.until == "checks_pass" and task.failing_checks and task.toolchain.checks):
+            arguments[FINISH] = task.report
+        return Toolbox(task, conversation, grants, arguments, context, self.equipment.host)
+
+
+async def _writable_paths(workspace: Workspace, role: Role) -> list[str]:
+    files = await workspace.files()
+    refused = await workspace.refusals(files)
+    paths = [path for path in files if path not in refused]
+    if not 0 < len(paths) <= MAX_PATHS_OFFERED:
+        raise NeedsPerson(
+            "blocked",
+            f"The role '{role.name}' has create_files = false, which needs between 1 and {MAX_PATHS_OFFERED} "
+            f"writable files, and there are {len(paths):,}. Change workspace.frozen_paths or remove the key.",
+        )
+    return paths

@@ -1,0 +1,135 @@
+"""One conversation's tools: what is offered, and what happens when the model calls one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel
+
+from agent.conversation import Conversation
+from agent.grants import Grants
+from agent.host import PluginHost
+from agent.schemas import parse_arguments, schema_of
+from contracts.agent import Report, Task
+from contracts.conversation import Message, ToolCall, ToolSpec
+from contracts.errors import ToolError
+from contracts.textfile import file_heading, quote_file, read_head
+from contracts.tools import FINISH, ToolContext
+from contracts.workspace import UNCHANGED, guides_for
+
+_NO_CHANGE = (
+    "You have not changed any file. If the goal needs a change, make it now. "
+    "If it does not, call `finish` again and say why in the summary."
+)
+_UNKNOWN_OUTCOME = (
+    "This call was interrupted and may or may not have taken effect. It was not run again. "
+    "Find out what happened before you repeat it."
+)
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    task: Task[Any]
+    conversation: Conversation
+    grants: Grants
+    arguments: Mapping[str, type[BaseModel]]  # of the tools that are offered
+    context: ToolContext
+    host: PluginHost
+
+    @cached_property
+    def specs(self) -> list[ToolSpec]:
+        return [
+            ToolSpec(name=name, description=self._description(name), parameters=schema_of(model))
+            for name, model in self.arguments.items()
+        ]
+
+    async def answer(self, call: ToolCall) -> Message:
+        try:
+            if call.name == FINISH and FINISH in self.arguments:
+                result = self._finish(call)
+            else:
+                result = await self._use(call)
+        except ToolError as error:
+            result = _error(str(error))
+        return result.but(call_id=call.id)
+
+    @property
+    def snapshot(self) -> str:
+        change = self.conversation.last_change
+        return (change.snapshot if change else self.task.snapshot) or UNCHANGED
+
+    def _description(self, name: str) -> str:
+        if name == FINISH:
+            return "End your work on this step and report. Make it the last call of your reply."
+        return self.grants.plugins[name].manifest.description
+
+    def _finish(self, call: ToolCall) -> Message:
+        report = parse_arguments(self.task.report, call.arguments)
+        earlier, reply = self.conversation.results(), self.conversation.last_reply
+        if any(result.is_error for result in earlier) or (reply and len(reply.calls) > len(earlier) + 1):
+            raise ToolError("Not finished: look at the results of your other calls first.")
+        done = isinstance(report, Report) and report.status in ("completed", "findings")
+        untouched = self.snapshot == (self.task.snapshot or UNCHANGED)
+        if done and untouched and self.task.expects_change and not self.conversation.has_said("no-change"):
+            return Message(role="tool", key="no-change", text=_NO_CHANGE)
+        return Message(role="tool", text="Finished.", data=report.model_dump(mode="json"))
+
+    async def _use(self, call: ToolCall) -> Message:
+        plugin = self.grants.authorise(call.name)
+        parsed = parse_arguments(self.arguments[call.name], call.arguments)
+        arguments = parsed.model_dump(by_alias=True, exclude_none=True)
+        path, capabilities = arguments.get("path"), set(plugin.manifest.capabilities)
+        if "network" in capabilities:
+            if self.conversation.messages[-1].role == "intent":
+                raise ToolError(_UNKNOWN_OUTCOME)
+            await self.conversation.add(Message(role="intent", call_id=call.id, text=call.name))
+        try:
+            result = Message(role="tool", text=await self.host.call(plugin, arguments, self.context))
+        except ToolError as error:
+            result = _error(str(error))
+        except OSError as error:
+            result = _error(f"{call.name} failed: {error.strerror}.")
+        if isinstance(path, str) and "read" in self.grants.capabilities and not result.is_error:
+            result = _noting(result, *self._unseen_guides(path))
+        # A command that failed may have changed files all the same.
+        changes_kept = capabilities & {"write", "exec"} and "write" in self.grants.capabilities
+        return await self._with_snapshot(result) if changes_kept else result
+
+    async def _with_snapshot(self, result: Message) -> Message:
+        capture = await self.context.workspace.capture()
+        held_back = tuple(entry for entry in capture.held_back if entry not in self.conversation.held_back)
+        notes = [f"[Undone: {entry}]" for entry in capture.undone]
+        notes += [f"[Will not be delivered: {entry}]" for entry in held_back]
+        result = _noting(result, *notes).but(held_back=held_back)
+        if capture.snapshot == self.snapshot:
+            return result
+        result = result.but(snapshot=capture.snapshot)
+        if FINISH in self.arguments or self.task.failing_checks is None:
+            return result
+        if failing := await self.task.failing_checks(capture.snapshot):
+            return _noting(result, failing)
+        return _noting(result, "The checks pass.").but(data={"status": "completed"})
+
+    def _unseen_guides(self, path: str) -> list[str]:
+        """A folder's AGENTS.md is shown when the model first touches something in it."""
+        workspace, quoted = self.context.workspace, []
+        try:
+            target = workspace.locate(path)
+            relative = (target / "_" if target.is_dir() else target).relative_to(workspace.root)
+            for guide in guides_for(relative.as_posix())[1:]:
+                text = read_head(workspace.locate(guide), self.context.max_output_chars)
+                seen = (file_heading(guide) in message.text for message in self.conversation.recall())
+                if text and workspace.root / guide != target and not any(seen):
+                    quoted.append(f"This folder has its own guidance. {quote_file(guide, text)}")
+        except (ToolError, ValueError):
+            pass
+        return quoted
+
+
+def _error(text: str) -> Message:
+    return Message(role="tool", text=f"Error: {text}", is_error=True)
+
+
+def _noting(result: Message, *notes: str) -> Message:
+    return result.but(text="\n\n".join([result.text, *notes])) if notes else result
