@@ -1,0 +1,1 @@
+"""What reaches the world: models, git, sandboxes, the store and the programs that Forge starts."""

@@ -1,0 +1,80 @@
+"""Deciding what of a workspace's changes belongs in its snapshot."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from adapters.git import files
+from adapters.git.mirror import SUBMODULE, Entry
+from contracts.text import one_line, storable
+
+MAX_NEW_FILES_IN_A_FOLDER = 1000
+MAX_SNAPSHOT_BYTES = 200_000_000
+
+# Never part of a change, whatever the repository's .gitignore says.
+BY_PRODUCTS = (
+    "__pycache__/",
+    "*.pyc",
+    "*.egg-info/",
+    ".coverage",
+    ".hypothesis/",
+    ".mypy_cache/",
+    ".pytest_cache/",
+    ".ruff_cache/",
+    ".tox/",
+    ".venv/",
+    "node_modules/",
+    ".DS_Store",
+)
+
+
+class Sorting(NamedTuple):
+    changed: list[str]
+    held_back: dict[str, str]  # path: reason
+
+
+def sort_changes(root: Path, status: Sequence[str], base: Mapping[str, Entry], max_file_bytes: int) -> Sorting:
+    """`status` holds the records of `git status --porcelain -z --ignored=matching`."""
+    held_back = {record[3:]: "git ignores it" for record in status if record.startswith("!!")}
+    held_back |= dict.fromkeys(_touched_submodules(root, base), "it is inside a submodule")
+    paths = [record[3:] for record in status if not record.startswith("!!")]
+    crowded = _crowded_folders([path for path in paths if path not in base])
+    held_back |= dict.fromkeys(crowded, f"it has over {MAX_NEW_FILES_IN_A_FOLDER:,} new files")
+    changed, room = [], MAX_SNAPSHOT_BYTES
+    for path in paths:
+        if path not in base and _top(path) in crowded:
+            continue
+        size = found.st_size if (found := files.status_of(root, path)) else 0
+        if reason := _unfit(path, size, min(max_file_bytes, room)):
+            held_back[path] = reason
+        else:
+            changed.append(path)
+            room -= size
+    return Sorting(changed, held_back)
+
+
+def describe(reasons: Mapping[str, str], limit: int = 20) -> tuple[str, ...]:
+    return tuple(f"{one_line(path, 200)} ({reason})" for path, reason in sorted(reasons.items())[:limit])
+
+
+def _unfit(path: str, size: int, max_bytes: int) -> str | None:
+    if path.endswith("/") or ".git" in path.lower().split("/"):
+        return "it is a git repository of its own"
+    if storable(path) != path:
+        return "its name is not UTF-8"
+    return f"its {size:,} bytes are over the limit; see workspace.max_changed_file_bytes" if size > max_bytes else None
+
+
+def _touched_submodules(root: Path, base: Mapping[str, Entry]) -> Iterator[str]:
+    for path, entry in base.items():
+        if entry.mode == SUBMODULE and (root / path).is_dir() and any((root / path).iterdir()):
+            yield path
+
+
+def _crowded_folders(new_paths: Collection[str]) -> set[str]:
+    return {top for top, count in Counter(map(_top, new_paths)).items() if count > MAX_NEW_FILES_IN_A_FOLDER}
+
+
+def _top(path: str) -> str:
+    return f"{path.partition('/')[0]}/" if "/" in path else "./"

@@ -1,0 +1,80 @@
+"""One way to call git, with everything that could run other code switched off."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from adapters.processes import Finished, run_process
+from contracts.errors import InfrastructureError
+from contracts.text import decode_output, one_line
+
+TIMEOUT_MS = 3_600_000
+
+_INERT = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.quotePath": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "protocol.ext.allow": "never",
+    "submodule.recurse": "false",
+}
+_UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+_KEPT = ("GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    as_user: bool = False  # with the user's own global settings and credentials, to read their repository
+    config: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    async def __call__(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        finished = await self.attempt(*arguments, stdin=stdin)
+        if finished.code != 0:
+            cause = one_line(decode_output(finished.stderr), 400) or "it did not finish"
+            raise InfrastructureError(f"`git {arguments[0]}` failed: {cause}")
+        return finished.stdout
+
+    async def line(self, *arguments: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(await self(*arguments, stdin=stdin)).removesuffix("\n")
+
+    async def records(self, *arguments: str, stdin: bytes = b"") -> list[str]:
+        """For output that `-z` separates."""
+        return os.fsdecode(await self(*arguments, stdin=stdin)).split("\0")[:-1]
+
+    async def ask(self, *arguments: str) -> str | None:
+        """None when git says no."""
+        finished = await self.attempt(*arguments)
+        return os.fsdecode(finished.stdout).removesuffix("\n") if finished.code == 0 else None
+
+    async def attempt(self, *arguments: str, stdin: bytes = b"") -> Finished:
+        argv = ["git", "-C", str(self.folder), *arguments]
+        try:
+            return await run_process(argv, env=self._environment(), timeout_ms=TIMEOUT_MS, stdin=stdin)
+        except FileNotFoundError as error:
+            raise InfrastructureError("git is not installed. Install it and put it on PATH.") from error
+
+    def _environment(self) -> dict[str, str]:
+        if self.as_user:
+            env = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith(_KEPT)}
+        else:
+            env = {"PATH": os.environ.get("PATH", os.defpath), **_UNCONFIGURED}
+        config = {**_INERT, **self.config}
+        for index, (key, value) in enumerate(config.items()):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return env | {
+            "GIT_CONFIG_COUNT": str(len(config)),
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_NO_LAZY_FETCH": "1",
+            "GIT_NO_REPLACE_OBJECTS": "1",
+            "LC_ALL": "C",
+            **self.env,
+        }
+
+
+def object_format(commit: str) -> str:
+    return "sha256" if len(commit) == 64 else "sha1"

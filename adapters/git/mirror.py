@@ -1,0 +1,69 @@
+"""Forge's own bare copy of a repository. It is a cache: any worker that can reach the source can refill it."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import AsyncFileLock
+
+from adapters.git.command import Git, object_format
+from adapters.home import subfolder
+from contracts.errors import InfrastructureError
+from contracts.run import Repository
+from contracts.values import digest_of
+
+SUBMODULE = "160000"
+
+
+class Entry(NamedTuple):
+    mode: str
+    object_id: str
+
+
+class Mirror:
+    def __init__(self, home: Path, repository: Repository) -> None:
+        self.repository = repository
+        name = digest_of(f"{object_format(repository.base)} {repository.location}")[:24]
+        self.folder = subfolder(home, "repositories") / f"{name}.git"
+        self.git = Git(self.folder, env={"GIT_DIR": str(self.folder)})
+        self.as_user = Git(self.folder, as_user=True, env={"GIT_DIR": str(self.folder)})
+
+    async def fill(self) -> "Mirror":
+        base = self.repository.base
+        ref = f"refs/forge/{base}"
+        async with AsyncFileLock(f"{self.folder}.lock"):
+            if await self.git.ask("rev-parse", "--verify", "--quiet", ref):
+                return self
+            await self._prepare()
+            fetch = ("fetch", "--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head")
+            wanted = ("--", self.repository.location, f"{base}:{ref}")
+            try:
+                if await self.as_user.ask(*fetch, *wanted) is None:
+                    await self.as_user(*fetch, "--depth=1", *wanted)  # a partial clone lacks older files
+            except InfrastructureError as error:
+                remedy = f"Make sure that {self.repository.location} is reachable and has commit {base[:12]}."
+                raise InfrastructureError(f"{error} {remedy}") from error
+        return self
+
+    async def entries(self) -> dict[str, Entry]:
+        listed = (
+            record.split("\t", 1) for record in await self.git.records("ls-tree", "-r", "-z", self.repository.base)
+        )
+        return {path: Entry(about.split()[0], about.split()[2]) for about, path in listed}
+
+    async def read(self, paths: Sequence[str], max_bytes: int = 200_000) -> dict[str, str]:
+        texts = {}
+        for path in paths:
+            name = f"{self.repository.base}:{path}"
+            if int(await self.git.ask("cat-file", "-s", name) or max_bytes + 1) <= max_bytes:
+                texts[path] = (await self.git("cat-file", "blob", name)).decode("utf-8-sig", errors="replace")
+        return texts
+
+    async def _prepare(self) -> None:
+        if await self.git.ask("rev-parse", "--git-dir") is None:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            algorithm = f"--object-format={object_format(self.repository.base)}"
+            await Git(self.folder.parent)("init", "--quiet", "--bare", "--template=", algorithm, str(self.folder))
+        for left_by_a_crash in (*self.folder.glob("*.lock"), *self.folder.glob("refs/forge/*.lock")):
+            left_by_a_crash.unlink()

@@ -1,0 +1,84 @@
+"""Asking the user's repository what a run must pin. Nothing here writes to it."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from adapters.git.command import Git
+from contracts.errors import BadInput, InfrastructureError
+from contracts.run import Repository
+from contracts.text import one_line
+
+DEFAULT_AUTHOR = "Forge <forge@localhost>"
+
+_URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
+
+
+class Source(NamedTuple):
+    repository: Repository
+    author: str
+    uncommitted: int = 0  # how many paths differ from HEAD in the user's checkout
+
+
+async def inspect(location: str, base: str | None) -> Source:
+    if base is not None and (not base.strip() or base.startswith("-")):
+        raise BadInput(f"'{one_line(base)}' cannot be a base. Give a branch, tag or commit.")
+    return await (_remote if _URL.match(location) else _local)(location, base)
+
+
+async def require_branch_name(name: str) -> None:
+    if name.startswith("-") or await Git(Path("/")).ask("check-ref-format", f"refs/heads/{name}") is None:
+        raise BadInput(f"'{one_line(name)}' cannot be a branch name. Change git.branch in the settings.")
+
+
+async def _local(location: str, base: str | None) -> Source:
+    path = Path(location).expanduser().resolve()
+    git = Git(path, as_user=True)
+    found = await git.attempt("rev-parse", "--absolute-git-dir")
+    if found.code != 0:
+        cause = one_line(found.stderr.decode(errors="replace").removeprefix("fatal: "), 300)
+        raise BadInput(f"{path} is not a usable git repository ({cause}). Run this inside one, or give --repo.")
+    checkout = await git.ask("rev-parse", "--show-toplevel")
+    root = checkout or await git.line("rev-parse", "--absolute-git-dir")
+    commit = await git.ask("rev-parse", "--verify", "--quiet", f"{base or 'HEAD'}^{{commit}}")
+    if commit is None and base:
+        raise BadInput(f"{root} has no branch, tag or commit '{one_line(base)}'. Check --base.")
+    if commit is None:
+        raise BadInput(f"{root} has no commit to start from. Commit something first, or give --base.")
+    name = base or await git.ask("symbolic-ref", "--quiet", "--short", "HEAD") or commit[:12]
+    repository = Repository(location=root, base=commit, base_name=name)
+    return Source(repository, await _author(git), await _count_uncommitted(git) if checkout and not base else 0)
+
+
+async def _remote(url: str, base: str | None) -> Source:
+    if url.startswith("http") and "@" in urlsplit(url).netloc:
+        raise BadInput("Leave credentials out of the repository's URL. Forge uses git's credential helper.")
+    git, name = Git(Path("/"), as_user=True), base or "HEAD"
+    wanted = [f"refs/heads/{name}", f"refs/tags/{name}^{{}}", f"refs/tags/{name}", name]
+    try:
+        listed = (await git.line("ls-remote", url, *wanted)).splitlines()
+    except InfrastructureError as error:
+        raise BadInput(f"{one_line(url, 200)} cannot be read. {error} Check the URL and your access.") from error
+    refs = {ref: commit for commit, ref in map(str.split, listed)}
+    commit = next((refs[ref] for ref in wanted if ref in refs), None)
+    if commit is None and not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", name):
+        raise BadInput(f"{url} has no '{one_line(name)}'. Give --base a branch, a tag or a full commit id.")
+    return Source(Repository(location=url, base=commit or name, base_name=name), await _author(git))
+
+
+async def _author(git: Git) -> str:
+    name, email = [
+        re.sub(r"[<>\n]", "", await git.ask("config", f"user.{key}") or "").strip() for key in ("name", "email")
+    ]
+    return f"{name} <{email}>" if name and email else DEFAULT_AUTHOR
+
+
+async def _count_uncommitted(git: Git) -> int:
+    # `status` runs a clean filter on any file whose timestamp changed, so each filter is emptied first.
+    keys = (await git.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or "").split("\0")[:-1]
+    unfiltered = Git(
+        git.folder, as_user=True, config={key: "false" if key.endswith(".required") else "" for key in keys}
+    )
+    changed = await unfiltered.ask("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
+    return (changed or "").count("\0")

@@ -1,0 +1,109 @@
+"""Kind `openai-chat`: Chat Completions, as OpenAI and most other servers speak it."""
+
+import json
+from collections.abc import AsyncIterator
+
+from adapters.models.strict import strict
+from adapters.models.transport import Json
+from contracts.conversation import Message, ModelRequest, Stop, ToolCall, Usage
+from contracts.settings import ProviderSettings
+
+_STOPS: dict[str, Stop] = {
+    "stop": "complete",
+    "tool_calls": "complete",
+    "length": "truncated",
+    "content_filter": "refused",
+}
+
+
+class ChatCompletions:
+    sdk, path = "openai", "/chat/completions"
+
+    def body(self, request: ModelRequest, provider: ProviderSettings) -> Json:
+        tools = [
+            {
+                "type": "function",
+                "function": tool.model_dump() | {"parameters": strict(tool.parameters), "strict": True},
+            }
+            for tool in request.tools
+        ]
+        schema = request.reply_schema and {"name": "reply", "strict": True, "schema": strict(request.reply_schema)}
+        body = {
+            "model": request.model,
+            "messages": [_message(message) for message in request.messages],
+            "tools": tools or None,
+            "response_format": {"type": "json_schema", "json_schema": schema} if schema else None,
+            "max_completion_tokens": provider.max_output_tokens,
+            "reasoning_effort": provider.reasoning_effort,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+        return {key: value for key, value in body.items() if value is not None}
+
+    async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
+        reply: Json = {}
+        texts: dict[str, list[str]] = {"content": [], "refusal": []}
+        calls: dict[object, Json] = {}
+        reason = None
+        async for chunk in events:
+            reply |= {key: chunk[key] for key in ("id", "usage") if chunk.get(key)}
+            for choice in chunk.get("choices") or ():
+                delta, reason = choice.get("delta") or {}, choice.get("finish_reason") or reason
+                for key, parts in texts.items():
+                    parts.append(delta.get(key) or "")
+                for piece in delta.get("tool_calls") or ():
+                    _extend(calls.setdefault(piece.get("index", piece.get("id")), {"function": {}}), piece)
+        message = {key: "".join(parts) for key, parts in texts.items()} | {"tool_calls": list(calls.values())}
+        return reply | {"choices": [{"message": message, "finish_reason": reason}]} if reason else None
+
+    def parse(self, reply: Json) -> Message:
+        choice = reply["choices"][0]
+        message, reason = choice["message"], choice["finish_reason"]
+        stop = "refused" if message.get("refusal") else _STOPS.get(reason, "unknown")
+        text = message.get("refusal") or message.get("content") or ""
+        return Message(
+            role="assistant",
+            text=f"[{reason}] {text}" if stop == "unknown" else text,
+            calls=tuple(_call(index, call) for index, call in enumerate(message.get("tool_calls") or ())),
+            stop=stop,
+            response_id=reply.get("id"),
+            usage=_usage(reply["usage"]) if reply.get("usage") else None,
+        )
+
+
+def _message(message: Message) -> Json:
+    if message.role == "tool":
+        return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+    if not message.calls:
+        return {"role": message.role, "content": message.text or "(nothing)"}
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in message.calls
+    ]
+    return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
+
+
+def _extend(call: Json, piece: Json) -> None:
+    function, added = call["function"], piece.get("function") or {}
+    call["id"] = call.get("id") or piece.get("id")
+    function["name"] = function.get("name") or added.get("name")
+    function["arguments"] = function.get("arguments", "") + (added.get("arguments") or "")
+
+
+def _call(index: int, call: Json) -> ToolCall:
+    arguments = call["function"].get("arguments") or "{}"
+    return ToolCall(
+        id=call.get("id") or f"call_{index}",
+        name=call["function"].get("name") or "",
+        arguments=arguments if isinstance(arguments, str) else json.dumps(arguments),
+    )
+
+
+def _usage(usage: Json) -> Usage:
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    return Usage(
+        calls=1,
+        input_tokens=max(0, (usage.get("prompt_tokens") or 0) - cached),
+        output_tokens=usage.get("completion_tokens") or 0,
+        cache_read_tokens=cached,
+    )

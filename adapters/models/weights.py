@@ -1,0 +1,86 @@
+"""Finding a local model's GGUF file: given, downloaded from a hub repository, or converted once."""
+
+import re
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+from adapters.home import cache_folder
+from contracts.errors import InfrastructureError
+from contracts.text import one_line
+from contracts.values import digest_of
+
+_HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(?::(?P<variant>[\w.-]+))?")
+_PREFERRED_VARIANTS = ("q4_k_m", "q8_0", "")
+_SAFETENSORS_FILES = [
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "model*.safetensors",
+]
+
+
+def is_path(model: str) -> bool:
+    return model.startswith(("/", ".", "~")) or (model.endswith(".gguf") and ":" not in model)
+
+
+def is_ready(model: str) -> bool:
+    return _place(model).is_file()
+
+
+def gguf_file(model: str) -> Path:
+    """`model` is a .gguf file, a folder of safetensors, or `owner/name[:variant]` on the Hugging Face hub."""
+    place = _place(model)
+    if place.is_file():
+        return place.resolve()
+    if is_path(model) and not Path(model).is_dir():
+        raise InfrastructureError(f"The model {model} is not there. Check provider.default_model.")
+    with FileLock(f"{place}.lock"):
+        if not place.is_file():
+            source = Path(model) if is_path(model) else _download(model)
+            partial = place.with_suffix(".partial")
+            partial.unlink(missing_ok=True)
+            if source.is_dir():
+                from adapters.models.conversion import convert
+
+                print(f"Converting {model} for llama.cpp. This happens once.", file=sys.stderr)
+                convert(source, partial)
+            else:
+                partial.symlink_to(source)
+            partial.replace(place)
+    return place.resolve()
+
+
+def _place(model: str) -> Path:
+    if is_path(model) and not Path(model).is_dir():
+        return Path(model)
+    name = re.sub(r"[^\w.-]", "-", model.rstrip("/").rpartition("/")[2])
+    return cache_folder("models") / f"{name}-{digest_of(model)[:8]}.gguf"
+
+
+def _download(model: str) -> Path:
+    """Returns a GGUF file, or the folder to convert."""
+    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
+
+    name = _HUB_NAME.fullmatch(model)
+    if not name:
+        raise InfrastructureError(f"'{model}' is neither a path nor owner/name. Check provider.default_model.")
+    repository, variant = name["repository"], name["variant"]
+    try:
+        files = list_repo_files(repository)
+        if variant or not any(file.endswith(".safetensors") for file in files):
+            return Path(hf_hub_download(repository, choose_gguf(files, variant)))
+        return Path(snapshot_download(repository, allow_patterns=_SAFETENSORS_FILES))
+    except Exception as error:  # the hub's client raises from several unrelated families
+        remedy = "Check the name and the network, or give the path of a .gguf file."
+        raise InfrastructureError(f"{model} cannot be downloaded: {one_line(str(error), 300)} {remedy}") from error
+
+
+def choose_gguf(files: list[str], variant: str | None) -> str:
+    whole = sorted(file for file in files if file.endswith(".gguf") and not re.search(r"-of-\d+\.|mmproj", file))
+    for wanted in (variant.lower(),) if variant else _PREFERRED_VARIANTS:
+        if chosen := next((file for file in whole if wanted in file.lower()), None):
+            return chosen
+    raise LookupError(f"no single-file GGUF matches; there are: {', '.join(whole) or 'none'}.")

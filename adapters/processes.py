@@ -1,0 +1,100 @@
+"""Running a child process with a deadline and bounded output, leaving nothing behind."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+DRAIN_SECONDS = 1.0  # how long a descendant that escaped the kill may hold the pipe
+
+
+class Output:
+    """Keeps the head and the tail of a stream in flat memory."""
+
+    def __init__(self, max_bytes: int | None) -> None:
+        self._half = None if max_bytes is None else max_bytes // 2
+        self._head, self._tail, self._left_out = bytearray(), bytearray(), 0
+
+    def add(self, data: bytes) -> None:
+        room = len(data) if self._half is None else self._half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        if self._half is not None and (excess := len(self._tail) - self._half) > 0:
+            del self._tail[:excess]
+            self._left_out += excess
+
+    def __bytes__(self) -> bytes:
+        gap = f"\n[... {self._left_out:,} bytes left out ...]\n".encode() if self._left_out else b""
+        return bytes(self._head + gap + self._tail)
+
+
+class Finished(NamedTuple):
+    code: int | None  # None: stopped at the deadline
+    stdout: bytes
+    stderr: bytes
+    duration_ms: int
+
+
+class _Protocol(asyncio.SubprocessProtocol):
+    def __init__(self, max_bytes: int | None) -> None:
+        self.streams = {1: Output(max_bytes), 2: Output(max_bytes or 20_000)}
+        self.exited, self.drained = asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.streams[fd].add(data)
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+
+async def run_process(
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    timeout_ms: int,
+    cwd: Path | str = "/",
+    stdin: bytes = b"",
+    max_bytes: int | None = None,
+    merge_stderr: bool = False,
+    pass_fds: Sequence[int] = (),
+) -> Finished:
+    """In a session of its own, so that it has no terminal and its whole group can be ended."""
+    began = time.monotonic()
+    transport, protocol = await asyncio.get_running_loop().subprocess_exec(
+        lambda: _Protocol(max_bytes),
+        *argv,
+        env=dict(env),
+        cwd=cwd,
+        stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+        stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+        start_new_session=True,
+        pass_fds=pass_fds,
+    )
+    try:
+        if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
+            pipe.write(stdin)
+            pipe.close()
+        in_time = await _within(timeout_ms / 1000, protocol.exited)
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(transport.get_pid(), signal.SIGKILL)
+        await _within(DRAIN_SECONDS, protocol.drained)
+        transport.close()
+    code = transport.get_returncode() if in_time else None
+    elapsed_ms = round((time.monotonic() - began) * 1000)
+    return Finished(code, bytes(protocol.streams[1]), bytes(protocol.streams[2]), elapsed_ms)
+
+
+async def _within(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

@@ -1,0 +1,1 @@
+"""Programs that Forge installs and starts for the user."""

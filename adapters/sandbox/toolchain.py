@@ -1,0 +1,78 @@
+"""Finding the user's own toolchain, so that it can be mounted without the home folder around it."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from adapters.processes import run_process
+
+SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+
+_VERSION_MANAGERS = ("pyenv", "rbenv", "nodenv", "goenv", "asdf", "mise")
+_SHARED_FOLDERS = (".local", ".cargo", ".config", "go")  # these hold credentials and data beside programs
+
+
+class HostToolchain(NamedTuple):
+    folders: list[Path]
+    path: list[str]
+
+
+class Finder:
+    """Remembers its answers, since asking a version manager takes a tenth of a second."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, Path | None] = {}
+
+    async def find(self, programs: Sequence[str]) -> HostToolchain:
+        names = [name for name in dict.fromkeys(programs) if name.startswith("/") or "/" not in name]
+        new = [name for name in names if name not in self._found]
+        self._found |= zip(new, await asyncio.gather(*map(_behind_shim, new)), strict=True)
+        found = [program for name in names if (program := self._found[name])]
+        folders = [folder for program in found for folder in _installations(program) if not _is_system(folder)]
+        own = [str(program.parent) for program in found if str(program.parent) not in SYSTEM_PATH]
+        return HostToolchain(list(dict.fromkeys(folders)), [*dict.fromkeys(own), *SYSTEM_PATH])
+
+
+async def _behind_shim(name: str) -> Path | None:
+    found = shutil.which(name)
+    if not found or not Path(found).is_absolute():
+        return None
+    program = Path(found)
+    manager = None
+    if program.parent.name == "shims":
+        manager = next((each for each in _VERSION_MANAGERS if each in program.parent.parent.name), None)
+    elif (rustup := program.with_name("rustup")).exists() and rustup.samefile(program):
+        manager = "rustup"
+    if manager is None:
+        return program
+    search = os.pathsep.join([os.environ["PATH"], str(program.parent), str(program.parent.parent / "bin")])
+    if not (asked := shutil.which(manager, path=search)):
+        return None
+    # Asked from outside the repository, whose version files could name a program to run.
+    answer = await run_process([asked, "which", program.name], env=os.environ, timeout_ms=30_000)
+    return Path(os.fsdecode(answer.stdout).strip()) if answer.code == 0 else None
+
+
+def _installations(program: Path) -> Iterator[Path]:
+    """The program's prefix, and that of each link on the way to the real file, as in a virtual environment."""
+    for _ in range(20):
+        prefix = program.parent.parent
+        yield prefix if program.parent.name == "bin" and _is_installation(prefix) else program
+        if not program.is_symlink():
+            return
+        program = Path(os.path.normpath(program.parent / program.readlink()))
+
+
+def _is_installation(prefix: Path) -> bool:
+    home, real = Path.home().resolve(), prefix.resolve()
+    if home.is_relative_to(real) or real in [home / name for name in _SHARED_FOLDERS] or (prefix / ".git").exists():
+        return False
+    return any((prefix / name).is_dir() for name in ("lib", "libexec", "pkg"))
+
+
+def _is_system(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in SYSTEM_FOLDERS)

@@ -1,0 +1,20 @@
+"""The store, on SQLite or PostgreSQL through SQLAlchemy Core."""
+
+from sqlalchemy import URL
+
+from adapters.store.blobs import SqlBlobs
+from adapters.store.database import Database
+from adapters.store.effects import SqlEffects
+from adapters.store.journals import SqlJournals
+from adapters.store.runs import SqlRuns
+
+
+class SqlStore:
+    """Connects, and migrates, on first use."""
+
+    def __init__(self, url: URL | str) -> None:
+        self.database = Database(url)
+        self.runs = SqlRuns(self.database)
+        self.blobs = SqlBlobs(self.database)
+        self.journals = SqlJournals(self.database)
+        self.effects = SqlEffects(self.database)

@@ -1,0 +1,121 @@
+"""Connections, transactions and migration. Database errors become StoreUnavailable here and nowhere else."""
+
+import asyncio
+import sqlite3
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+from filelock import FileLock
+from sqlalchemy.dialects import postgresql, sqlite
+
+from adapters.store.schema import REVISION
+from contracts.errors import BadInput, StoreUnavailable
+from contracts.text import one_line
+
+BUSY_SECONDS = 10
+_MIGRATION_LOCK = 0x466F726765
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Owner = TypeVar("Owner", bound="Tables")
+
+
+class Database:
+    def __init__(self, url: sa.URL | str) -> None:
+        self.engine = _create_engine(url)
+        self._migrated, self._migrating = False, threading.Lock()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        try:
+            with self._migrating:
+                self._migrated = self._migrated or self._migrate()
+            with self.engine.begin() as connection:
+                yield connection
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error, OSError) as error:
+            cause = one_line(str(getattr(error, "orig", error)), 300)
+            where = self.engine.url.database
+            raise StoreUnavailable(f"The store ({where}) cannot be used: {cause}. Repair it, then resume.") from error
+
+    def _migrate(self) -> bool:
+        with self._locked_for_migration() as connection:
+            exists = sa.inspect(connection).has_table("alembic_version")
+            found = connection.scalar(sa.text("SELECT version_num FROM alembic_version")) if exists else None
+            if found and found > REVISION:
+                raise StoreUnavailable(f"The store has schema {found}, and this Forge knows {REVISION}. Upgrade Forge.")
+            if found != REVISION:
+                _upgrade(connection)
+        return True
+
+    @contextmanager
+    def _locked_for_migration(self) -> Iterator[sa.Connection]:
+        if self.engine.dialect.name == "sqlite":
+            with FileLock(f"{self.engine.url.database}.lock"), self.engine.begin() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql("BEGIN")  # the driver would commit each DDL statement alone
+                yield connection
+        else:
+            with self.engine.begin() as connection:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+                yield connection
+
+
+class Tables:
+    """One part of the store."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def insert_if_absent(self, table: sa.Table) -> sa.Insert:
+        if self.database.engine.dialect.name == "sqlite":
+            return sqlite.insert(table).on_conflict_do_nothing()
+        return postgresql.insert(table).on_conflict_do_nothing()
+
+
+def transaction(
+    method: Callable[Concatenate[Owner, sa.Connection, Arguments], Result],
+) -> Callable[Concatenate[Owner, Arguments], Coroutine[Any, Any, Result]]:
+    """Runs the method in one transaction, on a thread, so that heartbeats go on meanwhile."""
+
+    @wraps(method)
+    async def run(owner: Owner, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        def work() -> Result:
+            with owner.database.transaction() as connection:
+                return method(owner, connection, *arguments, **keywords)
+
+        return await asyncio.to_thread(work)
+
+    return run
+
+
+def _create_engine(url: sa.URL | str) -> sa.Engine:
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = sa.URL.create("unknown")
+    if parsed.get_backend_name() in ("postgres", "postgresql"):
+        parsed = parsed.set(drivername="postgresql+psycopg")
+        return sa.create_engine(parsed, pool_pre_ping=True, connect_args={"connect_timeout": BUSY_SECONDS})
+    if parsed.drivername != "sqlite" or not parsed.database:
+        raise BadInput("The variable that memory.database_url_env names must hold a postgresql:// address.")
+    engine = sa.create_engine(parsed, connect_args={"timeout": BUSY_SECONDS})
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+
+    return engine
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(config, REVISION)

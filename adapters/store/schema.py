@@ -1,0 +1,103 @@
+"""The tables. A change here needs a migration; a test proves that the two agree."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+
+
+class Instant(sa.TypeDecorator[datetime]):
+    """UTC on the way in and out, which SQLite does not remember by itself."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value.astimezone(UTC) if value else None
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC) if value else None
+
+
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+COUNTERS = ("calls", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+
+metadata = sa.MetaData()
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("definition", sa.Text, nullable=False),
+    sa.Column("repository", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("created_at", Instant, nullable=False),
+)
+
+# Triggers refuse every update and delete.
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("run_id", sa.Text, sa.ForeignKey("runs.run_id"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+)
+
+blobs = sa.Table(
+    "blobs",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("created_at", Instant, nullable=False),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
+station_attempts = sa.Table(
+    "station_attempts",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("run_id", sa.Text, sa.ForeignKey("runs.run_id"), nullable=False, index=True),
+    sa.Column("step", sa.Text, nullable=False),
+    sa.Column("node", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("started_at", Instant, nullable=False),
+    sa.Column("active_at", Instant, nullable=False),
+    *(sa.Column(name, sa.BigInteger, nullable=False, default=0) for name in COUNTERS),
+    sa.Column("cost_usd", sa.Double),
+    sa.Index(
+        "one_attempt_holds_the_fence",
+        "run_id",
+        "step",
+        unique=True,
+        sqlite_where=sa.text("status = 'running'"),
+        postgresql_where=sa.text("status = 'running'"),
+    ),
+)
+
+messages = sa.Table(
+    "messages",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("run_id", sa.Text, sa.ForeignKey("runs.run_id"), nullable=False),
+    sa.Column("attempt_id", _SERIAL, sa.ForeignKey("station_attempts.id"), nullable=False),
+    sa.Column("conversation", sa.Text, nullable=False),
+    sa.Column("at", Instant, nullable=False),
+    sa.Column("snapshot", sa.Text),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Index("messages_of_run", "run_id", "id"),
+    sa.Index("messages_of_conversation", "run_id", "conversation", "id"),
+)
+
+effects = sa.Table(
+    "effects",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("run_id", sa.Text, sa.ForeignKey("runs.run_id"), nullable=False, index=True),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("sends", sa.Integer, nullable=False),
+    sa.Column("evidence", sa.Text),
+    sa.Column("updated_at", Instant, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+)
