@@ -1,0 +1,1 @@
+"""Temporal activities: run a station, apply an effect, record events."""

@@ -1,0 +1,27 @@
+"""A station attempt's view of the journals. Secrets are removed here, on the way in, and nowhere later."""
+
+from dataclasses import dataclass
+
+from contracts.conversation import Message
+from contracts.station import StationCall
+from contracts.store import Journals
+from contracts.text import Redactor
+
+
+@dataclass(frozen=True)
+class FencedJournal:
+    journals: Journals
+    call: StationCall
+    fence: int
+    redact: Redactor
+
+    async def read(self, conversation: str) -> list[Message]:
+        return await self.journals.conversation(self.call.run_id, self._name(conversation))
+
+    async def append(self, conversation: str, message: Message) -> Message:
+        stored = Message.model_validate(self.redact.json(message.but(resumes=self.call.resumes).plain()))
+        await self.journals.append(self.fence, self._name(conversation), stored)
+        return stored
+
+    def _name(self, conversation: str) -> str:
+        return f"{self.call.step}/{self.call.visit}.{self.call.attempt}/{conversation}"

@@ -1,0 +1,100 @@
+"""Running a station's operation: fenced, heartbeating, and with every foreseen error turned into a result."""
+
+import asyncio
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from temporalio import activity
+
+from activities.journal import FencedJournal
+from activities.liveness import heartbeating
+from agent.runner import Equipment, Runner
+from catalog.nodes import NODES
+from contracts.authority import ACCEPT_HINT, differences
+from contracts.errors import NeedsPerson, StepFailure, StoreUnavailable, Superseded
+from contracts.run import MAX_REASON_CHARS, Pause
+from contracts.station import Ports, StationCall, StationResult
+from contracts.store import Store
+from contracts.text import Redactor, clip, one_line
+from contracts.values import digest_of
+
+
+@dataclass(frozen=True)
+class StationActivities:
+    store: Store
+    equipment: Equipment
+    authority: bytes
+    redact: Redactor
+
+    @activity.defn
+    async def run_station(self, call: StationCall) -> StationResult:
+        async with heartbeating():
+            try:
+                return await self.attempt(call)
+            except StoreUnavailable as error:
+                return StationResult(pause=Pause.of(error))
+
+    async def attempt(self, call: StationCall) -> StationResult:
+        fence = await self.store.journals.begin(call.run_id, call.step, call.node)
+        try:
+            result = await self._result(call, fence)
+        except asyncio.CancelledError:
+            with suppress(StoreUnavailable, Superseded):
+                await self.store.journals.end(fence, "stopped")
+            raise
+        await self.store.journals.end(fence, "paused" if result.pause else "failed" if result.error else "completed")
+        return StationResult.model_validate(self.redact.json(result.plain()))
+
+    async def _result(self, call: StationCall, fence: int) -> StationResult:
+        station = NODES[call.node].station
+        try:
+            await self._require_same_authority(call)
+            outcome = await station.operate(station.request.model_validate(call.request), self._ports(call, fence))
+            return StationResult(outcome=outcome.model_dump(mode="json"))
+        except Superseded:
+            raise
+        except NeedsPerson as error:
+            return StationResult(pause=Pause.of(error))
+        except StepFailure as error:
+            return StationResult(error=clip(str(error), MAX_REASON_CHARS))
+        except OSError as error:
+            message = f"This machine refused an operation: {error}. Check its disk and permissions, then resume."
+            return StationResult(pause=Pause(kind="infrastructure", message=message))
+        except Exception as error:
+            trace = await self.store.blobs.put(self.redact(traceback.format_exc()).encode())
+            message = (
+                f"Forge met an error it did not foresee: {one_line(self.redact(repr(error)), 300)}. Please report it."
+            )
+            return StationResult(pause=Pause(kind="internal", message=message, artifacts={"traceback": trace}))
+
+    async def _require_same_authority(self, call: StationCall) -> None:
+        if digest_of(self.authority) != call.authority:
+            changes = "; ".join(differences(await self.store.blobs.get(call.authority), self.authority))
+            raise NeedsPerson(
+                "authority_changed", f"This worker's settings are not the run's: {changes}. {ACCEPT_HINT}"
+            )
+
+    def _ports(self, call: StationCall, fence: int) -> Ports:
+        node, equipment = NODES[call.node], self.equipment
+        journal = FencedJournal(self.store.journals, call, fence, self.redact)
+        agent = Runner(
+            equipment=equipment,
+            journal=journal,
+            attempts=partial(self.store.journals.attempts, call.run_id),
+            capabilities=node.access(node.station.options.model_validate(call.options)).capabilities,
+            scope=f"{call.run_id}/{call.step}",
+            resumes=call.resumes,
+            notes=call.notes,
+        )
+        return Ports(
+            settings=equipment.settings,
+            blobs=self.store.blobs,
+            journal=journal,
+            workspaces=equipment.workspaces,
+            sandbox=equipment.sandbox,
+            agent=agent,
+            redact=self.redact,
+            resumes=call.resumes,
+        )

@@ -1,0 +1,42 @@
+"""Which process is a run's worker. The kernel releases the claim when that process dies, however it dies."""
+
+import os
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from adapters.home import subfolder
+
+
+class Claim:
+    def __init__(self, home: Path, run_id: str) -> None:
+        self._pid_file = subfolder(home, "workers") / f"{run_id}.pid"
+        self._lock = FileLock(self._pid_file.with_suffix(".lock"))
+
+    def take(self) -> bool:
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            return False
+        self._pid_file.write_text(str(os.getpid()))
+        return True
+
+    def release(self) -> None:
+        self._pid_file.unlink(missing_ok=True)
+        self._lock.release()
+
+    def holder(self) -> int | None:
+        """The id of the process that has the claim, if it is alive."""
+        try:
+            pid = int(self._pid_file.read_text())
+            with self._lock.acquire(timeout=0):
+                return None
+        except Timeout:
+            return pid
+        except (FileNotFoundError, ValueError):
+            return None
+
+
+def worker_pids(home: Path) -> list[int]:
+    claims = (Claim(home, path.stem) for path in subfolder(home, "workers").glob("*.pid"))
+    return [pid for claim in claims if (pid := claim.holder())]

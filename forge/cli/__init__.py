@@ -1,0 +1,39 @@
+"""The command line. Commands import what they need when they run, so that `forge --help` stays quick."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from forge.cli import look, run, start
+from forge.cli.common import SettingsFile
+
+app = typer.Typer(
+    help="Forge takes a goal to a branch whose checks it has seen pass, and loses nothing in a crash.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (start.app, run.app, look.app):
+    app.add_typer(group)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import PackageNotFoundError, version
+
+        try:
+            print(f"forge {version('forge-workflow')}")
+        except PackageNotFoundError:
+            print("forge (from a checkout)")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    settings: SettingsFile = None,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    if settings:
+        os.environ["FORGE_SETTINGS"] = str(settings)

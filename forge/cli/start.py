@@ -1,0 +1,101 @@
+"""Commands for getting started, and for stopping: init, check, doctor, down."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forge.cli.common import REFUSED, AsJson, SettingsFile, execute
+from forge.terminal import say, say_json, warn
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    trust: Annotated[bool, typer.Option("--trust", help="Confirm the file that is already here.")] = False,
+) -> None:
+    """Write a commented forge.settings.toml in this directory."""
+
+    async def command() -> None:
+        from forge.initialising import confirm_existing, write_settings
+
+        say(confirm_existing() if trust else await write_settings())
+
+    execute(command())
+
+
+@app.command()
+def check(
+    definitions: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Definitions of your own.")
+    ] = None,
+    settings: SettingsFile = None,
+) -> None:
+    """Check the settings, definitions and plugins. Contacts nothing."""
+
+    async def command() -> None:
+        from catalog import library
+        from catalog.coherence import unusable_grants
+        from contracts.errors import BadInput
+        from forge.session import Session
+
+        session = Session.open(settings, "read")
+        session.require_coherent()
+        services = session.services
+        paths = [*map(library.locate, library.built_in_names()), *(definitions or ())]
+        names = [library.load(path, services.roles).name for path in paths]
+        try:
+            models = ", ".join(model for _, model in session.models_of(services.roles))
+        except BadInput as no_model:
+            models = str(no_model)
+        for grant in unusable_grants(session.settings, services.plugins):
+            warn(grant)
+        say(f"Settings:     {session.configuration.document.name}\nModels:       {models}")
+        say(f"Tools:        {', '.join(services.plugins)}\nDefinitions:  {', '.join(names)}")
+
+    execute(command())
+
+
+@app.command()
+def doctor(settings: SettingsFile = None, as_json: AsJson = False) -> None:
+    """Try each real part: git, the store, the sandbox, Temporal, and one short call to each model."""
+
+    async def command() -> bool:
+        from forge.doctor import examine
+        from forge.session import Session
+
+        findings = []
+        async for finding in examine(Session.open(settings, "refuse")):
+            findings.append(finding)
+            if not as_json:
+                say(f"{'ok' if finding.ok else 'FAILED':<7}{finding.part:<10}{finding.detail}")
+        if as_json:
+            say_json(findings)
+        return all(finding.ok for finding in findings)
+
+    if not execute(command()):
+        raise typer.Exit(REFUSED)
+
+
+@app.command()
+def down(settings: SettingsFile = None) -> None:
+    """Stop this Forge home's workers and its embedded Temporal. Runs carry on with `forge resume`."""
+
+    async def command() -> None:
+        from contextlib import suppress
+
+        import psutil
+
+        from adapters.home import forge_home
+        from adapters.programs.temporal import EmbeddedTemporal, stop_process
+        from forge.attendance import worker_pids
+
+        home = forge_home()
+        for pid in worker_pids(home):
+            with suppress(psutil.NoSuchProcess):
+                await stop_process(psutil.Process(pid))
+                say(f"Stopped the worker in process {pid}.")
+        say("Stopped Temporal." if await EmbeddedTemporal(home).stop() else "Temporal was not running.")
+
+    execute(command())

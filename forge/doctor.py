@@ -1,0 +1,71 @@
+"""`forge doctor`: try each real part, and say what to do about any that fails."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from pathlib import Path
+
+from adapters.git.command import Git
+from adapters.models import weights
+from contracts.conversation import Message, ModelRequest
+from contracts.errors import ForgeError
+from contracts.settings import ProviderSettings
+from contracts.values import Value
+from forge.session import Session
+
+
+class Finding(Value):
+    part: str
+    ok: bool
+    detail: str
+
+
+async def examine(session: Session) -> AsyncIterator[Finding]:
+    parts = {"settings": _settings, "git": _git, "store": _store, "sandbox": _sandbox, "temporal": _temporal}
+    for part, trial in parts.items():
+        yield await _try(part, partial(trial, session))
+    try:
+        for provider, model in session.models_of(session.services.roles.keys() - {"compactor"}):
+            yield await _try("model", partial(_model, session, provider, model))
+    except ForgeError as error:
+        yield Finding(part="model", ok=False, detail=str(error))
+    finally:
+        await session.services.models.close()
+
+
+async def _try(part: str, trial: Callable[[], Awaitable[str]]) -> Finding:
+    try:
+        return Finding(part=part, ok=True, detail=await trial())
+    except ForgeError as error:
+        return Finding(part=part, ok=False, detail=str(error))
+
+
+async def _settings(session: Session) -> str:
+    session.require_coherent()
+    return f"{session.configuration.document.name}, {len(session.services.plugins)} tools"
+
+
+async def _git(session: Session) -> str:
+    return await Git(Path("/")).line("version")
+
+
+async def _store(session: Session) -> str:
+    store = session.services.store
+    await store.blobs.get(await store.blobs.put(b"forge doctor"))
+    return f"{store.database.engine.url.database}, {len(await store.runs.starting_with())} runs"
+
+
+async def _sandbox(session: Session) -> str:
+    return await session.services.sandbox.probe()
+
+
+async def _temporal(session: Session) -> str:
+    client = await session.connect()
+    return client.service_client.config.target_host + (f", Web UI at {session.ui}" if session.ui else "")
+
+
+async def _model(session: Session, provider: ProviderSettings, model: str) -> str:
+    if provider.kind == "local" and not weights.is_ready(model) and not weights.is_path(model):
+        return f"{model} was not tried: the first run downloads it"
+    messages = (Message(role="system", text="Answer in one word."), Message(role="user", text="Say OK."))
+    reply = await session.services.models(provider).reply(ModelRequest(model=model, messages=messages))
+    return f"{model} answered" + (f", for {reply.usage.total_tokens} tokens" if reply.usage else "")

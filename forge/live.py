@@ -1,0 +1,153 @@
+"""Talking to a run's workflow, and being its worker while no other process is."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryFailedError
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+import worker
+from contracts.errors import BadInput, InfrastructureError, StoreUnavailable
+from contracts.events import CommandRefused, StepEnded
+from contracts.run import FINISHED, Command, workflow_id
+from forge.attendance import Claim
+from forge.session import Session
+from workflows.inputs import Start
+from workflows.kernel import advance
+from workflows.state import WORKING, State
+
+POLL_SECONDS = 0.1
+CONSULT_SECONDS = 3.0  # how often Temporal is asked for what the store cannot know
+PATIENCE_SECONDS = 60.0
+
+
+class LiveRun:
+    def __init__(self, session: Session, client: Client, state: State, workers: AsyncExitStack) -> None:
+        self.session, self.state = session, state
+        self._client, self._workers = client, workers
+        self._handle = client.get_workflow_handle(workflow_id(state.spec.run_id))
+        self._claim = Claim(session.home, state.spec.run_id)
+        self._hosting = self._working = False
+        self._consulted_at = time.monotonic()
+
+    async def host(self, wait_seconds: float = 0) -> None:
+        """Take the run's decisions in this process, unless another one does."""
+        deadline = time.monotonic() + wait_seconds
+        while not self._hosting:
+            if self._claim.take():
+                self._workers.callback(self._claim.release)
+                queue = self.state.spec.task_queue
+                await self._workers.enter_async_context(
+                    worker.workflow_worker(self._client, self.session.services, queue)
+                )
+                self._hosting = True
+            elif time.monotonic() >= deadline:
+                return
+            else:
+                await asyncio.sleep(POLL_SECONDS)
+
+    async def ensure_workflow(self) -> None:
+        """The event table is enough to start it again, should Temporal never have had it or have lost it."""
+        status = await self._temporal_status()
+        if status == WorkflowExecutionStatus.TERMINATED:
+            await self._record_termination()
+        elif status != WorkflowExecutionStatus.RUNNING and (await self._from_store()).status not in FINISHED:
+            spec = self.state.spec
+            await self._client.start_workflow(
+                "ForgeTicket",
+                Start(run_id=spec.run_id),
+                id=self._handle.id,
+                task_queue=spec.task_queue,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                static_summary=f"{spec.definition.name} run {spec.run_id[:8]}",
+            )
+
+    async def consult(self) -> None:
+        """The workflow is ahead of the store while the store refuses its events."""
+        self._consulted_at = time.monotonic()
+        with suppress(RPCError, WorkflowQueryFailedError):
+            state = await self._handle.query("state", result_type=State, rpc_timeout=timedelta(seconds=15))
+            if state and state.number > self.state.number:
+                self.state = state
+
+    async def decide(self, command: Command) -> None:
+        """Send a command and wait for the verdict. A refusal is raised with its reason."""
+        before, deadline = self.state.number, time.monotonic() + PATIENCE_SECONDS
+        with suppress(RPCError):  # the workflow may have just ended, which the state will show
+            await self._handle.signal(command.name, command)
+        while command.id not in self.state.command_ids:
+            if self.state.status in FINISHED:
+                raise BadInput(f"Cannot {command.name}: the run has already ended as {self.state.status}.")
+            if time.monotonic() > deadline:
+                raise InfrastructureError(f"The {command.name} was not answered. Run `forge doctor`, then try again.")
+            await self._tick()
+        for event in await self.session.services.store.runs.events(self.state.spec.run_id, before):
+            if isinstance(event.body, CommandRefused) and event.body.id == command.id:
+                raise BadInput(f"Cannot {command.name}: {event.body.reason}.")
+
+    async def work(self, on_tick: Callable[[], Awaitable[None]] | None = None, *, stations: bool = True) -> None:
+        """Until the run ends or needs a person."""
+        while self.state.status == "running":
+            if self._hosting and not self._working:
+                queue, self._working = self.state.spec.task_queue, True
+                workers = worker.activity_workers(self._client, self.session.services, queue, stations=stations)
+                await self._workers.enter_async_context(workers)
+            await self._tick()
+            if on_tick:
+                await on_tick()
+        if self.state.status in FINISHED:
+            with suppress(Exception):  # so that Temporal shows it closed; the store already has the result
+                await asyncio.wait_for(self._handle.result(), CONSULT_SECONDS)
+        else:
+            await self.consult()  # answered once the workflow task that paused it is complete
+
+    async def _tick(self) -> None:
+        await asyncio.sleep(POLL_SECONDS)
+        await self.host()
+        if time.monotonic() - self._consulted_at > CONSULT_SECONDS:
+            try:
+                await self.ensure_workflow()
+            except RPCError:
+                await self.session.connect()  # brings back an embedded server that died
+            await self.consult()
+        await self._from_store()
+
+    async def _from_store(self) -> State:
+        with suppress(StoreUnavailable):
+            self.state = await self.session.stored_state(self.state.spec.run_id, self.state)
+        return self.state
+
+    async def _temporal_status(self) -> WorkflowExecutionStatus | None:
+        try:
+            return (await self._handle.describe(rpc_timeout=timedelta(seconds=5))).status
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return None
+
+    async def _record_termination(self) -> None:
+        """A terminated workflow runs no more code, so its ending is written for it."""
+        state, now = await self.session.stored_state(self.state.spec.run_id), datetime.now(UTC)
+        if state.status not in FINISHED:
+            state, events, _ = advance(
+                state, Command(id="terminated", name="cancel", actor="Temporal's Terminate"), now
+            )
+            for name in state.in_status(*WORKING):
+                state, more, _ = advance(state, StepEnded(step=name, status="cancelled"), now)
+                events += more
+            await self.session.services.store.runs.append(state.spec.run_id, events, state.status)
+        self.state = state
+
+
+@asynccontextmanager
+async def attending(session: Session, state: State) -> AsyncIterator[LiveRun]:
+    client = await session.connect()
+    try:
+        async with AsyncExitStack() as workers:
+            yield LiveRun(session, client, state, workers)
+    except RPCError as error:
+        raise InfrastructureError(f"Temporal failed: {error}. Nothing is lost: run `forge resume`.") from error

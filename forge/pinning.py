@@ -1,0 +1,42 @@
+"""Comparing what a run pinned with what there is now, before it goes on."""
+
+from pathlib import Path
+
+from contracts.authority import ACCEPT_HINT, differences
+from contracts.definition import Definition
+from contracts.documents import Document
+from contracts.errors import BadInput
+from contracts.run import Authority
+from contracts.values import digest_of
+from forge.session import Session
+from forge.starting import find_toolchain, require_runnable
+from workflows.state import State
+
+
+async def changed_authority(session: Session, state: State, *, accept: bool) -> Authority | None:
+    """None if nothing differs. A difference is refused by name, unless it is accepted."""
+    services, pinned = session.services, state.authority
+    changes = differences(await services.store.blobs.get(pinned.settings), services.authority)
+    path = state.spec.definition_path
+    definition_file = _digest_now(Path(path)) if path else None
+    if definition_file != pinned.definition_file:
+        changes.append(f"the definition file {path} has changed (the run keeps the graph it pinned)")
+    if not changes:
+        return None
+    if not accept:
+        listed = "".join(f"\n  {change}" for change in changes)
+        raise BadInput(f"What run {state.spec.run_id[:8]} began with has changed:{listed}\n{ACCEPT_HINT}")
+    toolchain = pinned.toolchain
+    if any(change.startswith("checks.") for change in changes):
+        given = toolchain.checks if toolchain.origin in ("flag", "none") else None
+        toolchain = await find_toolchain(session, state.spec.repository, given)
+        require_runnable(toolchain)
+    settings = await services.store.blobs.put(services.authority)
+    return Authority(settings=settings, definition_file=definition_file, toolchain=toolchain)
+
+
+def _digest_now(path: Path) -> str:
+    try:
+        return Document.read(path).parse(Definition).digest
+    except BadInput:
+        return digest_of("unreadable")

@@ -1,0 +1,89 @@
+"""What one command works with: the settings, the services built from them, and Temporal."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from adapters.home import forge_home
+from catalog.coherence import find_conflicts
+from contracts.errors import BadInput
+from contracts.settings import DEFAULT_KEY_VARIABLES, ProviderSettings
+from contracts.text import one_line
+from forge.settings import Configuration, Unconfirmed, find_configuration, read_configuration
+from worker import Services
+from workflows.fold import fold
+from workflows.state import State
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+
+class Session:
+    def __init__(self, configuration: Configuration, *, chosen: bool = True) -> None:
+        self.configuration, self.settings = configuration, configuration.settings
+        self.home = forge_home()
+        self.services = Services(self.settings, self.home)
+        self.ui: str | None = None
+        self._chosen = chosen
+
+    @classmethod
+    def open(cls, settings_file: Path | None, unconfirmed: Unconfirmed = "ignore") -> "Session":
+        chosen = bool(settings_file or os.environ.get("FORGE_SETTINGS"))
+        return cls(find_configuration(settings_file, forge_home(), unconfirmed), chosen=chosen)
+
+    def for_run(self, state: State) -> "Session":
+        """A run goes on with the settings file it began with, from any directory, unless another is named."""
+        if self._chosen:
+            return Session(read_configuration(self.configuration.path))
+        if (path := state.spec.settings_path) and not Path(path).exists():
+            raise BadInput(f"The run began with {path}, which is gone. Put it back, or give --settings.")
+        return Session(read_configuration(Path(path) if path else self.configuration.path))
+
+    def require_coherent(self) -> None:
+        if problems := list(find_conflicts(self.settings, self.services.roles, self.services.plugins)):
+            raise self.configuration.document.refusal(problems)
+        skills = self.settings.workspace.skills_path
+        if skills and not Path(skills).is_dir():
+            raise BadInput(f"workspace.skills_path is {skills}, which is not a folder. Create it or remove the key.")
+
+    def models_of(self, roles: Collection[str]) -> list[tuple[ProviderSettings, str]]:
+        """Each provider and model that these roles may call. Refuses if one has no provider or key."""
+        known = self.services.roles
+        compactor = ["compactor"] if known["compactor"].provider or known["compactor"].model else []
+        found = {}
+        for role in (known[name] for name in (*sorted(roles), *compactor) if name in known):
+            provider = self.settings.provider_named(role.provider)
+            if provider is None:
+                keys = " or ".join(DEFAULT_KEY_VARIABLES.values())
+                raise BadInput(f"No model is set. Export {keys}, or run `forge init` and fill in [provider].")
+            self.services.models(provider)
+            for model in filter(None, (role.model or provider.model, role.stronger_model)):
+                found[provider.canonical(), model] = provider, model
+        return list(found.values())
+
+    async def connect(self) -> "Client":
+        """Starts the embedded server if it is not running."""
+        from adapters.programs.temporal import EmbeddedTemporal, connect_to_cluster
+
+        if self.settings.temporal.address:
+            return await connect_to_cluster(self.settings.temporal)
+        client, server = await EmbeddedTemporal(self.home).connect()
+        self.ui = server.ui
+        return client
+
+    async def find_run(self, reference: str) -> State:
+        prefix = run_prefix(reference)
+        found = await self.services.store.runs.starting_with(prefix) if prefix else []
+        if len(found) > 1:
+            raise BadInput(f"{len(found)} runs begin with '{prefix}'. Give more of the id; `forge list` shows them.")
+        if not found:
+            raise BadInput(f"There is no run '{one_line(reference)}'. `forge list` shows those in this store.")
+        return await self.stored_state(found[0].run_id)
+
+    async def stored_state(self, run_id: str, known: State | None = None) -> State:
+        return fold(await self.services.store.runs.events(run_id, known.number if known else 0), known)
+
+
+def run_prefix(reference: str) -> str:
+    return one_line(reference.strip().lower().removeprefix("forge-"))

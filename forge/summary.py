@@ -1,0 +1,75 @@
+"""A run's status in words: the output of `forge status`, and the closing summary of `run` and `resume`."""
+
+import shlex
+from collections.abc import Iterator
+
+from contracts.text import one_line
+from forge.terminal import table
+from views.status import Status, UsageView
+
+
+def describe(status: Status, *, unattended: bool = False) -> str:
+    steps = [
+        (
+            step.name,
+            step.status,
+            step.outcome or "",
+            duration(step.working_ms) if step.working_ms else "",
+            spending(step.usage),
+        )
+        for step in status.steps
+    ]
+    paragraphs = [
+        f"Run {status.run_id[:8]} ({status.definition.name}): {status.status.replace('_', ' ')}. {status.title}",
+        status.reason,
+        table(steps, "  "),
+        table(list(_facts(status))),
+        table(list(_next(status, unattended)), "  "),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def duration(milliseconds: float) -> str:
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{milliseconds / 1000:.1f}s"
+
+
+def spending(usage: UsageView) -> str:
+    if not usage.calls:
+        return ""
+    parts = [f"{usage.calls} model call{'s' * (usage.calls != 1)}", f"{usage.total:,} tokens"]
+    if usage.cache_read_tokens:
+        parts.append(f"{usage.cache_read_tokens:,} more from cache ({usage.cache_hit_rate:.0%} of input)")
+    if usage.cost_usd is not None:
+        parts.append(f"${usage.cost_usd:,.4f}")
+    return ", ".join(parts)
+
+
+def _facts(status: Status) -> Iterator[tuple[str, str]]:
+    if status.branch:
+        yield "Branch", f"{status.branch} in {status.repository}"
+    for check in status.checks:
+        yield "Passed", f"{check.name} ({duration(check.duration_ms)})"
+    if status.branch and not status.verified:
+        yield "Unverified", "no checks were run"
+    yield from (("Look at", concern) for concern in status.concerns)
+    yield from (("Held back", one_line(entry, 200)) for entry in status.held_back)
+    yield "Total", ", ".join(filter(None, [duration(status.working_ms), spending(status.usage)]))
+
+
+def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:
+    run = status.run_id[:8]
+    if status.status == "awaiting_intervention":
+        yield f'forge resume {run} [--note "..."]', "go on"
+        yield f"forge transcript {run}", "read what happened"
+    elif unattended:
+        yield f"forge resume {run}", "no worker is running; this carries on"
+    yield f"forge diff {run}", "see the change"
+    if others := [name for name in status.artifacts if name != "goal" and not name.startswith("check-")]:
+        yield f"forge artifact {run} NAME", f"read {', '.join(others)}"
+    if status.branch and status.repository.startswith("/"):
+        yield f"git switch {shlex.quote(status.branch)}", "check it out, in the repository"
+    if status.status == "awaiting_intervention":
+        yield f"forge cancel {run}", "give up; the work stays readable"

@@ -1,0 +1,1 @@
+"""Read models. They join what the store holds, and never change anything."""

@@ -1,0 +1,126 @@
+"""Where a run is, what it has cost, and what a person can do next."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from contracts.checks import CheckResult
+from contracts.conversation import Usage
+from contracts.errors import PauseKind
+from contracts.run import RunStatus, workflow_id
+from contracts.store import Attempt, working_ms
+from contracts.values import Value
+from workflows.state import State, StepStatus
+
+
+class UsageView(Usage):
+    total: int
+    cache_hit_rate: float | None
+
+    @classmethod
+    def of(cls, attempts: Sequence[Attempt]) -> "UsageView":
+        usage = Usage.summed(attempt.usage for attempt in attempts)
+        sent = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+        rate = round(usage.cache_read_tokens / sent, 3) if sent else None
+        return cls(**dict(usage), total=usage.total_tokens, cache_hit_rate=rate)
+
+
+class DefinitionView(Value):
+    name: str
+    revision: int
+    digest: str
+
+
+class StepView(Value):
+    name: str
+    node: str
+    status: StepStatus
+    outcome: str | None
+    error: str | None
+    visits: int
+    usage: UsageView
+    working_ms: int
+
+
+class Status(Value):
+    run_id: str
+    workflow_id: str
+    title: str
+    status: RunStatus
+    reason: str | None
+    pause: PauseKind | None
+    definition: DefinitionView
+    repository: str
+    base: str
+    steps: tuple[StepView, ...]
+    summary: str | None
+    branch: str | None
+    commit: str | None
+    verified: bool
+    checks: tuple[CheckResult, ...]
+    concerns: tuple[str, ...]
+    held_back: tuple[str, ...]
+    artifacts: tuple[str, ...]
+    usage: UsageView
+    working_ms: int
+    updated_at: datetime
+
+
+def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
+    spec, facts = state.spec, state.facts
+    verification, definition = facts.current_verification, spec.definition
+    return Status(
+        run_id=spec.run_id,
+        workflow_id=workflow_id(spec.run_id),
+        title=spec.title,
+        status=state.status,
+        reason=state.reason or _no_change(state),
+        pause=state.pauses[0].kind if state.status == "awaiting_intervention" else None,
+        definition=DefinitionView(name=definition.name, revision=definition.revision, digest=spec.definition_digest),
+        repository=spec.repository.location,
+        base=spec.repository.base,
+        steps=tuple(
+            _step(state, name, [attempt for attempt in attempts if attempt.step == name])
+            for name in definition.reachable_from(definition.entry)
+            if name in state.steps
+        ),
+        summary=facts.change.summary if facts.change else None,
+        branch=facts.delivery.branch if facts.delivery else None,
+        commit=facts.delivery.commit if facts.delivery else None,
+        verified=bool(verification and verification.results),  # with no checks, nothing was verified
+        checks=verification.results if verification else (),
+        concerns=verification.concerns if verification else (),
+        held_back=facts.change.held_back if facts.change else (),
+        artifacts=tuple(artifacts_of(state)),
+        usage=UsageView.of(attempts),
+        working_ms=working_ms(attempts),
+        updated_at=state.at,
+    )
+
+
+def artifacts_of(state: State) -> dict[str, str]:
+    """Digests by name: the goal, what steps wrote, the checks' logs, and what a pause left to look at."""
+    verification = state.facts.current_verification
+    logs = {f"check-{n}": each.output for n, each in enumerate(verification.results if verification else (), start=1)}
+    of_pauses = {name: digest for pause in state.pauses for name, digest in pause.artifacts.items()}
+    return {"goal": state.spec.goal, **logs, **state.facts.artifacts, **of_pauses}
+
+
+def _step(state: State, name: str, attempts: Sequence[Attempt]) -> StepView:
+    step = state.steps[name]
+    return StepView(
+        name=name,
+        node=state.spec.definition.steps[name].uses,
+        status=step.status,
+        outcome=step.outcome,
+        error=step.error,
+        visits=step.visit,
+        usage=UsageView.of(attempts),
+        working_ms=working_ms(attempts),
+    )
+
+
+def _no_change(state: State) -> str | None:
+    change = state.facts.change
+    if state.status == "completed" and change and change.snapshot is None:
+        return f"No change: {change.summary or 'the model gave no reason.'}"
+    return None

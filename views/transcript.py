@@ -1,0 +1,46 @@
+"""A run's conversations, for reading."""
+
+import json
+from collections.abc import AsyncIterator
+
+from contracts.conversation import Message, ToolCall
+from contracts.store import JournalEntry, Journals
+from contracts.text import one_line
+
+
+async def entries_of(journals: Journals, run_id: str, after: int = 0) -> AsyncIterator[JournalEntry]:
+    while page := await journals.entries(run_id, after):
+        for entry in page:
+            yield entry
+        after = page[-1].id
+
+
+def in_full(entry: JournalEntry) -> str:
+    message = entry.message
+    about = [entry.conversation, message.role, message.model, message.response_id]
+    if message.usage:
+        about.append(f"{message.usage.total_tokens:,} tokens")
+    # In schema mode the text is the call, so it is not shown twice.
+    calls = [f"{call.name} {call.arguments}" for call in message.calls if f'"{call.name}"' not in message.text[:80]]
+    return "\n".join([f"--- {' | '.join(filter(None, about))}", *filter(None, [message.text, *calls]), ""])
+
+
+def in_brief(message: Message) -> list[str]:
+    """What is worth a line of live progress."""
+    match message.role:
+        case "assistant":
+            return [_call_in_brief(call) for call in message.calls] or [f"replied with no call ({message.stop})"]
+        case "summary":
+            return ["summarised its conversation"]
+        case "note" | "tool" if message.role == "note" or message.is_error:
+            return [one_line(message.text, 110)]
+    return []
+
+
+def _call_in_brief(call: ToolCall) -> str:
+    try:
+        arguments = json.loads(call.arguments)
+        subject = next(arguments[key] for key in ("argv", "pattern", "path", "status", "input") if arguments.get(key))
+    except (ValueError, RecursionError, AttributeError, StopIteration):
+        subject = ""
+    return one_line(f"{call.name} {' '.join(map(str, subject)) if isinstance(subject, list) else subject}", 90)

@@ -1,0 +1,161 @@
+"""Builds the adapters from the settings, and starts workers on them."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+import sqlalchemy as sa
+
+from adapters.git.branches import BranchCreator
+from adapters.git.workspaces import GitWorkspaces
+from adapters.models import Models
+from adapters.sandbox import choose_sandbox
+from adapters.store import SqlStore
+from agent.host import PluginHost
+from agent.plugins import discover
+from agent.runner import Equipment
+from catalog.roles import SHIPPED_TOOLS, resolve_roles
+from contracts.agent import Role
+from contracts.authority import describe_authority
+from contracts.errors import BadInput
+from contracts.sandbox import Sandbox
+from contracts.settings import Settings
+from contracts.text import Redactor
+from contracts.tools import Plugin
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+    from temporalio.worker import Worker
+
+    from activities.effects import EffectActivities
+    from activities.stations import StationActivities
+
+# These do no I/O on import, so the workflow sandbox need not load them again for every run.
+PURE_MODULES = (
+    *("contracts", "stations", "catalog", "pydantic", "pydantic_core", "annotated_types"),
+    *(
+        "workflows.fold",
+        "workflows.kernel",
+        "workflows.policy",
+        "workflows.state",
+        "workflows.steps",
+        "workflows.inputs",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Services:
+    """Each part is built when it is first needed, so that looking at a run needs no key and no sandbox."""
+
+    settings: Settings
+    home: Path
+
+    @cached_property
+    def store(self) -> SqlStore:
+        memory = self.settings.memory
+        if memory.database_url_env is None:
+            return SqlStore(sa.URL.create("sqlite", database=memory.database_path or str(self.home / "forge.db")))
+        if not (url := os.environ.get(memory.database_url_env)):
+            raise BadInput(f"{memory.database_url_env} is not set. Export the database's address in it.")
+        return SqlStore(url)
+
+    @cached_property
+    def plugins(self) -> Mapping[str, Plugin]:
+        custom = self.settings.tools.plugins_path
+        return discover(SHIPPED_TOOLS, Path(custom) if custom else None)
+
+    @cached_property
+    def roles(self) -> Mapping[str, Role]:
+        return resolve_roles(self.settings)
+
+    @cached_property
+    def authority(self) -> bytes:
+        return self.redact(describe_authority(self.settings, self.plugins).decode()).encode()
+
+    @cached_property
+    def redact(self) -> Redactor:
+        names = self.settings.secret_variables()
+        names |= {name for plugin in self.plugins.values() for name in plugin.manifest.environment}
+        values = [os.environ[name].strip() for name in names if name in os.environ]
+        return Redactor([*values, *(unquote(urlsplit(value).password or "") for value in values if "://" in value)])
+
+    @cached_property
+    def models(self) -> Models:
+        return Models(os.environ)
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        return choose_sandbox(self.settings.sandbox, self.home)
+
+    @cached_property
+    def workspaces(self) -> GitWorkspaces:
+        return GitWorkspaces(self.home, self.store.blobs, self.settings.workspace, self.redact)
+
+    def station_activities(self) -> "StationActivities":
+        from activities.stations import StationActivities
+
+        host = PluginHost(self.settings.tools.plugin_python or sys.executable, os.environ)
+        equipment = Equipment(self.settings, self.roles, self.plugins, host, self.models, self.workspaces, self.sandbox)
+        return StationActivities(self.store, equipment, self.authority, self.redact)
+
+    def effect_activities(self) -> "EffectActivities":
+        from activities.effects import EffectActivities
+
+        return EffectActivities(self.store.effects, {"create_branch": BranchCreator(self.workspaces)}, self.redact)
+
+
+def workflow_worker(client: "Client", services: Services, task_queue: str) -> "Worker":
+    """Takes decisions and answers queries. By itself it starts no work."""
+    from temporalio.worker import Worker
+    from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+    from activities.records import RecordActivities
+    from workflows.ticket import ForgeTicket
+
+    records = RecordActivities(services.store.runs)
+    return Worker(
+        client,
+        task_queue=task_queue,
+        workflows=[ForgeTicket],
+        activities=[records.load_run, records.record_events],
+        no_remote_activities=True,
+        workflow_runner=SandboxedWorkflowRunner(
+            restrictions=SandboxRestrictions.default.with_passthrough_modules(*PURE_MODULES)
+        ),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+    )
+
+
+@asynccontextmanager
+async def activity_workers(
+    client: "Client", services: Services, task_queue: str, *, stations: bool = True
+) -> AsyncIterator[None]:
+    from temporalio.worker import Worker
+
+    from workflows.calls import station_queue
+
+    queues: dict[str, Callable[..., object]] = {task_queue: services.effect_activities().apply_effect}
+    if stations:
+        await asyncio.to_thread(services.workspaces.sweep)
+        queues[station_queue(task_queue)] = services.station_activities().run_station
+    often = timedelta(seconds=1)  # a cancel reaches an activity in the answer to a heartbeat
+    workers = [
+        Worker(client, task_queue=queue, activities=[activity], max_heartbeat_throttle_interval=often)
+        for queue, activity in queues.items()
+    ]
+    running = [asyncio.create_task(worker.run()) for worker in workers]
+    try:
+        await asyncio.sleep(0)
+        yield
+    finally:
+        await asyncio.gather(*(worker.shutdown() for worker in workers), *running)
+        await services.models.close()
