@@ -47,6 +47,7 @@ def _flatten(prefix: str, table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]
 
 def _name(key: str, old: Any, new: Any) -> str:
     if key.startswith("plugin "):
-        return f"{key} {'was added' if old is None else 'was removed' if new is None else 'has another manifest or source'}"
+        change = "was added" if old is None else "was removed" if new is None else "has another manifest or source"
+        return f"{key} {change}"
     was, now = ("the default" if value is None else one_line(json.dumps(value), 100) for value in (old, new))
     return f"{key} was {was} and is now {now}"

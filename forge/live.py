@@ -23,6 +23,7 @@ from workflows.state import WORKING, State
 POLL_SECONDS = 0.1
 CONSULT_SECONDS = 3.0  # how often Temporal is asked for what the store cannot know
 PATIENCE_SECONDS = 60.0
+MAX_FAILED_WORKFLOW_TASKS = 3
 
 
 class LiveRun:
@@ -33,6 +34,7 @@ class LiveRun:
         self._claim = Claim(session.home, state.spec.run_id)
         self._hosting = self._working = False
         self._consulted_at = time.monotonic()
+        self._task_attempts: set[int] = set()
 
     async def host(self, wait_seconds: float = 0) -> None:
         """Take the run's decisions in this process, unless another one does."""
@@ -123,11 +125,18 @@ class LiveRun:
 
     async def _temporal_status(self) -> WorkflowExecutionStatus | None:
         try:
-            return (await self._handle.describe(rpc_timeout=timedelta(seconds=5))).status
+            description = await self._handle.describe(rpc_timeout=timedelta(seconds=5))
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
             return None
+        self._task_attempts.add(description.raw_description.pending_workflow_task.attempt)
+        if self._hosting and len(self._task_attempts - {0, 1}) > MAX_FAILED_WORKFLOW_TASKS:
+            raise InfrastructureError(
+                f"This version of Forge cannot run the workflow {self._handle.id}; its history in Temporal says why. "
+                "Nothing is lost. Please report it, and resume with the version that began the run."
+            )
+        return description.status
 
     async def _record_termination(self) -> None:
         """A terminated workflow runs no more code, so its ending is written for it."""

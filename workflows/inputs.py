@@ -1,9 +1,11 @@
 """Decoding what reaches the workflow from outside. Nothing here may fail a workflow task."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import ValidationError
 from temporalio import workflow
+from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
@@ -11,6 +13,8 @@ from contracts.events import CommandRefused
 from contracts.run import Command
 from contracts.text import one_line
 from contracts.values import Value
+
+NO_PAYLOAD = RawValue(Payload())
 
 
 class Start(Value):
@@ -20,7 +24,7 @@ class Start(Value):
     run_id: str
 
 
-def decode_start(payload: RawValue | None) -> Start:
+def decode_start(payload: RawValue) -> Start:
     try:
         return Start.model_validate(_plain(payload))
     except Exception as error:
@@ -28,20 +32,21 @@ def decode_start(payload: RawValue | None) -> Start:
         raise ApplicationError(message, non_retryable=True) from None
 
 
-def decode_command(name: str, payload: RawValue | None) -> Command | CommandRefused:
+def decode_command(name: str, payloads: Sequence[RawValue]) -> Command | CommandRefused:
     fallback_id = str(workflow.uuid4())
     try:
+        (payload,) = payloads or [NO_PAYLOAD]
         return Command.model_validate({"id": fallback_id, **(_plain(payload) or {}), "name": name})
     except Exception as error:
-        return CommandRefused(id=fallback_id, name=name, reason=f"the signal is malformed ({_fault(error)})")
+        return CommandRefused(id=fallback_id, name=one_line(name), reason=f"the signal is malformed ({_fault(error)})")
 
 
-def _plain(payload: RawValue | None) -> Any:
-    return workflow.payload_converter().from_payload(payload.payload) if payload else None
+def _plain(payload: RawValue) -> Any:
+    return None if payload is NO_PAYLOAD else workflow.payload_converter().from_payload(payload.payload)
 
 
 def _fault(error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return one_line(f"{'.'.join(map(str, first['loc'])) or 'input'}: {first['msg']}", 200)
-    return "it is not a JSON object"
+    return "it is not one JSON object"

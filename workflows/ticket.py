@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -16,14 +17,15 @@ from contracts.events import Event, Happening
 from contracts.run import FINISHED, Command, Pause
 from contracts.station import Recording
 from workflows import calls, steps
-from workflows.inputs import Start, decode_command, decode_start
+from workflows.inputs import NO_PAYLOAD, Start, decode_command, decode_start
 from workflows.kernel import Action, advance
 from workflows.state import State
 
 STORE_RETRY_INTERVAL = timedelta(seconds=30)
 
 
-@workflow.defn(name="ForgeTicket")
+# A start with several inputs raises TypeError before any code here can refuse it.
+@workflow.defn(name="ForgeTicket", failure_exception_types=[TypeError])
 class ForgeTicket:
     def __init__(self) -> None:
         self._loaded: State | None = None
@@ -34,7 +36,7 @@ class ForgeTicket:
         self._stopping: set[str] = set()
 
     @workflow.run
-    async def run(self, payload: RawValue | None = None) -> dict[str, Any]:
+    async def run(self, payload: RawValue = NO_PAYLOAD) -> dict[str, Any]:
         start = decode_start(payload)
         # A task of its own, so that Temporal's Cancel becomes a command and interrupts nothing.
         driver = asyncio.create_task(self._drive(start))
@@ -48,13 +50,10 @@ class ForgeTicket:
             raise ApplicationError(self._state.reason or "The run failed.", non_retryable=True)
         return {"run_id": start.run_id, "status": self._state.status}
 
-    @workflow.signal
-    def resume(self, payload: RawValue | None = None, *_: RawValue) -> None:
-        self._inbox.append(decode_command("resume", payload))
-
-    @workflow.signal
-    def cancel(self, payload: RawValue | None = None, *_: RawValue) -> None:
-        self._inbox.append(decode_command("cancel", payload))
+    @workflow.signal(dynamic=True)
+    def command(self, name: str, payloads: Sequence[RawValue]) -> None:
+        """Raw, because the SDK would drop a signal that it cannot decode, and leave no record."""
+        self._inbox.append(decode_command(name, payloads))
 
     @workflow.query
     def state(self) -> State | None:
