@@ -1,6 +1,6 @@
 """Calling a role's model: the only layer that retries, and the one that prices a reply."""
 
-import asyncio
+from asyncio import sleep
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -51,7 +51,7 @@ class Caller:
                 if backoff is None or seconds is None or seconds > LONGEST_WAIT_SECONDS:
                     message = f"{error} Check the provider's status and base_url, then resume."
                     raise NeedsPerson("provider", message) from error
-                await asyncio.sleep(seconds)
+                await sleep(seconds)
 
 
 def _estimate(request: ModelRequest, reply: Message) -> Usage:

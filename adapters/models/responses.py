@@ -75,12 +75,20 @@ def _items(message: Message, model: str) -> list[Json]:
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
     if native := message.native_items("openai", model):
-        return [{key: value for key, value in item.items() if value is not None} for item in native]
+        return [_as_input(item) for item in native]
     calls = [
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
         for call in message.calls
     ]
     return [{"role": message.role, "content": message.text}, *calls] if message.text else calls
+
+
+def _as_input(item: Json) -> Json:
+    """An output item, which may hold nulls and lack a list that an input item must have."""
+    if item["type"] == "message":
+        parts = [{"logprobs": [], **part} if part["type"] == "output_text" else part for part in item["content"]]
+        item = item | {"content": parts}
+    return {key: value for key, value in item.items() if value is not None}
 
 
 def _usage(usage: Json) -> Usage:

@@ -1,0 +1,232 @@
+"""Requests against the providers' specs, and parsers against their recordings, streamed through the real SDKs."""
+
+import json
+import os
+
+import jsonschema
+import pytest
+
+from adapters.models import Models
+from adapters.models.weights import choose_gguf
+from agent.schemas import schema_of
+from contracts.conversation import Message, ModelRequest, ToolCall, ToolSpec
+from contracts.errors import ContextOverflow, NeedsPerson, TransientError
+from contracts.settings import DEFAULT_KEY_VARIABLES, ProviderSettings
+from stations.general import AgentReport
+from tests.support.common import KEY, SPECS, needs_specs
+from tests.support.repos import forge_branches
+from tests.support.wire import Hold, Raw, Reply, error
+
+KINDS = ["openai-chat", "openai", "anthropic"]
+OPENING = (Message(role="system", text="Be brief."), Message(role="user", text="Go."))
+FINISH = ToolSpec(name="finish", description="End.", parameters=schema_of(AgentReport))
+
+
+@pytest.fixture
+def ask(wire, runner):
+    models = Models({"MODEL_KEY": KEY})
+
+    def ask(kind, reply, *messages, request=None, **options):
+        wire.play(reply)
+        provider = ProviderSettings(
+            **{"kind": kind, "base_url": wire.url, "api_key_env": "MODEL_KEY", "default_model": "m", **options}
+        )
+        asked = ModelRequest(**{"model": "m", "messages": (*OPENING, *messages), "tools": (FINISH,), **(request or {})})
+        return runner.run(models(provider).reply(asked)).but(model="m")
+
+    yield ask
+    runner.run(models.close())
+
+
+def streamed(kind, body):
+    """The events in which the provider would have sent this reply."""
+    if kind == "openai":
+        return Raw(events=[{"type": "response.created"}, {"type": f"response.{body['status']}", "response": body}])
+    if kind == "openai-chat":
+        return Raw(body)
+    events = [{"type": "message_start", "message": body | {"content": [], "stop_reason": None}}]
+    for index, block in enumerate(body["content"]):
+        pieces = {key: block[key] for key in ("text", "thinking", "signature") if key in block}
+        start = block | dict.fromkeys(pieces, "") | ({"input": {}} if "input" in block else {})
+        pieces |= {"partial_json": json.dumps(block["input"])} if "input" in block else {}
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        for key, text in pieces.items():
+            name = "input_json_delta" if key == "partial_json" else f"{key}_delta"
+            events += [
+                {"type": "content_block_delta", "index": index, "delta": {"type": name, key: part}}
+                for part in (text[:3], text[3:])
+            ]
+    usage = {"output_tokens": body["usage"]["output_tokens"], "input_tokens": None}
+    return Raw(
+        events=[
+            *events,
+            {"type": "message_delta", "delta": {"stop_reason": body["stop_reason"]}, "usage": usage},
+            {"type": "message_stop"},
+        ]
+    )
+
+
+def simple(kind, stop=None):
+    usage = {"input_tokens": 3, "output_tokens": 1}
+    if kind == "openai-chat":
+        return Reply(text="hi", finish_reason=stop)
+    if kind == "anthropic":
+        return streamed(
+            kind,
+            {"id": "r", "content": [{"type": "text", "text": "hi"}], "stop_reason": stop or "end_turn", "usage": usage},
+        )
+    status = {"status": "incomplete", "incomplete_details": {"reason": stop}} if stop else {"status": "completed"}
+    return streamed(kind, {"id": "r", "output": [], "usage": usage, **status})
+
+
+def require_valid(kind, request):
+    file, path = {
+        "openai": ("openai/openapi.json", "/responses"),
+        "openai-chat": ("openai/openapi.json", "/chat/completions"),
+        "anthropic": ("anthropic/openapi.derived.json", "/v1/messages"),
+    }[kind]
+    spec = json.loads((SPECS / file).read_text().replace('"oneOf"', '"anyOf"'))  # its branches overlap
+    schema = spec["paths"][path]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    body = {key: value for key, value in request.items() if key != "stream" or kind != "anthropic"}
+    closed = {**schema, "components": spec["components"], "unevaluatedProperties": False}
+    jsonschema.Draft202012Validator(closed).validate(body)
+
+
+def recordings():
+    for path in sorted(SPECS.glob("*/recorded/*.json")) if SPECS.is_dir() else ():
+        provider = path.parent.parent.name
+        if provider in KINDS and "error" not in path.stem and "endpoint" not in path.stem:
+            kind = "openai-chat" if path.stem.startswith("chat") else provider
+            for number, exchange in enumerate(json.loads(path.read_text())):
+                yield pytest.param(kind, exchange["response"]["body"], id=f"{provider}-{path.stem}-{number}")
+
+
+@needs_specs
+@pytest.mark.parametrize(("kind", "body"), list(recordings()))
+def test_a_recorded_reply_is_parsed_and_goes_back_in_a_valid_request(ask, wire, kind, body):
+    reply = ask(kind, streamed(kind, body))
+    items = body.get("output") or body.get("content") or body["choices"][0]["message"].get("tool_calls") or []
+    called = [
+        item.get("function", item)["name"]
+        for item in items
+        if item["type"] in ("function", "function_call", "tool_use")
+    ]
+    usage = body["usage"]
+    cache = usage.get("cache_read_input_tokens", 0) + usage.get("cache_creation_input_tokens", 0)
+    total = usage.get("total_tokens", usage.get("input_tokens", 0) + usage.get("output_tokens", 0) + cache)
+    assert (reply.stop, reply.response_id, [each.name for each in reply.calls]) == ("complete", body["id"], called)
+    assert reply.usage.total_tokens + reply.usage.cache_read_tokens == total
+    assert reply.text or reply.calls
+
+    results = [Message(role="tool", call_id=each.id, text="ok") for each in reply.calls]
+    ask(kind, simple(kind), reply, *results, Message(role="user", text="Next."))
+    request = wire.requests[-1]
+    require_valid(kind, request)
+    if kind == "anthropic":
+        assert request["messages"][1]["content"] == items
+        assert [block["type"] for block in request["messages"][2]["content"]] == ["tool_result"] * len(called) + [
+            "text"
+        ]
+    elif kind == "openai":
+        sent = request["input"][1 : 1 + len(items)]
+        assert [(item["id"], item.get("encrypted_content")) for item in sent] == [
+            (item["id"], item.get("encrypted_content")) for item in items
+        ]
+
+
+@needs_specs
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("mode", [{}, {"tools": (), "reply_schema": FINISH.parameters}], ids=["tools", "schema"])
+def test_every_option_makes_a_valid_request(ask, wire, kind, mode):
+    earlier = Message(role="assistant", calls=(ToolCall(id="c", name="finish", arguments="{}"),))
+    request = {"cache_key": "k", "server_compaction_tokens": 5000, **mode}
+    answer = Message(role="tool", call_id="c", text="no", is_error=True)
+    ask(kind, simple(kind), earlier, answer, request=request, reasoning_effort="high", max_output_tokens=99)
+    require_valid(kind, wire.requests[0])
+    with pytest.raises(jsonschema.ValidationError):
+        require_valid(kind, wire.requests[0] | {"misspelt": 1})
+
+
+def test_responses_are_strict_stateless_and_compacted_on_request(ask, wire):
+    ask("openai", simple("openai"), request={"server_compaction_tokens": 5000})
+    request = wire.requests[0]
+    parameters = request["tools"][0]["parameters"]
+    assert parameters["required"] == list(parameters["properties"]) and request["tools"][0]["strict"]
+    assert (request["store"], request["context_management"]) == (
+        False,
+        [{"type": "compaction", "compact_threshold": 5000}],
+    )
+    assert (wire.headers[0]["path"], wire.headers[0]["authorization"]) == ("/v1/responses", f"Bearer {KEY}")
+
+
+def test_thinking_is_not_sent_to_another_model(ask, wire):
+    thought = Message(role="assistant", text="hi", model="other", native={"anthropic": [{"type": "thinking"}]})
+    ask("anthropic", simple("anthropic"), thought)
+    assert wire.requests[0]["messages"][1]["content"] == [{"type": "text", "text": "hi"}]
+    assert (wire.headers[0]["path"], wire.requests[0]["cache_control"]) == ("/v1/messages", {"type": "ephemeral"})
+
+
+def test_a_key_is_sent_only_where_it_is_named(ask, wire, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    ask("openai-chat", simple("openai-chat"), api_key_env=None)
+    assert KEY not in str(wire.headers)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason", "stop"),
+    [
+        ("openai-chat", "length", "truncated"),
+        ("openai-chat", "content_filter", "refused"),
+        ("openai", "max_output_tokens", "truncated"),
+        ("openai", "content_filter", "refused"),
+        ("anthropic", "max_tokens", "truncated"),
+        ("anthropic", "refusal", "refused"),
+        ("anthropic", "schema_enforcement_failed", "malformed"),
+        *((kind, "never_seen_before", "unknown") for kind in KINDS),
+    ],
+)
+def test_stop_reasons(ask, kind, reason, stop):
+    assert ask(kind, simple(kind, reason)).stop == stop
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("reply", "raised", "words"),
+    [
+        (error(529, "Overloaded"), TransientError, "529"),
+        (error(401, f"bad key {KEY}"), NeedsPerson, r"bad key \[secret\].*MODEL_KEY"),
+        (error(429, type="insufficient_quota"), NeedsPerson, "Add credit"),
+        (error(429, details={"error_code": "enforced_spend_limit_reached"}), NeedsPerson, "spending limit"),
+        (error(400, code="context_length_exceeded"), ContextOverflow, "no"),
+        (error(400, "prompt is too long: 9 tokens"), ContextOverflow, "too long"),
+        (error(404, "no such model"), NeedsPerson, "model's name"),
+        (Raw(events=[]), TransientError, "broke off"),
+        (Raw(events=[{"type": "error", "error": {"type": "overloaded_error"}}]), TransientError, "overloaded"),
+        (Raw({"hello": "world"}), NeedsPerson, "not in the format"),
+    ],
+)
+def test_errors_are_classified_and_never_retried_here(ask, wire, kind, reply, raised, words):
+    with pytest.raises(raised, match=words):
+        ask(kind, reply)
+    assert len(wire.requests) == 1
+
+
+def test_a_silent_provider_times_out(ask):
+    with pytest.raises(TransientError, match="timeout_ms"):
+        ask("openai-chat", Hold(), timeout_ms=200)
+
+
+def test_a_hub_repositorys_gguf_is_chosen_by_variant():
+    files = ["m-F16.gguf", "m-Q4_K_M.gguf", "m-Q8_0.gguf", "big-Q4_K_M-00001-of-00002.gguf", "README.md"]
+    assert (choose_gguf(files, None), choose_gguf(files, "q8_0")) == ("m-Q4_K_M.gguf", "m-Q8_0.gguf")
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+def test_a_hosted_model_fixes_the_calculator(forge, repo, kind):
+    variable = DEFAULT_KEY_VARIABLES[kind]
+    if variable not in os.environ:
+        pytest.skip(f"{variable} is not exported")
+    forge.configure(provider=None, limits={"max_total_tokens": 200_000})
+    assert forge.json("run", "Make the test pass", "--repo", repo, **{variable: os.environ[variable]})["verified"]
+    assert len(forge_branches(repo)) == 1

@@ -1,0 +1,79 @@
+import pytest
+
+from catalog import library
+from catalog.roles import GRANTS
+from contracts.errors import BadInput
+from tests.support.runs import definition_text
+
+VERIFY_AND_DELIVER = 'v = { uses = "verify", next = "d" }\nd = { uses = "deliver_branch", next = "end" }'
+
+
+def agent(name, edges):
+    return f'{name} = {{ uses = "agent", with = {{ artifact = "{name}" }}, {edges} }}\n'
+
+
+def load(tmp_path, steps):
+    (tmp_path / "flow.toml").write_text(definition_text(steps))
+    return library.load(tmp_path / "flow.toml", GRANTS)
+
+
+@pytest.mark.parametrize("name", library.built_in_names())
+def test_built_in_definitions_are_valid(name):
+    assert library.load(library.locate(name), GRANTS).name == name
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ('a = { uses = "implemnt", next = "end" }', "flow.toml:6: steps.a.uses: no node .* did you mean 'implement'"),
+        ('a = { uses = "implement", nxt = "end" }', "unknown key; did you mean 'next'"),
+        ('a = { uses = "implement", effects = ["push"], next = "end" }', "steps.a.effects: unknown key"),
+        ('a = { uses = "implement", next = "b" }', "no step is called 'b'"),
+        ('a = { uses = "implement", role = "wizard", next = "end" }', "no role is called 'wizard'"),
+        ('a = { uses = "implement", on = { changed = "end" } }', "nothing follows the outcome 'no_change'"),
+        ('a = { uses = "implement", on = { merged = "end" }, next = "end" }', "has no such outcome"),
+        ('a = { uses = "agent", next = "end" }', "with.artifact: this key is required"),
+        (
+            'a = { uses = "agent", with = { artifact = "x", inputs = ["y"] }, next = "end" }',
+            "no earlier step writes 'y'",
+        ),
+        (agent("a", 'next = "end"') + agent("b", 'next = "end"'), "steps.b: no edge leads here"),
+        (agent("a", 'next = "a", max_visits = 2'), "no path leads from here to 'end'"),
+        (agent("a", 'on = { findings = "a" }, next = "end"'), "cycle with no bound"),
+        (
+            'a = { uses = "implement", next = "d" }\nd = { uses = "deliver_branch", next = "end" }',
+            r"may not be verified.*Path: a \(changed\)",
+        ),
+        (
+            'v = { uses = "verify", always = "d" }\nd = { uses = "deliver_branch", next = "end" }',
+            r"may not be verified.*Path: v \(failed\)",
+        ),
+        (
+            agent("a", 'next = ["i", "v"]') + 'i = { uses = "implement", next = "end" }\n' + VERIFY_AND_DELIVER,
+            "both change the repository",
+        ),
+        (
+            agent("a", 'on = { findings = "b" }, next = "c"')
+            + agent("b", 'next = "j"')
+            + agent("c", 'next = "j"')
+            + agent("j", 'join = "all", next = "end"'),
+            "this join can wait for ever",
+        ),
+        (
+            agent("a", 'next = ["b", "c"]')
+            + agent("b", 'next = "j"')
+            + agent("c", 'next = "j"')
+            + agent("j", 'next = "end"'),
+            "reached again before it has ended",
+        ),
+    ],
+)
+def test_a_faulty_definition_is_refused_with_its_place_and_remedy(tmp_path, steps, message):
+    with pytest.raises(BadInput, match=message):
+        load(tmp_path, steps)
+
+
+def test_a_bounded_loop_is_accepted(tmp_path):
+    assert (
+        load(tmp_path, agent("a", 'on = { findings = "a" }, next = "end", max_visits = 3')).steps["a"].max_visits == 3
+    )

@@ -1,0 +1,81 @@
+import asyncio
+import os
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from tests.support.bench import Bench
+from tests.support.cli import COMMAND, Forge
+from tests.support.common import KEY
+from tests.support.repos import make_repo
+from tests.support.wire import Wire
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--demo-model", action="store_true", help="also run the demo on SmolLM2-1.7B (a 3.4 GB download)")
+    parser.addoption("--live", action="store_true", help="also call the hosted providers whose keys are exported")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "demo_model: runs only with --demo-model")
+    config.addinivalue_line("markers", "live: runs only with --live, and costs money")
+
+
+def pytest_collection_modifyitems(config, items):
+    unwanted = [name for name in ("demo_model", "live") if not config.getoption(name)]
+    items[:] = [item for item in items if not any(map(item.get_closest_marker, unwanted))]
+
+
+@pytest.fixture
+def wire():
+    server = Wire()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "my shop")
+
+
+@pytest.fixture
+def runner():
+    with asyncio.Runner() as runner:
+        yield runner
+
+
+@pytest.fixture
+def bench(tmp_path, wire, runner, monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", KEY)
+    (tmp_path / "home").mkdir()
+    bench = Bench(tmp_path / "home", wire, runner)
+    yield bench
+    bench.close()
+
+
+def _home_that_is_shut_down(path):
+    yield path
+    subprocess.run([*COMMAND, "down"], env={**os.environ, "FORGE_HOME": str(path)}, check=True, capture_output=True)
+
+
+@pytest.fixture(scope="session")
+def shared_home(tmp_path_factory):
+    yield from _home_that_is_shut_down(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def own_home(tmp_path):
+    yield from _home_that_is_shut_down(tmp_path / "own home")
+
+
+@pytest.fixture
+def forge(request, tmp_path, wire):
+    """In the home that tests share, unless the test asks for `own_home`."""
+    home = request.getfixturevalue("own_home" if "own_home" in request.fixturenames else "shared_home")
+    forge = Forge(home, tmp_path, wire)
+    yield forge
+    forge.close()

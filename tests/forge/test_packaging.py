@@ -1,0 +1,57 @@
+"""Forge as installed, away from the checkout."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from tests.support.common import ROOT
+from tests.support.repos import FIX, commit, git, make_repo
+from tests.support.wire import finish
+
+INVALID_EVENT = """
+from datetime import UTC, datetime
+from contracts.events import Event, StepStarted
+Event(number=0, at=datetime.now(UTC), body=StepStarted(step="a"))
+"""
+
+
+def run(*argv):
+    subprocess.run(argv, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_forge_works_inside_a_repository_with_the_same_package_names(forge, wire, repo, tmp_path, origin):
+    sources, venv = make_repo(tmp_path / "sources", {}), tmp_path / "venv"
+    for name in git(ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
+        if (ROOT / name).exists():
+            (sources / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, sources / name)
+    commit(sources)
+    requirement = f"git+file://{sources}"
+    if origin == "wheel":
+        run(sys.executable, "-m", "build", "--wheel", "--no-isolation", sources)
+        (requirement,) = sources.glob("dist/forge_workflow-*.whl")
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    # The locked libraries are lent by path, which does not bring the checkout's own .pth file along.
+    (packages,) = venv.glob("lib/*/site-packages")
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    run(venv / "bin/python", "-I", "-m", "pip", "install", "--no-build-isolation", "--no-index", requirement)
+    shutil.rmtree(sources)
+
+    commit(
+        repo,
+        {
+            f"{name}/__init__.py": "import os\nassert os.getcwd() == '/workspace' == os.environ['PWD']"
+            for name in ("catalog", "agent", "workflows", "contracts")
+        },
+    )
+    commit(repo, {"worker.py": "raise SystemExit('the repository ran on the host')"})
+    forge.command = (str(venv / "bin/forge"),)
+    wire.play(FIX, finish())
+    assert forge.json("run", "Fix add", cwd=repo, PYTHONPATH=".")["verified"]
+    forge("init", cwd=repo)
+    optimised = subprocess.run([venv / "bin/python", "-I", "-O", "-c", INVALID_EVENT], capture_output=True, text=True)
+    assert str(packages) in optimised.stderr and "InvariantViolation: event numbers start at 1" in optimised.stderr

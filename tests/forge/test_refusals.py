@@ -1,0 +1,42 @@
+"""Bad input: exit 2 and one clear message, before any model call."""
+
+import pytest
+
+from tests.support.repos import make_repo
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "message"),
+    [
+        (["run", "  "], {}, "The goal is empty"),
+        (["run", "x" * 100_001], {}, "over 100,000 characters"),
+        (["run", "Fix", "--repo", "/"], {}, "not a usable git repository"),
+        (["run", "Fix", "--base", "nowhere"], {}, "no branch, tag or commit 'nowhere'"),
+        (["run", "Fix"], {"MODEL_KEY": None}, "MODEL_KEY is not set"),
+        (["run", "Fix"], {"FORGE_SETTINGS": None}, "No model is set"),
+        (["run", "Fix", "--settings", "calc.py"], {}, "calc.py is not valid TOML"),
+        (["run", "Fix", "--workflow", "chnage"], {}, "did you mean 'change'"),
+        (["run", "Fix", "--check", "make && make test"], {}, "needs a shell"),
+        (["run", "Fix", "--check", "no-such-program"], {}, "not on PATH"),
+        (["status", "ffffffffff"], {}, "There is no run"),
+        (["resume", ""], {}, "There is no run"),
+        (["cancel"], {}, "either a run or --all"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_input(forge, wire, repo, arguments, env, message):
+    result = forge(*arguments, cwd=repo, expect=2, **env)
+    assert message in result.stderr and len(result.stderr.splitlines()) == 1
+    assert (result.stdout, wire.requests) == ("", [])
+
+
+def test_a_run_with_nothing_to_verify_it_is_refused(forge, tmp_path):
+    repo = make_repo(tmp_path / "notes", {"README.md": "notes"})
+    assert "--no-checks" in forge("run", "Fix", "--repo", repo, expect=2).stderr
+
+
+def test_check_names_every_conflict_and_contacts_nothing(forge, wire):
+    forge.configure(agents={"implementer": {"tools": ["read_fiel"], "provider": "big"}}, limits={"max_cost_usd": 1})
+    message = forge("check", expect=2).stderr
+    assert all(words in message for words in ("did you mean 'read_file'", "no [providers.big]", "'wire' has no price"))
+    assert wire.requests == []

@@ -1,0 +1,75 @@
+"""The `forge` command, run as a user runs it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import tomlkit
+
+from tests.support.common import KEY, merged, wire_settings
+
+COMMAND = (sys.executable, "-P", "-m", "forge")
+
+
+class Forge:
+    def __init__(self, home, folder, wire, command=COMMAND):
+        self.home, self.folder, self.command = home, folder, command
+        self.settings_file = folder / "settings.toml"
+        self.table, self.started = wire_settings(wire), []
+        inherited = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
+        self.env = inherited | {
+            "FORGE_HOME": str(home),
+            "FORGE_SETTINGS": str(self.settings_file),
+            "XDG_CONFIG_HOME": str(folder / "config"),
+            "MODEL_KEY": KEY,
+        }
+        self.configure()
+
+    def configure(self, **overrides):
+        self.table = merged(self.table, overrides)
+        self.settings_file.write_text(tomlkit.dumps(self.table))
+
+    def start(self, *arguments, cwd=None, **env):
+        process = subprocess.Popen(
+            [*self.command, *map(str, arguments)],
+            cwd=cwd or self.folder,
+            env=merged(self.env, env),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        self.started.append(process)
+        return process
+
+    def __call__(self, *arguments, expect=0, timeout=200, **options):
+        return self.finish(self.start(*arguments, **options), expect, timeout)
+
+    def finish(self, process, expect=0, timeout=200):
+        stdout, stderr = process.communicate(timeout=timeout)
+        assert process.returncode == expect, f"{stdout}\n{stderr}"
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def begin_run(self, repo, *options):
+        process = self.start("run", "Fix add", "--repo", repo, *options)
+        line = process.stdout.readline()
+        assert line.startswith("Run created: "), line + process.stderr.read()
+        return process, line.split()[-1]
+
+    def kill(self, process):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+    def close(self):
+        for process in self.started:
+            if process.poll() is None:
+                self.kill(process)

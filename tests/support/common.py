@@ -1,0 +1,47 @@
+import os
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SPECS = ROOT.parent / "shared" / "specs"
+KEY = "sk-canary-5f1c0e77aa"
+
+needs_specs = pytest.mark.skipif(not SPECS.is_dir(), reason="the providers' public specs are not beside the checkout")
+
+
+def missing(what):
+    """A real component that this machine lacks: a skip for a contributor, a failure in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
+
+
+def processes_with(word):
+    return [
+        process
+        for process in psutil.process_iter(["cmdline", "status"])
+        if word in (process.info["cmdline"] or ()) and process.info["status"] != psutil.STATUS_ZOMBIE
+    ]
+
+
+def merged(base, overrides):
+    """Nested tables are merged, and None removes a key."""
+    result = dict(base)
+    for key, value in overrides.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both_tables else value
+    return {key: value for key, value in result.items() if value is not None}
+
+
+def wire_settings(wire, **overrides):
+    provider = {"kind": "openai-chat", "base_url": wire.url, "api_key_env": "MODEL_KEY", "default_model": "wire"}
+    return merged({"version": 1, "provider": provider}, overrides)

@@ -1,0 +1,177 @@
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from catalog import library
+from catalog.roles import GRANTS
+from contracts import events
+from contracts.conversation import Usage
+from contracts.errors import InvariantViolation
+from contracts.events import Event, Reduction
+from contracts.run import FINISHED, Command, Pause
+from tests.support.runs import NOW, define, first_event
+from workflows.fold import evolve, fold
+from workflows.kernel import advance
+
+FORK = """
+a = { uses = "x", next = ["b", "c", "d"] }
+b = { uses = "x", next = "join" }
+c = { uses = "x", next = "join" }
+d = { uses = "x", next = "join" }
+join = { uses = "x", join = "all", next = "end" }
+"""
+
+
+class Walk:
+    def __init__(self, steps, **spec):
+        self.history = [first_event(define(steps) if isinstance(steps, str) else steps, **spec)]
+        self.state = fold(self.history)
+        self.feed(None)
+
+    def feed(self, happening):
+        self.state, recorded, actions = advance(self.state, happening, NOW)
+        self.history += recorded
+        self.working = [action.step for action in actions]
+        return self
+
+    def done(self, *steps, outcome="completed"):
+        for step in steps:
+            self.feed(events.StepReported(step=step, result=Reduction(outcome=outcome)))
+        return self
+
+    def err(self, step):
+        return self.feed(events.StepErred(step=step, message="it broke"))
+
+    def block(self, step, kind="budget"):
+        return self.feed(events.StepBlocked(step=step, pause=Pause(kind=kind, message=f"{step} needs you")))
+
+    def command(self, name, **fields):
+        return self.feed(Command(**{"id": str(len(self.history)), "name": name, **fields}))
+
+
+def test_an_outcome_takes_its_own_edge_and_others_take_next():
+    steps = 'a = { uses = "x", on = { odd = "b" }, next = "end" }\nb = { uses = "x", next = "end" }'
+    assert Walk(steps).done("a", outcome="odd").working == ["b"]
+    assert Walk(steps).done("a").state.status == "completed"
+
+
+def test_a_join_waits_for_every_branch():
+    walk = Walk(FORK).done("a")
+    assert walk.working == ["b", "c", "d"]
+    assert walk.done("d", "b").working == ["c"]
+    assert walk.done("c").working == ["join"]
+
+
+def test_steps_past_the_bound_queue():
+    walk = Walk(FORK, max_parallel_nodes=2).done("a")
+    assert (walk.working, walk.state.steps["d"].status) == (["b", "c"], "queued")
+    assert walk.done("c").working == ["b", "d"]
+
+
+def test_started_steps_are_joined_before_a_pause_is_reported():
+    walk = Walk(FORK, max_parallel_nodes=2).done("a").block("b")
+    assert (walk.state.status, walk.working) == ("running", ["c"])
+    walk.done("c")
+    assert (walk.state.status, walk.state.reason, walk.working) == ("awaiting_intervention", "b needs you", [])
+    assert walk.state.steps["c"].status == "completed"
+    assert walk.command("resume", text="try this").working == ["b", "d"]
+    assert list(walk.state.steps["b"].notes.values()) == ["try this"]
+
+
+def test_a_step_gets_its_attempts_then_pauses_and_a_resume_renews_them():
+    walk = Walk('a = { uses = "x", attempts = 2, next = "end" }').err("a")
+    assert (walk.working, walk.state.steps["a"].attempt) == (["a"], 2)
+    assert walk.err("a").state.reason == "Step 'a' failed: it broke"
+    assert walk.command("resume").err("a").done("a").state.status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("edges", "follows", "ending"),
+    [
+        ('next = "b", on_failure = "c"', ["c"], "failed"),
+        ('next = "b", always = "c"', ["c"], "failed"),
+        ('next = "b", optional = true', ["b"], "completed"),
+        ('next = "b", always = "c", optional = true', ["b", "c"], "completed"),
+    ],
+)
+def test_edges_taken_on_failure(edges, follows, ending):
+    walk = Walk(
+        f'a = {{ uses = "x", {edges} }}\nb = {{ uses = "x", next = "end" }}\nc = {{ uses = "x", next = "end" }}'
+    )
+    assert walk.err("a").working == follows
+    assert walk.done(*follows).state.status == ending
+
+
+def test_an_optional_step_gives_way_when_blocked_but_not_when_the_budget_is_spent():
+    steps = 'a = { uses = "x", optional = true, next = "end" }'
+    assert Walk(steps).block("a", "blocked").state.status == "completed"
+    assert Walk(steps).block("a", "budget").state.status == "awaiting_intervention"
+
+
+def test_a_loop_pauses_at_its_bound_and_a_resume_allows_as_many_again():
+    walk = Walk('a = { uses = "x", max_visits = 2, on = { again = "a" }, next = "end" }')
+    for visits in (3, 5):
+        walk.done("a", "a", outcome="again")
+        assert (walk.state.pauses[0].kind, walk.state.steps["a"].visit) == ("loop_bound", visits)
+        walk.command("resume")
+    assert walk.done("a").state.status == "completed"
+
+
+def test_cancel_waits_for_running_steps_and_starts_nothing():
+    walk = Walk(FORK, max_parallel_nodes=2).done("a").command("cancel")
+    assert (walk.state.status, walk.working) == ("running", [])
+    walk.done("b").feed(events.StepEnded(step="c", status="cancelled"))
+    assert walk.state.status == "cancelled"
+    assert [walk.state.steps[name].status for name in "bcd"] == ["completed", "cancelled", "cancelled"]
+
+
+def test_a_paused_run_can_be_cancelled():
+    assert Walk(FORK).block("a").command("cancel").state.status == "cancelled"
+
+
+def test_a_refused_command_is_recorded_and_never_acts_later():
+    walk = Walk(FORK).command("resume", id="early")
+    assert walk.history[-1].body.reason == "the run is not paused"
+    recorded = len(walk.block("a").history)
+    walk.command("resume", id="early")
+    assert (walk.state.status, len(walk.history)) == ("awaiting_intervention", recorded)
+
+
+@pytest.mark.parametrize(
+    ("build", "invariant"),
+    [
+        (lambda state: Event(number=0, at=NOW, body=events.StepStarted(step="a")), "event numbers start at 1"),
+        (lambda state: Event(number=1, at=NOW, body=events.StepStarted(step="a")), "first event, and no other"),
+        (lambda state: evolve(state, Event(number=9, at=NOW, body=events.RunPaused(reason=""))), "no gaps"),
+        (
+            lambda state: evolve(state, Event(number=3, at=NOW - timedelta(1), body=events.RunPaused(reason=""))),
+            "never goes back",
+        ),
+        (lambda state: advance(state, events.StepStarted(step="a"), NOW), "needs a step that is queued"),
+        (lambda state: advance(state, events.RunEnded(status="completed"), NOW), "every started step is joined"),
+        (lambda state: state.with_step("a", failures=-1), "counts are never negative"),
+        (lambda state: Usage(input_tokens=-1), "never negative"),
+    ],
+)
+def test_invariants_hold_at_construction(build, invariant):
+    with pytest.raises(InvariantViolation, match=invariant):
+        build(Walk(FORK).state)
+
+
+@given(st.data(), st.integers(1, 3))
+def test_any_order_of_happenings_folds_back_to_the_same_state_and_never_wedges(data, bound):
+    walk = Walk(library.load(library.locate("project-review"), GRANTS), max_parallel_nodes=bound)
+    for _ in range(40):
+        running = walk.state.in_status("running")
+        assert running or walk.state.status != "running"
+        if walk.state.status in FINISHED:
+            break
+        move = data.draw(st.sampled_from(["done"] * 12 + ["err", "block", "resume", "resume", "cancel"]))
+        if move in ("resume", "cancel"):
+            walk.command(move)
+        elif running:
+            getattr(walk, move)(data.draw(st.sampled_from(running)))
+    stored = [Event.model_validate_json(event.model_dump_json()) for event in walk.history]
+    assert fold(stored) == walk.state
