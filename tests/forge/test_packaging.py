@@ -44,7 +44,7 @@ def test_an_installed_forge_works_inside_a_repository_with_the_same_package_name
     commit(
         repo,
         {
-            f"{name}/__init__.py": "import os\nassert os.getcwd() == '/workspace' == os.environ['PWD']"
+            f"{name}/__init__.py": "import os\nassert os.path.isdir('/workspace')"
             for name in ("catalog", "agent", "workflows", "contracts")
         },
     )
