@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -14,11 +13,13 @@ from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 
+from adapters.egress.way import WayOut
 from adapters.git.branches import BranchCreator
 from adapters.git.workspaces import GitWorkspaces
 from adapters.models import Models
 from adapters.sandbox import choose_sandbox
 from adapters.store import SqlStore
+from adapters.workbench import Benches
 from agent.host import PluginHost
 from agent.plugins import discover
 from agent.runner import Equipment
@@ -94,17 +95,36 @@ class Services:
 
     @cached_property
     def sandbox(self) -> Sandbox:
-        return choose_sandbox(self.settings.sandbox, self.home)
+        return choose_sandbox(WayOut(self.settings.sandbox, self._own_servers), self.home)
 
     @cached_property
     def workspaces(self) -> GitWorkspaces:
         return GitWorkspaces(self.home, self.store.blobs, self.settings.workspace, self.redact)
 
+    @cached_property
+    def workbenches(self) -> Benches:
+        return Benches(self.home, self.workspaces, self.sandbox, self.settings.tools.allowed_commands or ())
+
+    def _own_servers(self) -> list[tuple[str, int]]:
+        """Temporal and the store, which no sandbox may reach, whatever the settings allow."""
+        from adapters.programs.temporal import EmbeddedTemporal
+
+        servers = [("127.0.0.1", port) for port in EmbeddedTemporal(self.home).ports()]
+        if address := self.settings.temporal.address:
+            cluster = urlsplit(f"//{address}")
+            servers.append((cluster.hostname or "", cluster.port or 7233))
+        database = self.store.database.engine.url
+        if database.get_backend_name() != "sqlite":
+            servers.append((database.host or "127.0.0.1", database.port or 5432))
+        return servers
+
     def station_activities(self) -> "StationActivities":
         from activities.stations import StationActivities
 
-        host = PluginHost(self.settings.tools.plugin_python or sys.executable, os.environ)
-        equipment = Equipment(self.settings, self.roles, self.plugins, host, self.models, self.workspaces, self.sandbox)
+        host = PluginHost(self.sandbox, self.settings.tools.plugin_python, os.environ)
+        equipment = Equipment(
+            self.settings, self.roles, self.plugins, host, self.models, self.workspaces, self.workbenches
+        )
         return StationActivities(self.store, equipment, self.authority, self.redact)
 
     def effect_activities(self) -> "EffectActivities":
@@ -145,6 +165,7 @@ async def activity_workers(
 
     queues: dict[str, Callable[..., object]] = {task_queue: services.effect_activities().apply_effect}
     if stations:
+        await services.sandbox.sweep()
         await asyncio.to_thread(services.workspaces.sweep)
         queues[station_queue(task_queue)] = services.station_activities().run_station
     often = timedelta(seconds=1)  # a cancel reaches an activity in the answer to a heartbeat

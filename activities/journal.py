@@ -24,4 +24,6 @@ class FencedJournal:
         return stored
 
     def _name(self, conversation: str) -> str:
+        if conversation.startswith("/"):
+            return conversation[1:]
         return f"{self.call.step}/{self.call.visit}.{self.call.attempt}/{conversation}"

@@ -10,10 +10,11 @@ from temporalio import activity
 
 from activities.journal import FencedJournal
 from activities.liveness import heartbeating
+from agent.approvals import Approvals
 from agent.runner import Equipment, Runner
 from catalog.nodes import NODES
 from contracts.authority import ACCEPT_HINT, differences
-from contracts.errors import NeedsPerson, StepFailure, StoreUnavailable, Superseded
+from contracts.errors import EnvironmentFailure, NeedsPerson, StepFailure, StoreUnavailable, Superseded
 from contracts.run import MAX_REASON_CHARS, Pause
 from contracts.station import Ports, StationCall, StationResult
 from contracts.store import Store
@@ -55,6 +56,9 @@ class StationActivities:
             return StationResult(outcome=outcome.model_dump(mode="json"))
         except Superseded:
             raise
+        except EnvironmentFailure as error:
+            log = await self.store.blobs.put(self.redact(error.log).encode())
+            return StationResult(pause=Pause.of(error).but(artifacts={"log": log}))
         except NeedsPerson as error:
             return StationResult(pause=Pause.of(error))
         except StepFailure as error:
@@ -87,13 +91,16 @@ class StationActivities:
             scope=f"{call.run_id}/{call.step}",
             resumes=call.resumes,
             notes=call.notes,
+            approvals=Approvals(
+                call.approved, equipment.settings.checks.setup_again == "allow", equipment.workspaces, self.store.blobs
+            ),
         )
         return Ports(
             settings=equipment.settings,
             blobs=self.store.blobs,
             journal=journal,
             workspaces=equipment.workspaces,
-            sandbox=equipment.sandbox,
+            workbenches=equipment.workbenches,
             agent=agent,
             redact=self.redact,
             resumes=call.resumes,

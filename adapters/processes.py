@@ -65,6 +65,7 @@ async def run_process(
     max_bytes: int | None = None,
     merge_stderr: bool = False,
     pass_fds: Sequence[int] = (),
+    stop: asyncio.Event | None = None,
 ) -> Finished:
     """In a session of its own, so that it has no terminal and its whole group can be ended."""
     began = time.monotonic()
@@ -82,19 +83,23 @@ async def run_process(
         if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
             pipe.write(stdin)
             pipe.close()
-        in_time = await _within(timeout_ms / 1000, protocol.exited)
+        in_time = await until_any(timeout_ms / 1000, protocol.exited, stop)
     finally:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(transport.get_pid(), signal.SIGKILL)
-        await _within(DRAIN_SECONDS, protocol.drained)
+        await until_any(DRAIN_SECONDS, protocol.drained)
         transport.close()
     code = transport.get_returncode() if in_time else None
     elapsed_ms = round((time.monotonic() - began) * 1000)
     return Finished(code, bytes(protocol.streams[1]), bytes(protocol.streams[2]), elapsed_ms)
 
 
-async def _within(seconds: float, event: asyncio.Event) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
+async def until_any(seconds: float, event: asyncio.Event, other: asyncio.Event | None = None) -> bool:
+    """Waits for either event, but no longer than `seconds`, and says whether the first one happened."""
+    waits = [asyncio.create_task(each.wait()) for each in (event, other) if each]
+    try:
+        await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
     return event.is_set()

@@ -31,6 +31,10 @@ class Conversation:
     def held_back(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(entry for message in self.messages for entry in message.held_back))
 
+    @property
+    def refused_hosts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(host for message in self.messages for host in message.refused_hosts))
+
     def has_said(self, key: str) -> bool:
         return any(message.key == key for message in self.messages)
 

@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import json
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +13,7 @@ from typing import Any
 
 from agent.plugins import source_digest
 from contracts.errors import BadInput, InfrastructureError, NeedsPerson, ToolError
-from contracts.sandbox import Execution, Mount
+from contracts.sandbox import Execution, Mount, Sandbox
 from contracts.tools import Plugin, ToolContext
 
 MAX_ARGUMENT_BYTES = 100_000  # the kernel's limit for one argument is 128 KiB
@@ -21,7 +22,8 @@ _LAUNCHER = Path(__file__).with_name("launcher.py")
 
 @dataclass(frozen=True)
 class PluginHost:
-    python: str
+    sandbox: Sandbox
+    python: str | None
     environment: Mapping[str, str]
 
     async def call(self, plugin: Plugin, arguments: dict[str, Any], context: ToolContext) -> str:
@@ -29,22 +31,26 @@ class PluginHost:
             module = _import(plugin.folder / plugin.manifest.entrypoint)
             return str(await module.run(context, **arguments))
         await asyncio.to_thread(_require_unchanged, plugin)
-        ended = await context.sandbox.run(self._execution(plugin, arguments, context))
+        with tempfile.NamedTemporaryFile(prefix="forge-stdin-") as stdin:
+            execution = self._execution(plugin, arguments, context, Path(stdin.name))
+            ended = await context.workbench.run_apart(execution, network="network" in plugin.manifest.capabilities)
         if ended.code == 125 and ended.stderr.startswith("forge-launcher:"):
             raise InfrastructureError(ended.stderr)
         if ended.code != 0 or not ended.output.strip():
             problem = "printed nothing" if ended.code == 0 else f"failed ({ended.describe()})"
-            raise ToolError(f"{plugin.manifest.name} {problem}.\n{ended.output}{ended.stderr}".strip())
-        return ended.output
+            raise ToolError(f"{plugin.manifest.name} {problem}.\n{ended.explained()}{ended.stderr}".strip())
+        return ended.explained()
 
-    def _execution(self, plugin: Plugin, arguments: dict[str, Any], context: ToolContext) -> Execution:
-        manifest, sandbox = plugin.manifest, context.sandbox
+    def _execution(self, plugin: Plugin, arguments: dict[str, Any], context: ToolContext, stdin: Path) -> Execution:
+        manifest, sandbox = plugin.manifest, self.sandbox
         may = set(manifest.capabilities)
         workspace = context.workspace.mounts(writable="write" in may) if may & {"read", "write"} else []
         source, launcher = Mount(plugin.folder, "/plugin"), Mount(_LAUNCHER, "/launcher.py")
         allowed = context.allowed_commands if "exec" in may else ()
         text, payload = _input_and_payload(plugin, arguments)
         too_long = len(payload.encode()) > MAX_ARGUMENT_BYTES
+        stdin.write_text(payload if too_long else "")
+        given = Mount(stdin, "/stdin")
         description = {
             "workspace_root": sandbox.path_of(workspace[0]) if workspace else None,
             "allowed_commands": allowed,
@@ -53,18 +59,16 @@ class PluginHost:
         }
         return Execution(
             argv=[
-                *(self.python, "-I", "-X", "utf8", sandbox.path_of(launcher)),
+                *(self.python or sandbox.python, "-I", "-X", "utf8", sandbox.path_of(launcher), sandbox.path_of(given)),
                 "exec" if "exec" in may else "no-exec",
                 f"{sandbox.path_of(source)}/{manifest.entrypoint}",
                 *(text, "-" if too_long else payload, json.dumps(description)),
             ],
             timeout_ms=context.command_timeout_ms,
             max_output_chars=context.max_output_chars,
-            mounts=[*workspace, source, launcher],
+            mounts=[*workspace, source, launcher, given],
             env={name: self.environment[name] for name in manifest.environment if name in self.environment},
             programs=allowed,
-            stdin=payload.encode() if too_long else b"",
-            network="network" in may,
             separate_stderr=True,
         )
 

@@ -1,4 +1,4 @@
-"""The first thing in a custom plugin's process: `launcher.py (exec|no-exec) ENTRYPOINT ARGUMENTS...`.
+"""The first thing in a custom plugin's process: `launcher.py STDIN (exec|no-exec) ENTRYPOINT ARGUMENTS...`.
 
 Mounts and namespaces enforce read, write and network. They cannot enforce `exec`, since the sandbox must
 start Python itself, so this asks the kernel to refuse every later execve. It imports nothing of Forge's.
@@ -6,6 +6,7 @@ start Python itself, so this asks the kernel to refuse every later execve. It im
 
 import ctypes
 import errno
+import os
 import platform
 import runpy
 import struct
@@ -41,7 +42,8 @@ def forbid_exec() -> bool:
 
 
 def main() -> None:
-    _, mode, *sys.argv = sys.argv
+    _, stdin, mode, *sys.argv = sys.argv
+    os.dup2(os.open(stdin, os.O_RDONLY), 0)
     if mode != "exec" and not forbid_exec():
         print("forge-launcher: this system cannot deny `exec` to a plugin. Declare it.", file=sys.stderr)
         sys.exit(125)

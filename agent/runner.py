@@ -2,10 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
+from agent.approvals import Approvals
 from agent.budget import Budget
 from agent.calling import Caller
 from agent.conversation import Conversation
@@ -17,12 +19,12 @@ from agent.schemas import arguments_model
 from agent.toolbox import Toolbox
 from contracts.agent import Ending, ReportType, Role, Task
 from contracts.conversation import Message, Model
-from contracts.errors import NeedsPerson, StepFailure
-from contracts.sandbox import Sandbox
+from contracts.errors import Blocked, NeedsPerson, StepFailure
 from contracts.settings import ProviderSettings, Settings
 from contracts.store import Attempt, Journal
 from contracts.tools import FINISH, Capability, Plugin, ToolContext
 from contracts.values import digest_of
+from contracts.workbench import Workbench, Workbenches
 from contracts.workspace import UNCHANGED, Workspace, Workspaces
 
 MAX_PATHS_OFFERED = 250
@@ -38,7 +40,7 @@ class Equipment:
     host: PluginHost
     models: Callable[[ProviderSettings], Model]
     workspaces: Workspaces
-    sandbox: Sandbox
+    workbenches: Workbenches
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Runner:
     scope: str  # names the run and the step
     resumes: int
     notes: Mapping[str, str]
+    approvals: Approvals
 
     def role(self, name: str) -> Role:
         if name not in self.equipment.roles:
@@ -63,22 +66,25 @@ class Runner:
         conversation = Conversation(task.conversation, messages, self.journal, self.resumes)
         change = conversation.last_change
         snapshot = change.snapshot if change else task.snapshot
-        async with self.equipment.workspaces.open(task.repository, snapshot) as workspace:
+        async with self.equipment.workbenches.open(task.repository, snapshot, task.toolchain, self._announce) as bench:
             if not messages:
                 await conversation.add(Message(role="system", text=self.role(task.role).instructions))
             if not conversation.has_said("opening"):
-                await conversation.add(Message(role="user", key="opening", text=await task.opening(workspace)))
-            loop = await self._loop(task, conversation, workspace)
+                await conversation.add(Message(role="user", key="opening", text=await task.opening(bench.workspace)))
+            loop = await self._loop(task, conversation, bench)
             report = task.report.model_validate((await loop.run()).data)
+        tree = None if loop.toolbox.snapshot == UNCHANGED else loop.toolbox.snapshot
         if report.status == "blocked":
             reason = report.summary or "it gave no reason."
-            raise NeedsPerson("blocked", f"The {task.role} is blocked: {reason}\nResume with a --note to answer.")
+            raise Blocked(f"The {task.role} is blocked: {reason}\nResume with a --note to answer.", tree)
         if report.status == "error":
             raise StepFailure(report.summary or f"the {task.role} gave up, and gave no reason.")
-        tree = loop.toolbox.snapshot
-        return Ending(report, None if tree == UNCHANGED else tree, conversation.held_back[:20])
+        return Ending(report, tree, conversation.held_back[:20], conversation.refused_hosts[:20])
 
-    async def _loop(self, task: Task[Any], conversation: Conversation, workspace: Workspace) -> Loop:
+    async def _announce(self, text: str) -> None:
+        await self.journal.append("checks", Message(role="note", text=text))
+
+    async def _loop(self, task: Task[Any], conversation: Conversation, bench: Workbench) -> Loop:
         settings, compactor = self.equipment.settings, self.role("compactor")
         role = self.role(task.role)
         notes = {f"note-{key}": f"A note from the person running this: {text}" for key, text in self.notes.items()}
@@ -94,7 +100,7 @@ class Runner:
         return Loop(
             conversation=conversation,
             prompts={**task.follow_ups, **notes},
-            toolbox=await self._toolbox(task, role, conversation, workspace),
+            toolbox=await self._toolbox(task, role, conversation, bench),
             memory=memory,
             budget=Budget(settings.limits, self.attempts),
             caller=self._caller(role, task.conversation, stronger=task.stronger),
@@ -109,20 +115,20 @@ class Runner:
         threshold = self.equipment.settings.compaction.server_threshold_tokens
         return Caller(self.equipment.models(provider), name, provider, cache_key, threshold)
 
-    async def _toolbox(self, task: Task[Any], role: Role, conversation: Conversation, workspace: Workspace) -> Toolbox:
+    async def _toolbox(self, task: Task[Any], role: Role, conversation: Conversation, bench: Workbench) -> Toolbox:
         settings = self.equipment.settings
         node = [capability for capability in self.capabilities if task.edits or capability != "write"]
         grants = Grants(self.equipment.plugins, role, settings.capabilities, node)
         allowed = settings.tools.allowed_commands
         context = ToolContext(
-            workspace=workspace,
-            sandbox=self.equipment.sandbox,
+            workbench=bench,
+            require_approval=partial(self.approvals.require, task.repository, conversation, bench.workspace),
             toolchain=task.toolchain,
             allowed_commands=task.toolchain.programs if allowed is None else allowed,
             command_timeout_ms=settings.tools.command_timeout_ms,
             max_output_chars=settings.tools.max_command_output_chars,
         )
-        paths = None if role.create_files else await _writable_paths(workspace, role)
+        paths = None if role.create_files else await _writable_paths(bench.workspace, role)
         arguments: dict[str, type[BaseModel]] = {
             plugin.manifest.name: arguments_model(plugin.manifest, context.allowed_commands, paths)
             for plugin in grants.offered()

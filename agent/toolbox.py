@@ -52,7 +52,8 @@ class Toolbox:
                 result = await self._use(call)
         except ToolError as error:
             result = _error(str(error))
-        return result.but(call_id=call.id)
+        refused = sorted(set(self.context.workbench.refused) - set(self.conversation.refused_hosts))
+        return result.but(call_id=call.id, refused_hosts=refused[:20])
 
     @property
     def snapshot(self) -> str:

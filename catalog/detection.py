@@ -1,108 +1,90 @@
-"""Guessing a repository's checks and programs from the files of its base commit."""
+"""Choosing a repository's checks, setup and programs from the settings and the files of its base commit."""
 
-import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
-from contracts.checks import Check, Toolchain
+from catalog.ecosystems import ECOSYSTEMS, MAKE, PYTHON, PYTHON_TEST, Ecosystem, Folder, Needs
+from contracts.checks import Check, Invocation, Toolchain
 from contracts.settings import CheckSettings
 
 BASIC_PROGRAMS = ("cat", "chmod", "cp", "diff", "find", "git", "grep", "head", "ls", "mkdir", "mv", "rm", "tail", "wc")
-MAX_TEST_FILES_READ = 20
+MAX_PROJECTS = 12  # of one ecosystem
+MAX_PROJECT_DEPTH = 2
+MAX_TEST_FILES_READ = 10  # for each project
+SETUP_TIMEOUT_MS = 1_800_000
 
-_PYTHON_TEST = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
-_MANIFESTS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "Makefile", "makefile", "GNUmakefile")
-
-
-class _Found(NamedTuple):
-    programs: tuple[str, ...]
-    argv: tuple[str, ...] = ()
-    env: Mapping[str, str] = {}
+_NOT_A_PROJECT = re.compile(
+    r"(^|/)(\.|(docs?|examples?|samples?|tests?|testdata|fixtures|benchmarks?|vendor|third_party|node_modules)/)"
+)
 
 
 def files_to_read(paths: Sequence[str]) -> list[str]:
-    return [path for path in paths if path in _MANIFESTS] + _python_tests(paths)[:MAX_TEST_FILES_READ]
+    wanted = []
+    for ecosystem, prefix in _projects(paths):
+        wanted += [prefix + name for name in (*ecosystem.manifests, "setup.cfg", "tox.ini")]
+        tests = [path for path in paths if ecosystem is PYTHON and path.startswith(prefix) and PYTHON_TEST.search(path)]
+        wanted += tests[:MAX_TEST_FILES_READ]
+    return sorted(set(wanted) & set(paths))
 
 
 def choose_toolchain(
     paths: Sequence[str], texts: Mapping[str, str], settings: CheckSettings, given: Sequence[Check] | None = None
 ) -> Toolchain:
     """Checks come from the command line (`given`), else the settings, else detection."""
-    found = [each for detector in _DETECTORS for each in detector(paths, texts)]
-    commands = [each.argv for each in found if each.argv]
+    chosen = settings.commands if given is None else tuple(given)
+    wants_pytest = any("pytest" in check.argv for check in chosen or ())
+    found = [
+        (prefix, ecosystem.needs(_folder(prefix, paths, texts, wants_pytest))) for ecosystem, prefix in _projects(paths)
+    ]
+    setup = [
+        Invocation.model_validate({"argv": argv, "cwd": prefix.rstrip("/") or ".", "timeout_ms": SETUP_TIMEOUT_MS})
+        for prefix, needs in found
+        for argv in needs.setup
+    ]
+    uninstalled_src = any(re.fullmatch(r"src/.*\.py", path) for path in paths) and not {
+        "pyproject.toml",
+        "setup.py",
+    } & set(paths)
+    toolchain = Toolchain(
+        origin="detected" if chosen is None else "settings" if given is None else "flag" if given else "none",
+        checks=_checks(found) if chosen is None else chosen,
+        setup=tuple(setup) if settings.setup is None else settings.setup,
+        fix=settings.fix,
+        services=settings.services,
+        env={**({"PYTHONPATH": "src"} if uninstalled_src else {}), **settings.env},
+    )
+    commands = [each.argv for each in (*toolchain.checks, *toolchain.fix, *toolchain.setup)]
+    programs = [argv[0] for argv in commands] + [name for _, needs in found for name in needs.programs]
+    return toolchain.but(programs=tuple(dict.fromkeys([*programs, *BASIC_PROGRAMS])))
+
+
+def _projects(paths: Sequence[str]) -> Iterator[tuple[Ecosystem, str]]:
+    """Each outermost folder with a manifest, as a prefix of paths. A workspace's root speaks for its members."""
+    shallow = [path for path in paths if path.count("/") <= MAX_PROJECT_DEPTH and not _NOT_A_PROJECT.search(path)]
+    for ecosystem in ECOSYSTEMS:
+        prefixes = {
+            path.removesuffix(name) for path in shallow if (name := path.rpartition("/")[2]) in ecosystem.manifests
+        }
+        outermost = [
+            each for each in sorted(prefixes) if not any(each != other and each.startswith(other) for other in prefixes)
+        ]
+        if ecosystem is PYTHON and not outermost and any(path.endswith(".py") for path in paths):
+            outermost = [""]
+        yield from ((ecosystem, prefix) for prefix in outermost[:MAX_PROJECTS] if not (prefix and ecosystem is MAKE))
+
+
+def _folder(prefix: str, paths: Sequence[str], texts: Mapping[str, str], wants_pytest: bool) -> Folder:
+    inside = {path.removeprefix(prefix): text for path, text in texts.items() if path.startswith(prefix)}
+    return Folder([path.removeprefix(prefix) for path in paths if path.startswith(prefix)], inside, wants_pytest)
+
+
+def _checks(found: Sequence[tuple[str, Needs]]) -> tuple[Check, ...]:
+    checks = [
+        Check.model_validate(
+            {"argv": needs.check, "cwd": prefix.rstrip("/") or ".", "paths": [f"/{prefix}"] if prefix else []}
+        )
+        for prefix, needs in found
+        if needs.check
+    ]
     # A Makefile's own target knows more than a guess from the language does.
-    detected = [argv for argv in commands if argv[0] == "make"] or commands
-    if given is not None:
-        toolchain = Toolchain(origin="flag" if given else "none", checks=tuple(given))
-    elif settings.commands is not None:
-        toolchain = Toolchain(origin="settings", checks=settings.commands)
-    else:
-        toolchain = Toolchain(origin="detected", checks=tuple(map(Check.model_validate, detected)))
-    programs = [check.argv[0] for check in toolchain.checks] + [name for each in found for name in each.programs]
-    env = {name: value for each in found for name, value in each.env.items()}
-    return toolchain.but(programs=tuple(dict.fromkeys([*programs, *BASIC_PROGRAMS])), env=env | dict(settings.env))
-
-
-def _python_tests(paths: Sequence[str]) -> list[str]:
-    return sorted(filter(_PYTHON_TEST.search, paths), key=lambda path: path.count("/"))
-
-
-def _python(paths: Sequence[str], texts: Mapping[str, str]) -> Iterator[_Found]:
-    if not any(path.endswith(".py") for path in paths):
-        return
-    env = {"PYTHONPATH": "src"} if any(re.fullmatch(r"src/.*\.py", path) for path in paths) else {}
-    yield _Found(("python3", "python", "pytest"), _python_check(paths, texts), env)
-
-
-def _python_check(paths: Sequence[str], texts: Mapping[str, str]) -> tuple[str, ...]:
-    tests = _python_tests(paths)
-    if not tests:
-        return ()
-    configured = any(path == "pytest.ini" or path.endswith("conftest.py") for path in paths)
-    uses_pytest = re.compile(r"pytest|^(async )?def test", re.MULTILINE)
-    python_texts = [text for path, text in texts.items() if path != "package.json"]
-    if configured or any(map(uses_pytest.search, python_texts)):
-        return ("python3", "-m", "pytest", "-q")
-    folder = tests[0].rpartition("/")[0]
-    if folder and f"{folder}/__init__.py" not in paths:
-        return ("python3", "-m", "unittest", "discover", "-s", folder)
-    return ("python3", "-m", "unittest")
-
-
-def _node(paths: Sequence[str], texts: Mapping[str, str]) -> Iterator[_Found]:
-    if "package.json" not in paths:
-        return
-    manager = "pnpm" if "pnpm-lock.yaml" in paths else "yarn" if "yarn.lock" in paths else "npm"
-    try:
-        has_tests = "no test specified" not in json.loads(texts["package.json"])["scripts"]["test"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        has_tests = False
-    yield _Found(("node", manager, "npx"), (manager, "test") if has_tests else ())
-
-
-def _rust(paths: Sequence[str], texts: Mapping[str, str]) -> Iterator[_Found]:
-    if "Cargo.toml" in paths:
-        yield _Found(("cargo", "rustc"), ("cargo", "test"))
-
-
-def _go(paths: Sequence[str], texts: Mapping[str, str]) -> Iterator[_Found]:
-    if "go.mod" in paths:
-        yield _Found(("go", "gofmt"), ("go", "test", "./..."))
-
-
-def _make(paths: Sequence[str], texts: Mapping[str, str]) -> Iterator[_Found]:
-    for name in ("GNUmakefile", "makefile", "Makefile"):
-        if name in texts:
-            targets = [each for each in ("test", "check") if re.search(rf"^{each}\s*:(?!=)", texts[name], re.M)]
-            yield _Found(("make",), ("make", targets[0]) if targets else ())
-            return
-
-
-_DETECTORS: tuple[Callable[[Sequence[str], Mapping[str, str]], Iterator[_Found]], ...] = (
-    _python,
-    _node,
-    _rust,
-    _go,
-    _make,
-)
+    return tuple([check for check in checks if check.argv[0] == "make"] or checks)

@@ -11,7 +11,7 @@ SHIPPED_TOOLS = Path(__file__).with_name("tools")
 
 _READ = ("read_file", "list_directory", "search")
 _RUN = (*_READ, "run_command")
-_EDIT = (*_RUN, "write_file", "edit_file")
+_EDIT = (*_RUN, "write_file", "edit_file", "run_setup")
 
 GRANTS: Mapping[str, tuple[str, ...]] = {
     "implementer": _EDIT,

@@ -61,11 +61,12 @@ class Task(Generic[ReportType]):
 class Ending(NamedTuple, Generic[ReportType]):
     report: ReportType
     snapshot: str | None
-    held_back: tuple[str, ...]
+    held_back: tuple[str, ...] = ()
+    refused_hosts: tuple[str, ...] = ()
 
 
 class Agent(Protocol):
     def role(self, name: str) -> Role: ...
 
     async def perform(self, task: Task[ReportType]) -> Ending[ReportType]:
-        """Returns on `completed` or `findings`. Otherwise raises NeedsPerson or StepFailure."""
+        """Returns on `completed` or `findings`. Otherwise raises Blocked, another NeedsPerson or StepFailure."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from contracts.settings import Settings
+from contracts.settings import SandboxSettings, Settings
 from contracts.text import one_line
 from contracts.tools import Plugin
 from contracts.values import canonical_json
@@ -18,7 +18,7 @@ _PINNED: dict[str, Any] = {
     "agents": True,
     "prompts": True,
     "checks": True,
-    "sandbox": True,
+    "sandbox": SandboxSettings.model_fields.keys() - {"limits"},
     "tools": {"plugin_python", "allowed_commands"},
     "workspace": {"frozen_paths", "skills_path"},
 }

@@ -1,5 +1,6 @@
-"""A check is a command whose exit status Forge sees for itself."""
+"""How a repository's code is run. A check is a command whose exit status Forge sees for itself."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -10,23 +11,45 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from contracts.text import one_line
 from contracts.values import Digest, Value, require
 
+_DEPENDENCY_FILE = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|(uv|poetry|yarn|Cargo)\.lock|[^/]*requirements[^/]*(/[^/]*)?\.txt"
+    r"|package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|\.npmrc|Cargo\.toml|go\.(mod|sum|work))$"
+)
+
+
+def is_dependency_file(path: str) -> bool:
+    return bool(_DEPENDENCY_FILE.search(path))
+
 
 def _inside_repository(folder: str) -> str:
     path = PurePosixPath(folder)
     if path.is_absolute() or ".." in path.parts:
-        raise ValueError("use a folder inside the repository, relative to its root")
-    return folder
+        raise ValueError("use a path inside the repository, relative to its root")
+    return str(path)
+
+
+def _glob(pattern: str) -> str:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except (ValueError, re.error):
+        raise ValueError("this is not a pattern in the syntax of .gitignore") from None
+    return pattern
 
 
 Argument = Annotated[str, StringConstraints(max_length=20_000, pattern=r"^[^\x00]*$")]
 Argv = Annotated[tuple[Argument, ...], Field(min_length=1, max_length=200)]
 VariableName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+InsidePath = Annotated[Argument, AfterValidator(_inside_repository)]
+Glob = Annotated[Argument, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_glob)]
+Ecosystem = Literal["python", "npm", "go"]
 
 
-class Check(Value):
+class Invocation(Value):
     name: str = Field(min_length=1, max_length=100)
     argv: Argv
-    cwd: Annotated[Argument, AfterValidator(_inside_repository)] = "."
+    cwd: InsidePath = "."
     timeout_ms: int = Field(default=600_000, gt=0)
 
     @model_validator(mode="before")
@@ -37,17 +60,41 @@ class Check(Value):
         if isinstance(data, list | tuple):
             data = {"argv": data}
         if isinstance(data, dict) and "name" not in data and isinstance(data.get("argv"), list | tuple):
-            return {"name": one_line(shlex.join(map(str, data["argv"]))) or "check", **data}
+            folder = "" if data.get("cwd", ".") == "." else f"{data['cwd']}: "
+            return {"name": one_line(folder + shlex.join(map(str, data["argv"]))) or "command", **data}
         return data
 
 
+class Check(Invocation):
+    paths: tuple[Glob, ...] = ()  # empty: every change touches it
+
+
+class Service(Invocation):
+    """Its `timeout_ms` is how long it may take to get ready."""
+
+    ready: Argv
+    timeout_ms: int = Field(default=60_000, gt=0)
+
+
 class Toolchain(Value):
-    """How a repository's code is run: pinned when the run begins, so the change cannot choose its judge."""
+    """Pinned when the run begins, so the change cannot choose its judge."""
 
     origin: Literal["flag", "settings", "detected", "none"]
     checks: tuple[Check, ...] = ()
+    setup: tuple[Invocation, ...] = ()
+    fix: tuple[Invocation, ...] = ()
+    services: tuple[Service, ...] = ()
     programs: tuple[str, ...] = ()
     env: Mapping[VariableName, Argument] = {}
+
+
+class Waiver(Value):
+    """A person's leave for one check to fail in the ways that they were shown, and in no other."""
+
+    check: str
+    failures: tuple[str, ...]
+    actor: str | None = None
+    reason: str | None = None
 
 
 class CheckResult(Value):
@@ -56,9 +103,16 @@ class CheckResult(Value):
     exit_code: int | None  # None: stopped at its deadline
     duration_ms: int
     output: Digest
+    flaky: bool = False  # it failed, then passed on the same tree
+    waiver: Waiver | None = None
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
         require(not self.passed or self.exit_code == 0, "only a check that exited with 0 has passed")
+        require(not (self.passed and self.waiver), "a waived check has not passed")
         require(self.duration_ms >= 0, "durations are never negative")
         return self
+
+    @property
+    def acceptable(self) -> bool:
+        return self.passed or self.waiver is not None

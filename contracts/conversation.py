@@ -71,6 +71,7 @@ class Message(Value):
     is_error: bool = False
     snapshot: Digest | None = None  # set when the call changed the tree
     held_back: tuple[str, ...] = ()
+    refused_hosts: tuple[str, ...] = ()
     data: JsonValue = None  # the report that ended the conversation, or a note's content
 
     watermark: int | None = None  # a summary stands for the entries before this position

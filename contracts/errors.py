@@ -1,14 +1,15 @@
 """One error tree, split by what the caller does next. Every message names the cause and the remedy."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 PauseKind = Literal[
+    "approval",
     "authority_changed",
     "blocked",
     "budget",
     "context",
     "effect",
+    "environment",
     "failed",
     "infrastructure",
     "internal",
@@ -30,12 +31,28 @@ class BadInput(ForgeError):
 
 
 class NeedsPerson(ForgeError):
-    """Pause the run, keeping its work. `artifacts` names stored texts that help the person decide."""
+    """Pause the run, keeping its work. The keywords are those of the `Pause` that it becomes."""
 
-    def __init__(self, kind: PauseKind, message: str, artifacts: Mapping[str, str] | None = None) -> None:
+    def __init__(self, kind: PauseKind, message: str, **details: object) -> None:
         super().__init__(message)
         self.kind: PauseKind = kind
-        self.artifacts = dict(artifacts or {})
+        self.details = details
+
+
+class Blocked(NeedsPerson):
+    """Pause: the model says that only a person can let it go on. `snapshot` is its work so far."""
+
+    def __init__(self, message: str, snapshot: str | None) -> None:
+        super().__init__("blocked", message)
+        self.snapshot = snapshot
+
+
+class EnvironmentFailure(NeedsPerson):
+    """Pause: setup or a service failed."""
+
+    def __init__(self, message: str, log: str) -> None:
+        self.log, self.log_end = log, log.strip()[-2500:]
+        super().__init__("environment", f"{message} Its log ends:\n{self.log_end}")
 
 
 class InfrastructureError(NeedsPerson):

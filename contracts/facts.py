@@ -13,6 +13,7 @@ class Change(Value):
     snapshot: Digest | None  # None: the tree is the base commit's
     summary: str
     held_back: tuple[str, ...] = ()
+    refused_hosts: tuple[str, ...] = ()
 
 
 class Verification(Value):
@@ -20,10 +21,13 @@ class Verification(Value):
     results: tuple[CheckResult, ...]
     concerns: tuple[str, ...] = ()
     repairs: int = 0
+    refused_hosts: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
-        require(all(result.passed for result in self.results), "a verification holds no failed check")
+        require(
+            all(each.acceptable for each in self.results), "a verification holds no failed check that was not waived"
+        )
         require(self.repairs >= 0, "counts are never negative")
         return self
 

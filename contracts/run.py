@@ -8,6 +8,7 @@ from pydantic import Field
 from contracts.checks import Toolchain
 from contracts.definition import Definition
 from contracts.errors import NeedsPerson, PauseKind
+from contracts.facts import Change
 from contracts.text import clip
 from contracts.values import Digest, Value
 
@@ -51,23 +52,28 @@ class RunSpec(Value):
     task_queue: str
     branch: str
     author: str
+    inherited: Change | None = None  # an earlier run's undelivered work
 
 
 class Pause(Value):
     kind: PauseKind
     message: str
-    artifacts: Mapping[str, Digest] = {}
+    artifacts: Mapping[str, Digest] = {}  # stored texts that help the person decide
+    subject: Digest | None = None  # what `approve` would approve
+    waivable: Mapping[str, tuple[str, ...]] = {}  # by check: the failures that `waive` would excuse
 
     @classmethod
     def of(cls, error: NeedsPerson) -> "Pause":
-        return cls(kind=error.kind, message=clip(str(error), MAX_REASON_CHARS), artifacts=error.artifacts)
+        return cls.model_validate({"kind": error.kind, "message": clip(str(error), MAX_REASON_CHARS), **error.details})
 
 
 class Command(Value):
     id: str = Field(min_length=1, max_length=200)
-    name: Literal["resume", "cancel"]
+    name: Literal["resume", "cancel", "approve", "waive"]
     actor: str | None = Field(default=None, max_length=200)
     text: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
+    artifact: Digest | None = None  # what is approved; absent, whatever is waiting
+    check: str | None = Field(default=None, max_length=100)
     authority: Authority | None = None
 
 

@@ -1,17 +1,27 @@
 """The port through which repository code, the agent's commands and custom plugins run."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 WORKSPACE = "/workspace"
+HOME = "/home/forge"
 
 
 class Mount(NamedTuple):
     source: Path
     target: str
     writable: bool = False
+
+
+class Egress(NamedTuple):
+    """What the worker's proxy lets through, besides the operator's `allowed_hosts`."""
+
+    public: bool = False
+    ecosystems: tuple[str, ...] = ()  # whose package indexes may be reached, with their credentials added
 
 
 @dataclass(frozen=True)
@@ -24,10 +34,10 @@ class Execution:
     mounts: Sequence[Mount] = ()
     cwd: str = "/tmp"
     env: Mapping[str, str] = field(default_factory=dict)
+    path: Sequence[str] = ()  # searched before the toolchain's own folders
     programs: Sequence[str] = ()  # whose installations on the host are made visible
-    stdin: bytes = b""
-    network: bool = False
     separate_stderr: bool = False
+    stop: asyncio.Event | None = None  # ends the command as its deadline would
 
 
 class Exit(NamedTuple):
@@ -35,19 +45,44 @@ class Exit(NamedTuple):
     output: str
     stderr: str
     duration_ms: int
+    refused: tuple[str, ...] = ()  # what the proxy turned away meanwhile, as host:port
 
     def describe(self) -> str:
         if self.code is None:
             return f"stopped at its deadline, after {self.duration_ms / 1000:.0f} s"
         return f"exit status {self.code}"
 
+    def explained(self) -> str:
+        """The output, and why the network failed if it did."""
+        hosts = ", ".join(self.refused)
+        return f"{self.output}\n[The sandbox refused {hosts}; see sandbox.allowed_hosts.]" if hosts else self.output
+
+
+class Cell(Protocol):
+    """Commands of one cell share a private loopback and a way out, and nothing else."""
+
+    async def run(self, execution: Execution) -> Exit:
+        """Returns when the command does, leaving no process. Raises ProgramMissing or InfrastructureError."""
+
 
 class Sandbox(Protocol):
+    @property
+    def python(self) -> str:
+        """What runs a custom plugin, unless the operator names another."""
+
     def path_of(self, mount: Mount) -> str:
         """Where a command finds this mount."""
 
     async def probe(self) -> str:
         """Describes the sandbox if it works, and otherwise raises InfrastructureError with the remedy."""
 
-    async def run(self, execution: Execution) -> Exit:
-        """Returns when the command does, leaving no process. Raises ProgramMissing or InfrastructureError."""
+    async def platform(
+        self, programs: Sequence[str], commit: str, checkout: Callable[[], AbstractAsyncContextManager[Path]]
+    ) -> str:
+        """Makes ready what commands run on, and names it. Setup's output is good only on the same one."""
+
+    def open(self, platform: str, egress: Egress | None) -> AbstractAsyncContextManager[Cell]:
+        """With no egress there is no proxy at all."""
+
+    async def sweep(self) -> None:
+        """Remove what crashed workers left."""

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PositiveInt, StringConstraints, model_validator
 
-from contracts.checks import Argument, Check, VariableName
+from contracts.checks import Argument, Check, Ecosystem, Glob, InsidePath, Invocation, Service, VariableName
 from contracts.tools import Capability
 from contracts.values import Name, Value
 
@@ -28,8 +28,17 @@ def _plain_url(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("write a full address, such as http://127.0.0.1:8080/v1")
     if parts.username or parts.password or parts.query:
-        raise ValueError("leave credentials and queries out of the address; name the key with api_key_env")
+        raise ValueError("leave credentials and queries out of the address, and name their variable instead")
     return url
+
+
+def _host(entry: str) -> str:
+    if (
+        not re.fullmatch(r"((\*\.)?[A-Za-z0-9_.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?", entry)
+        or urlsplit(f"//{entry}").port == 0
+    ):
+        raise ValueError("write a host, host:port or *.domain, with no scheme or path")
+    return entry
 
 
 def _variable_name(name: str) -> str:
@@ -118,12 +127,49 @@ class ToolSettings(Value):
 
 class CheckSettings(Value):
     commands: Annotated[tuple[Check, ...], Field(max_length=50)] | None = None
+    setup: tuple[Invocation, ...] | None = None
+    setup_again: Literal["ask", "allow"] = "ask"
+    fix: tuple[Invocation, ...] = ()
+    services: tuple[Service, ...] = ()
     env: Mapping[VariableName, Argument] = {}
+
+    @model_validator(mode="after")
+    def _distinct_names(self) -> Self:
+        if len({check.name for check in self.commands or ()}) < len(self.commands or ()):
+            raise ValueError("two commands have the same name; give each its own `name`")
+        return self
+
+
+class IndexSettings(Value):
+    kind: Ecosystem
+    url: Annotated[Word, AfterValidator(_plain_url)]
+    scope: Annotated[Word, StringConstraints(pattern=r"^@[\w.-]+$")] | None = None
+    username: Word | None = None
+    password_env: SecretName | None = None  # with no username, a bearer token
+
+
+class ContainerLimits(Value):
+    memory_mb: int = Field(default=8192, ge=16)
+    processes: int = Field(default=2048, ge=8)
+    cpus: float | None = Field(default=None, ge=0.1, allow_inf_nan=False)
 
 
 class SandboxSettings(Value):
-    kind: Literal["auto", "bubblewrap", "none"] = "auto"
+    kind: Literal["auto", "podman", "bubblewrap", "none"] = "auto"
+    image: Word | None = None
+    containerfile: InsidePath | None = None
+    allowed_hosts: tuple[Annotated[Word, AfterValidator(_host)], ...] = ()
+    indexes: tuple[IndexSettings, ...] = ()
     read_only_paths: tuple[Word, ...] = ()
+    limits: ContainerLimits = ContainerLimits()
+
+    @model_validator(mode="after")
+    def _one_image(self) -> Self:
+        if self.image and self.containerfile:
+            raise ValueError("set image or containerfile, not both")
+        if (self.image or self.containerfile) and self.kind not in ("auto", "podman"):
+            raise ValueError(f"kind '{self.kind}' uses no image; remove one or the other")
+        return self
 
 
 class AgentSettings(Value):
@@ -155,7 +201,7 @@ class WorkspaceSettings(Value):
     max_file_chars: PositiveInt = 16_000
     max_context_chars: int = Field(default=60_000, ge=0)
     max_changed_file_bytes: PositiveInt = 5_000_000
-    frozen_paths: tuple[Word, ...] = ()
+    frozen_paths: tuple[Glob, ...] = ()
     skills_path: Word | None = None
 
 
@@ -198,5 +244,5 @@ class Settings(Value):
 
     def secret_variables(self) -> set[str]:
         providers = filter(None, [self.provider, *self.providers.values()])
-        named = [provider.key_variable for provider in providers]
+        named = [provider.key_variable for provider in providers] + [each.password_env for each in self.sandbox.indexes]
         return set(filter(None, [*named, *DEFAULT_KEY_VARIABLES.values(), self.memory.database_url_env]))

@@ -8,15 +8,16 @@ from typing import Generic, Literal, Self, TypeVar
 from pydantic import JsonValue, model_validator
 
 from contracts.agent import Agent
-from contracts.checks import Toolchain
+from contracts.checks import Toolchain, Waiver
+from contracts.conversation import Message
 from contracts.events import Event, Reduction
 from contracts.facts import Facts
 from contracts.run import Pause, RunSpec, RunStatus
-from contracts.sandbox import Sandbox
 from contracts.settings import Settings
 from contracts.store import Blobs, Journal
 from contracts.text import Redactor
 from contracts.values import Digest, Value, require
+from contracts.workbench import Workbenches
 from contracts.workspace import Workspaces
 
 Options = TypeVar("Options", bound=Value)
@@ -37,6 +38,7 @@ class Scene:
     facts: Facts
     role: str
     started_at: datetime
+    waivers: tuple[Waiver, ...]
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,14 @@ class Ports:
     blobs: Blobs
     journal: Journal
     workspaces: Workspaces
-    sandbox: Sandbox
+    workbenches: Workbenches
     agent: Agent
     redact: Redactor
     resumes: int
+
+    async def note(self, text: str) -> None:
+        """A line of progress."""
+        await self.journal.append("checks", Message(role="note", text=text))
 
     async def read_text(self, digest: str) -> str:
         return (await self.blobs.get(digest)).decode(errors="replace")
@@ -81,6 +87,7 @@ class StationCall(Value):
     attempt: int
     resumes: int
     notes: Mapping[str, str]
+    approved: tuple[Digest, ...] = ()
     authority: Digest
     request: JsonValue
 

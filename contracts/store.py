@@ -109,7 +109,10 @@ class Store(Protocol):
 
 
 class Journal(Protocol):
-    """The journals of one visit to a step, written under one attempt's fence."""
+    """The journals of one visit to a step, written under one attempt's fence.
+
+    A conversation whose name begins with a slash belongs to the whole run instead.
+    """
 
     async def read(self, conversation: str) -> list[Message]: ...
 

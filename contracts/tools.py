@@ -1,6 +1,6 @@
 """A tool is a plugin folder: a manifest and its source."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -8,8 +8,8 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from contracts.checks import Toolchain, VariableName
-from contracts.sandbox import Sandbox
 from contracts.values import Name, Value
+from contracts.workbench import Workbench
 from contracts.workspace import Workspace
 
 Capability = Literal["read", "write", "network", "exec"]
@@ -63,9 +63,13 @@ class Plugin:
 class ToolContext:
     """What a tool works with during one conversation."""
 
-    workspace: Workspace
-    sandbox: Sandbox
+    workbench: Workbench
     toolchain: Toolchain
     allowed_commands: tuple[str, ...]
     command_timeout_ms: int
     max_output_chars: int
+    require_approval: Callable[[str], Awaitable[None]]  # of the tree as it is; pauses the run, or raises ToolError
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.workbench.workspace

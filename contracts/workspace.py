@@ -1,7 +1,6 @@
 """Workspaces are caches: the truth is a base commit and a snapshot in the store."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple, Protocol, Self
 
@@ -27,6 +26,7 @@ class Snapshot(Value):
 
     version: Literal[1]
     files: Mapping[str, FileVersion | None]
+    set_up_on: Digest | None = None  # the snapshot whose dependencies are installed; None: the base commit's
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
@@ -51,6 +51,12 @@ class Workspace(Protocol):
     @property
     def root(self) -> Path: ...
 
+    @property
+    def changed_paths(self) -> Sequence[str]: ...
+
+    async def dependencies_changed(self) -> tuple[str, ...]:
+        """The files that declare dependencies and have changed since setup ran."""
+
     def mounts(self, *, writable: bool) -> list[Mount]:
         """The tree itself comes first."""
 
@@ -69,12 +75,10 @@ class Workspace(Protocol):
     async def capture(self) -> Capture: ...
 
     async def undo_edits(self) -> None:
-        """Put back the files that the workspace was opened with. New files stay."""
+        """Put back the files of the latest snapshot. New files stay."""
 
 
 class Workspaces(Protocol):
-    def open(self, repository: Repository, snapshot: str | None) -> AbstractAsyncContextManager[Workspace]: ...
-
     async def diff(self, repository: Repository, snapshot: str | None) -> bytes: ...
 
     async def commit(self, plan: CommitPlan) -> str:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
+from adapters.git import source
 from adapters.git.command import Git
 from adapters.models import weights
 from contracts.conversation import Message, ModelRequest
@@ -11,6 +12,10 @@ from contracts.errors import ForgeError
 from contracts.settings import ProviderSettings
 from contracts.values import Value
 from forge.session import Session
+from forge.starting import find_toolchain, require_runnable
+from forge.summary import duration
+from forge.terminal import warn
+from stations.failures import ran_nothing
 
 
 class Finding(Value):
@@ -19,10 +24,13 @@ class Finding(Value):
     detail: str
 
 
-async def examine(session: Session) -> AsyncIterator[Finding]:
+async def examine(session: Session, repo: str | None) -> AsyncIterator[Finding]:
     parts = {"settings": _settings, "git": _git, "store": _store, "sandbox": _sandbox, "temporal": _temporal}
     for part, trial in parts.items():
         yield await _try(part, partial(trial, session))
+    if repo is not None:
+        async for finding in _repository(session, repo):
+            yield finding
     try:
         for provider, model in session.models_of(session.services.roles.keys() - {"compactor"}):
             yield await _try("model", partial(_model, session, provider, model))
@@ -30,6 +38,28 @@ async def examine(session: Session) -> AsyncIterator[Finding]:
         yield Finding(part="model", ok=False, detail=str(error))
     finally:
         await session.services.models.close()
+
+
+async def _repository(session: Session, location: str) -> AsyncIterator[Finding]:
+    """What a run does before its first model call: setup, the services, and every check on the base commit."""
+    services = session.services
+
+    async def announce(text: str) -> None:
+        warn(f"{'':7}{text}")
+
+    try:
+        repository = (await source.inspect(location, None)).repository
+        toolchain = await find_toolchain(session, repository, None)
+        require_runnable(toolchain, session.settings)
+        async with services.workbenches.open(repository, None, toolchain, announce) as bench:
+            for check in toolchain.checks:
+                ended = await bench.run(check.argv, check.cwd, check.timeout_ms, 3000)
+                passed = ended.code == 0 and not ran_nothing(ended.output)
+                how = f"({duration(ended.duration_ms)})" if passed else f"({ended.describe()}):\n{ended.explained()}"
+                yield Finding(part="check", ok=passed, detail=services.redact(f"{check.name} {how}"))
+                await bench.workspace.undo_edits()
+    except ForgeError as error:
+        yield Finding(part="setup", ok=False, detail=services.redact(str(error)))
 
 
 async def _try(part: str, trial: Callable[[], Awaitable[str]]) -> Finding:

@@ -1,14 +1,18 @@
 """`forge init`: the commented example, with what can be told from the environment filled in."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import tomlkit
 
+from adapters.git import source
 from adapters.home import forge_home
+from contracts.checks import Invocation, Toolchain
 from contracts.documents import Document
 from contracts.errors import BadInput
+from forge.session import Session
 from forge.settings import FILE_NAME, provider_from_environment, read_configuration, trust
+from forge.starting import find_toolchain
 
 
 async def write_settings() -> str:
@@ -18,11 +22,24 @@ async def write_settings() -> str:
     text = example_path().read_text()
     if provider := provider_from_environment():
         table = tomlkit.dumps({"provider": {"kind": provider.kind, "default_model": provider.model}})
-        text = re.sub(r"^# \[provider\]\n", lambda _: table, text, count=1, flags=re.MULTILINE)
+        text = text.replace("# [provider]\n", table, 1)
+    toolchain = await _detect()
+    if toolchain:
+        text = _propose(text, toolchain)
     path.write_text(text)
     trust(Document.read(path), forge_home())
     model = f"It uses {provider.model}." if provider else "No model key is exported, so fill in [provider]."
-    return f"Wrote {path}. {model}\nAfter you edit it, confirm it with `forge init --trust`. Then: forge doctor"
+    found = (
+        [
+            f"  {kind} {each.name}"
+            for kind, steps in (("Setup:", toolchain.setup), ("Check:", toolchain.checks))
+            for each in steps
+        ]
+        if toolchain
+        else []
+    )
+    after = "After you edit it, confirm it with `forge init --trust`. Then try it all: forge doctor --repo ."
+    return "\n".join([f"Wrote {path}. {model}", *found, after])
 
 
 def confirm_existing() -> str:
@@ -35,3 +52,27 @@ def example_path() -> Path:
     """A wheel has it inside the package, and a checkout at its root."""
     packaged = Path(__file__).with_name(FILE_NAME)
     return packaged if packaged.exists() else packaged.parent.parent / FILE_NAME
+
+
+async def _detect() -> Toolchain | None:
+    try:
+        repository = (await source.inspect(".", None)).repository
+    except BadInput:
+        return None  # settings can be written anywhere
+    toolchain = await find_toolchain(Session(read_configuration(None)), repository, None)
+    return toolchain if toolchain.checks else None
+
+
+def _propose(text: str, toolchain: Toolchain) -> str:
+    def listed(key: str, steps: Sequence[Invocation]) -> str:
+        tables = tomlkit.array().multiline(True)
+        for step in steps:
+            (table := tomlkit.inline_table()).update(
+                step.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
+            )
+            tables.append(table)
+        return f"{key} = {tables.as_string()}\n"
+
+    checks = f"[checks]\n{listed('setup', toolchain.setup)}{listed('commands', toolchain.checks)}"
+    tools = tomlkit.dumps({"tools": {"allowed_commands": list(toolchain.programs)}})
+    return text.replace("# [checks]\n", checks, 1).replace("# [tools]\n", tools, 1)

@@ -1,6 +1,7 @@
 """A run's status: from the store, and from Temporal when the store cannot know."""
 
 from contracts.errors import StoreUnavailable
+from contracts.workspace import UNCHANGED
 from forge.attendance import Claim
 from forge.session import Session
 from views.status import Status, status_of
@@ -30,3 +31,10 @@ async def current_status(session: Session, state: State) -> Status:
         return status_of(state, await session.services.store.journals.attempts(state.spec.run_id))
     except StoreUnavailable:
         return status_of(state, ())
+
+
+async def work_so_far(session: Session, state: State) -> str | None:
+    """The result of a completed run, and otherwise the last tree that an agent left."""
+    journals = session.services.store.journals
+    latest = None if state.status == "completed" else await journals.latest_snapshot(state.spec.run_id)
+    return None if latest == UNCHANGED else latest or state.facts.snapshot

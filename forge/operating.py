@@ -1,11 +1,11 @@
-"""What `run`, `resume` and `cancel` do with a stored run."""
+"""What the commands that start, continue and stop a run do with it, once it is stored."""
 
 import getpass
 import subprocess
 import sys
 import uuid
 from dataclasses import dataclass
-from typing import Any, TextIO
+from typing import Any, Literal, TextIO
 
 from adapters.home import subfolder
 from catalog.validation import roles_used
@@ -30,6 +30,16 @@ class Watch:
 
     stream: TextIO
     label: str = ""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A way of letting a run go on."""
+
+    name: Literal["resume", "approve", "waive"]
+    note: str | None = None
+    check: str | None = None
+    accept_changes: bool = False
 
 
 async def follow_new(session: Session, state: State, watch: Watch) -> Status:
@@ -57,16 +67,14 @@ async def detach(session: Session, state: State, watch: Watch) -> Status:
     return await current_status(session, state)
 
 
-async def resume(
-    ambient: Session, state: State, watch: Watch, note: str | None = None, *, accept: bool = False
-) -> Status:
-    _refuse_if_finished(state, _command("resume"))
-    if len(note or "") > MAX_NOTE_CHARS:
-        raise BadInput(f"The note is over {MAX_NOTE_CHARS:,} characters. Shorten it.")
+async def go_on(ambient: Session, state: State, watch: Watch, decision: Decision) -> Status:
+    _refuse_if_finished(state, _command(decision.name))
+    if len(decision.note or "") > MAX_NOTE_CHARS or len(decision.check or "") > 100:
+        raise BadInput(f"A note can have {MAX_NOTE_CHARS:,} characters, and a check's name 100. Shorten it.")
     session = ambient.for_run(state)
     session.require_coherent()
     session.models_of(roles_used(state.spec.definition))
-    authority = await changed_authority(session, state, accept=accept)
+    authority = await changed_authority(session, state, accept=decision.accept_changes)
     progress = Progress(session.services.store, state, watch.stream, watch.label)
     await progress.skip_the_past()
     async with attending(session, state) as run:
@@ -74,9 +82,9 @@ async def resume(
         await run.ensure_workflow()
         await run.host(HANDOVER_SECONDS if state.status != "running" else 0)
         await run.consult()
-        text = session.services.redact(note).strip() if note else None
-        if run.state.status == "awaiting_intervention" or text or authority:
-            await run.decide(_command("resume", text=text or None, authority=authority))
+        text = session.services.redact(decision.note or "").strip() or None
+        if run.state.status == "awaiting_intervention" or text or authority or decision.name != "resume":
+            await run.decide(_command(decision.name, text=text, check=decision.check, authority=authority))
         return await _follow(run, progress)
 
 

@@ -30,7 +30,7 @@ async def changed_authority(session: Session, state: State, *, accept: bool) -> 
     if any(change.startswith("checks.") for change in changes):
         given = toolchain.checks if toolchain.origin in ("flag", "none") else None
         toolchain = await find_toolchain(session, state.spec.repository, given)
-        require_runnable(toolchain)
+        require_runnable(toolchain, session.settings)
     settings = await services.store.blobs.put(services.authority)
     return Authority(settings=settings, definition_file=definition_file, toolchain=toolchain)
 

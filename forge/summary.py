@@ -51,7 +51,15 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
     if status.branch:
         yield "Branch", f"{status.branch} in {status.repository}"
     for check in status.checks:
-        yield "Passed", f"{check.name} ({duration(check.duration_ms)})"
+        if waiver := check.waiver:
+            yield (
+                "Waived",
+                one_line(f"{check.name}, by {waiver.actor or 'an operator'}: {'; '.join(waiver.failures)}", 200),
+            )
+        else:
+            yield "Flaky" if check.flaky else "Passed", f"{check.name} ({duration(check.duration_ms)})"
+    if status.refused_hosts:
+        yield "Refused", ", ".join(status.refused_hosts)
     if status.branch and not status.verified:
         yield "Unverified", "no checks were run"
     yield from (("Look at", concern) for concern in status.concerns)
@@ -61,6 +69,10 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
 
 def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:
     run = status.run_id[:8]
+    if status.pause == "approval":
+        yield f"forge approve {run}", "allow it"
+    for check in status.waivable:
+        yield f"forge waive {run} {shlex.quote(check)}", "go on with these failures, on the record"
     if status.status == "awaiting_intervention":
         yield f'forge resume {run} [--note "..."]', "go on"
         yield f"forge transcript {run}", "read what happened"
@@ -72,4 +84,5 @@ def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:
     if status.branch and status.repository.startswith("/"):
         yield f"git switch {shlex.quote(status.branch)}", "check it out, in the repository"
     if status.status == "awaiting_intervention":
+        yield f"forge export {run}", "take the work so far, as an unverified branch"
         yield f"forge cancel {run}", "give up; the work stays readable"

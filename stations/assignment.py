@@ -1,16 +1,12 @@
-"""The part of a request that every station with an agent shares, and the first prompt built from it."""
+"""The part of a request that every station with an agent shares."""
 
-import asyncio
-import shlex
-from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 
-from contracts.checks import Toolchain
+from contracts.checks import Toolchain, Waiver
 from contracts.run import Repository
 from contracts.station import Ports, Scene
 from contracts.values import Digest, Value
-from contracts.workspace import Workspace
-from stations.collection import collect
-from stations.prompting import render
+from contracts.workbench import Workbench
 
 
 class Assignment(Value):
@@ -19,6 +15,7 @@ class Assignment(Value):
     repository: Repository
     toolchain: Toolchain
     snapshot: Digest | None
+    waivers: tuple[Waiver, ...] = ()
 
     @classmethod
     def of(cls, scene: Scene) -> "Assignment":
@@ -28,20 +25,8 @@ class Assignment(Value):
             repository=scene.spec.repository,
             toolchain=scene.toolchain,
             snapshot=scene.facts.snapshot,
+            waivers=scene.waivers,
         )
 
-
-def opening(
-    assignment: Assignment, ports: Ports, template: str, variables: Callable[[], Awaitable[dict[str, object]]]
-) -> Callable[[Workspace], Awaitable[str]]:
-    """Nothing is computed unless the conversation is new."""
-
-    async def compose(workspace: Workspace) -> str:
-        goal, extra = await ports.read_text(assignment.goal), await variables()
-        topic = f"{goal}\n{extra.get('evidence') or ''}"
-        files = await workspace.files()
-        collection = await asyncio.to_thread(collect, workspace, files, topic, ports.settings.workspace)
-        checks = [shlex.join(check.argv) for check in assignment.toolchain.checks]
-        return render(template, goal=goal, collection=collection, checks=checks, **extra)
-
-    return compose
+    def workbench(self, snapshot: str | None, ports: Ports) -> AbstractAsyncContextManager[Workbench]:
+        return ports.workbenches.open(self.repository, snapshot, self.toolchain, ports.note)

@@ -2,13 +2,14 @@
 
 from datetime import datetime
 
+from contracts.checks import CheckResult
 from contracts.effects import CommitPlan, CreateBranch
 from contracts.events import Reduction
 from contracts.facts import Change, Delivery, Facts
 from contracts.naming import fill
 from contracts.run import Repository
 from contracts.station import NoOptions, Ports, Scene, Station
-from contracts.text import printable
+from contracts.text import one_line, printable
 from contracts.values import Value, require
 
 
@@ -20,7 +21,7 @@ class Request(Value):
     time: datetime
     repository: Repository
     change: Change | None
-    checks: tuple[str, ...]
+    checks: tuple[CheckResult, ...]
 
 
 class Outcome(Value):
@@ -37,7 +38,7 @@ def project(scene: Scene, options: NoOptions) -> Request:
         time=scene.started_at,
         repository=spec.repository,
         change=scene.facts.change,
-        checks=tuple(result.name for result in verification.results) if verification else (),
+        checks=verification.results if verification else (),
     )
 
 
@@ -46,7 +47,7 @@ async def operate(request: Request, ports: Ports) -> Outcome:
     if change is None or change.snapshot is None:
         return Outcome(intent=None)
     body = fill(ports.settings.git.commit, request.run_id, request.title, printable(change.summary)).strip()
-    trailers = [f"Forge-Check: {name}" for name in request.checks or ("none were run",)]
+    trailers = [_trailer(result) for result in request.checks] or ["Forge-Check: none were run"]
     message = "\n".join([body, "", f"Forge-Run: {request.run_id}", *trailers, ""])
     plan = CommitPlan(
         repository=request.repository,
@@ -57,6 +58,14 @@ async def operate(request: Request, ports: Ports) -> Outcome:
     )
     commit = await ports.workspaces.commit(plan)
     return Outcome(intent=CreateBranch(operation="create_branch", branch=request.branch, commit=commit, plan=plan))
+
+
+def _trailer(result: CheckResult) -> str:
+    if waiver := result.waiver:
+        return one_line(
+            f"Forge-Waived: {result.name}, by {waiver.actor or 'an operator'}: {'; '.join(waiver.failures)}", 300
+        )
+    return one_line(f"Forge-Check: {result.name}{' (passed on a second run)' if result.flaky else ''}", 300)
 
 
 def reduce(request: Request, outcome: Outcome) -> Reduction:

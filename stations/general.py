@@ -11,10 +11,11 @@ from contracts.facts import Change, Facts
 from contracts.station import Ports, Scene, Station
 from contracts.text import clip, one_line
 from contracts.values import Digest, Name, Value
-from stations.assignment import Assignment, opening
-from stations.checking import run_checks
+from stations.assignment import Assignment
+from stations.checking import verify_tree
 from stations.concerns import find_concerns
 from stations.implement import change_of
+from stations.opening import opening
 from stations.prompting import render
 from stations.repair import MAX_DIFF_CHARS, Repaired, diff_text, repair_until_clean
 from stations.repair_session import Assessment, Severity
@@ -81,7 +82,7 @@ async def operate(request: Request, ports: Ports) -> Outcome:
     if request.options.self_correct:
         repairer = request.assignment.but(role=request.options.repair_role)
         repaired = await repair_until_clean(repairer, ports, lambda tree: _assess(request, tree, ports))
-        snapshot = repaired.snapshot
+        snapshot = repaired.verification.snapshot
     # After a repair session this only reads the journal: that tree has just been reviewed.
     ending = await _converse(request, snapshot, ports)
     return Outcome(
@@ -102,13 +103,17 @@ def reduce(request: Request, outcome: Outcome) -> Reduction:
 
 async def _assess(request: Request, snapshot: str | None, ports: Ports) -> Assessment:
     """The checks come first: they are free, and a reviewer's word cannot outweigh them."""
-    checked = await run_checks(request.assignment, snapshot, ports)
+    checked = await verify_tree(request.assignment, snapshot, ports)
     if checked.failures:
         return checked
-    report = (await _converse(request, snapshot, ports)).report
-    failures = {one_line(f"{finding.path}: {finding.title}".lower(), 200) for finding in report.findings or ()}
+    report = (await _converse(request, checked.snapshot, ports)).report
+    titles: dict[str, set[str]] = {}
+    for finding in report.findings or ():
+        titles.setdefault(one_line(finding.path, 200), set()).add(one_line(finding.title.lower(), 200))
     evidence = await ports.keep_text(render("artifact", report=report))
-    return checked.but(failures=sorted(failures), severity=Severity.FINDINGS, evidence=evidence)
+    return checked.but(
+        by_source={path: sorted(each) for path, each in titles.items()}, severity=Severity.FINDINGS, evidence=evidence
+    )
 
 
 async def _converse(request: Request, snapshot: str | None, ports: Ports) -> Ending[AgentReport]:

@@ -7,8 +7,9 @@ from contracts.events import Reduction
 from contracts.facts import Change, Facts
 from contracts.station import NoOptions, Ports, Scene, Station
 from contracts.text import clip
-from stations.assignment import Assignment, opening
+from stations.assignment import Assignment
 from stations.checking import failing_checks
+from stations.opening import baseline, opening
 
 MAX_SUMMARY_CHARS = 3000
 
@@ -21,8 +22,11 @@ async def operate(assignment: Assignment, ports: Ports) -> Change:
     checks = partial(failing_checks, assignment, ports)
 
     async def variables() -> dict[str, object]:
-        led_by_checks = ports.agent.role(assignment.role).until == "checks_pass"
-        return {"evidence": await checks(assignment.snapshot) if led_by_checks else None}
+        if ports.agent.role(assignment.role).until != "checks_pass":
+            return {"evidence": None}
+        if assignment.snapshot:
+            return {"evidence": await checks(assignment.snapshot)}
+        return {"evidence": await ports.read_text((await baseline(assignment, ports)).evidence)}
 
     task = Task(
         conversation="implement",
@@ -41,7 +45,9 @@ async def operate(assignment: Assignment, ports: Ports) -> Change:
 
 def change_of(ending: Ending[ReportType]) -> Change:
     summary = clip(ending.report.summary or "", MAX_SUMMARY_CHARS)
-    return Change(snapshot=ending.snapshot, summary=summary, held_back=ending.held_back)
+    return Change(
+        snapshot=ending.snapshot, summary=summary, held_back=ending.held_back, refused_hosts=ending.refused_hosts
+    )
 
 
 def reduce(assignment: Assignment, change: Change) -> Reduction:

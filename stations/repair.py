@@ -4,16 +4,16 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from contracts.agent import Ending, Report, Task
-from contracts.checks import CheckResult
 from contracts.conversation import Message
-from contracts.errors import NeedsPerson, StepFailure
+from contracts.errors import Blocked, NeedsPerson, PauseKind, StepFailure
 from contracts.facts import Change, Facts, Verification
 from contracts.station import Ports
 from contracts.text import clip
-from contracts.values import Digest, Value
-from stations.assignment import Assignment, opening
+from contracts.values import Value, digest_of
+from stations.assignment import Assignment
 from stations.checking import failing_checks
 from stations.concerns import find_concerns
+from stations.opening import baseline, opening
 from stations.prompting import render
 from stations.repair_session import Assessment, Revision, Session
 
@@ -25,45 +25,43 @@ Assess = Callable[[str | None], Awaitable[Assessment]]
 class Repaired(Value):
     """A tree with nothing left against it."""
 
-    snapshot: Digest | None
-    results: tuple[CheckResult, ...]
-    concerns: tuple[str, ...]
-    repairs: int
+    verification: Verification
     held_back: tuple[str, ...]
 
     def facts(self, before: Change | None) -> Facts:
-        verification = Verification(
-            snapshot=self.snapshot, results=self.results, concerns=self.concerns, repairs=self.repairs
-        )
-        if not self.repairs:
-            return Facts(verification=verification)
-        before = before or Change(snapshot=None, summary="")
+        before, snapshot = before or Change(snapshot=None, summary=""), self.verification.snapshot
         held_back = tuple(dict.fromkeys((*before.held_back, *self.held_back)))
-        return Facts(change=before.but(snapshot=self.snapshot, held_back=held_back), verification=verification)
+        change = before.but(snapshot=snapshot, held_back=held_back) if snapshot != before.snapshot else None
+        return Facts(change=change, verification=self.verification)
 
 
 async def repair_until_clean(assignment: Assignment, ports: Ports, assess: Assess) -> Repaired:
     session = await _open(assignment, ports, assess)
     while not session.clean:
         if session.exhausted:
-            raise await _exhaustion(session, assignment, ports)
-        ending = await _attempt(session, assignment, ports)
-        revision = Revision(
-            snapshot=ending.snapshot,
-            assessment=await assess(ending.snapshot),
-            strategy=session.strategy,
-            summary=clip(ending.report.summary or "", 600),
-            held_back=ending.held_back,
-        )
-        session = await _save(session.after(revision), ports)
-    latest = session.latest
-    return Repaired(
+            reason = (
+                f"Repair gave up after {len(session.attempts)} attempts. Resume with a --note that says what to try."
+            )
+            raise await _pause("repair_exhausted", reason, session, assignment, ports)
+        try:
+            session = await _record(await _attempt(session, assignment, ports), session, assess, ports)
+        except Blocked as blocked:
+            if blocked.snapshot != session.latest.snapshot:  # it may have mended some things before it stopped
+                session = await _record(Ending(Report(status="blocked"), blocked.snapshot), session, assess, ports)
+            if not session.clean:
+                raise await _pause("blocked", str(blocked), session, assignment, ports) from None
+    latest = session.latest.assessment
+    stale = [
+        f"{path}: changed after setup last ran, so the checks did not test it" for path in latest.stale_dependencies
+    ]
+    verification = Verification(
         snapshot=latest.snapshot,
-        results=latest.assessment.results,
-        concerns=find_concerns(await diff_text(assignment, latest.snapshot, ports)),
+        results=latest.results,
+        concerns=(*find_concerns(await diff_text(assignment, latest.snapshot, ports)), *stale),
         repairs=len(session.attempts),
-        held_back=latest.held_back,
+        refused_hosts=latest.refused_hosts,
     )
+    return Repaired(verification=verification, held_back=session.latest.held_back)
 
 
 async def diff_text(assignment: Assignment, snapshot: str | None, ports: Ports) -> str:
@@ -72,15 +70,24 @@ async def diff_text(assignment: Assignment, snapshot: str | None, ports: Ports) 
 
 async def _open(assignment: Assignment, ports: Ports, assess: Assess) -> Session:
     turns = ports.settings.limits.max_repair_turns
+    terms = digest_of(assignment.toolchain.canonical() + str(len(assignment.waivers)))
     saved = await ports.journal.read("repair")
     if not saved:
-        first = Revision(snapshot=assignment.snapshot, assessment=await assess(assignment.snapshot))
-        return await _save(Session(revisions=(first,), turns_left=turns), ports)
+        first = Revision(assessment=await assess(assignment.snapshot))
+        return await _save(Session(revisions=(first,), turns_left=turns, terms=terms), ports)
     session = Session.model_validate(saved[-1].data)
-    if session.exhausted and saved[-1].resumes < ports.resumes:
-        again = session.latest.but(assessment=await assess(session.latest.snapshot), strategy=None)
-        return await _save(session.renewed(again, max(1, turns)), ports)
-    return session
+    if session.clean or not (session.terms != terms or (session.exhausted and saved[-1].resumes < ports.resumes)):
+        return session
+    again = session.latest.but(assessment=await assess(session.latest.snapshot), strategy=None)
+    return await _save(session.renewed(again, max(1, turns)).but(terms=terms), ports)
+
+
+async def _record(ending: Ending[Report], session: Session, assess: Assess, ports: Ports) -> Session:
+    summary = clip(ending.report.summary or "", 600)
+    revision = Revision(
+        assessment=await assess(ending.snapshot), strategy=session.strategy, summary=summary, held_back=ending.held_back
+    )
+    return await _save(session.after(revision), ports)
 
 
 async def _save(session: Session, ports: Ports) -> Session:
@@ -101,6 +108,8 @@ async def _attempt(session: Session, assignment: Assignment, ports: Ports) -> En
             "evidence": await ports.read_text(start.assessment.evidence),
             "diff": clip(await diff_text(assignment, start.snapshot, ports), MAX_DIFF_CHARS),
             "attempts": session.attempts,
+            "predating": sorted(set(start.assessment.failures) & set((await baseline(assignment, ports)).failures)),
+            "stale": start.assessment.stale_dependencies,
         }
 
     follow_ups = {
@@ -124,18 +133,18 @@ async def _attempt(session: Session, assignment: Assignment, ports: Ports) -> En
     try:
         return await ports.agent.perform(task)
     except StepFailure as failure:  # giving up is an attempt that changed nothing: the next strategy's turn
-        return Ending(Report(status="error", summary=str(failure)), session.latest.snapshot, ())
+        return Ending(Report(status="error", summary=str(failure)), session.latest.snapshot)
 
 
-async def _exhaustion(session: Session, assignment: Assignment, ports: Ports) -> NeedsPerson:
+async def _pause(kind: PauseKind, reason: str, session: Session, assignment: Assignment, ports: Ports) -> NeedsPerson:
     artifacts: dict[str, str] = {}
     for name, revision in (("latest", session.latest), ("best", session.best)):
         diff = await ports.workspaces.diff(assignment.repository, revision.snapshot)
         artifacts |= {f"{name}-diff": await ports.blobs.put(diff), f"{name}-evidence": revision.assessment.evidence}
-    failures = session.latest.assessment.failures
-    listed = "; ".join(failures[:3]) + (f"; and {len(failures) - 3} more" if len(failures) > 3 else "")
-    message = (
-        f"Repair gave up after {len(session.attempts)} attempts. Still failing: {listed}. "
-        "The latest and the best revision are kept. Resume with a --note that says what to try."
+    latest, before = session.latest.assessment, (await baseline(assignment, ports)).failures
+    listed = [f"  {each}{' (also before the change)' if each in before else ''}" for each in latest.failures[:10]]
+    more = [f"  and {len(latest.failures) - 10} more"] if len(latest.failures) > 10 else []
+    waivable = {result.name: latest.by_source[result.name] for result in latest.results if not result.acceptable}
+    return NeedsPerson(
+        kind, "\n".join([reason, "Still failing:", *listed, *more]), artifacts=artifacts, waivable=waivable
     )
-    return NeedsPerson("repair_exhausted", message, artifacts)

@@ -7,6 +7,7 @@
 5. An infrastructure error yields no revision, so it costs nothing.
 """
 
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Literal, Self
 
@@ -30,20 +31,27 @@ class Severity(IntEnum):
 
 
 class Assessment(Value):
-    failures: tuple[str, ...]
+    snapshot: Digest | None
+    by_source: Mapping[str, tuple[str, ...]]  # the failures of each check, or the findings in each file
     severity: Severity
     evidence: Digest
     results: tuple[CheckResult, ...] = ()
+    refused_hosts: tuple[str, ...] = ()
+    stale_dependencies: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
-        passed = all(result.passed for result in self.results)
+        passed = all(result.acceptable for result in self.results)
         require(passed or self.failures, "a failed check leaves a failure")
         return self
 
     @property
+    def failures(self) -> tuple[str, ...]:
+        return tuple(sorted(f"{source}: {name}" for source, names in self.by_source.items() for name in names))
+
+    @property
     def fingerprint(self) -> str:
-        return digest_of("\n".join(sorted(self.failures)))[:16]
+        return digest_of("\n".join(self.failures))[:16]
 
     @property
     def badness(self) -> tuple[int, int]:
@@ -51,11 +59,14 @@ class Assessment(Value):
 
 
 class Revision(Value):
-    snapshot: Digest | None
     assessment: Assessment
     strategy: Strategy | None = None  # None: not an attempt, but what the session began or resumed with
     summary: str = ""
     held_back: tuple[str, ...] = ()
+
+    @property
+    def snapshot(self) -> str | None:
+        return self.assessment.snapshot
 
 
 class Session(Value):
@@ -64,6 +75,7 @@ class Session(Value):
     turns_left: int
     strategy: Strategy | None = "targeted"
     tries_left: int = TRIES_PER_STRATEGY
+    terms: str = ""  # the checks and waivers that the latest revision was assessed under
     since: int = 0  # the revision after which this strategy began; each strategy has its own conversation
 
     @model_validator(mode="after")
@@ -113,7 +125,9 @@ class Session(Value):
 
     def renewed(self, reassessed: Revision, turns: int) -> "Session":
         """A person resumed: the whole budget again, from the latest work."""
-        return Session(revisions=(*self.revisions, reassessed), turns_left=turns, since=len(self.revisions))
+        return Session(
+            revisions=(*self.revisions, reassessed), turns_left=turns, terms=self.terms, since=len(self.revisions)
+        )
 
 
 def _best(revisions: tuple[Revision, ...]) -> Revision:

@@ -5,7 +5,7 @@ from contracts.facts import Change
 from contracts.station import NoOptions, Ports, Scene, Station
 from contracts.values import Value, require
 from stations.assignment import Assignment
-from stations.checking import run_checks
+from stations.checking import verify_tree
 from stations.repair import Repaired, repair_until_clean
 
 
@@ -20,7 +20,7 @@ def project(scene: Scene, options: NoOptions) -> Request:
 
 async def operate(request: Request, ports: Ports) -> Repaired:
     assignment = request.assignment
-    return await repair_until_clean(assignment, ports, lambda tree: run_checks(assignment, tree, ports))
+    return await repair_until_clean(assignment, ports, lambda tree: verify_tree(assignment, tree, ports))
 
 
 def reduce(request: Request, repaired: Repaired) -> Reduction:
@@ -29,8 +29,11 @@ def reduce(request: Request, repaired: Repaired) -> Reduction:
 
 
 def require_every_check(assignment: Assignment, repaired: Repaired) -> None:
-    ran = [result.name for result in repaired.results]
-    require(ran == [check.name for check in assignment.toolchain.checks], "every pinned check has a result")
+    ran, checks = {result.name for result in repaired.verification.results}, assignment.toolchain.checks
+    require(bool(ran) == bool(checks), "a run with checks is verified by at least one")
+    require(all(check.paths or check.name in ran for check in checks), "every check without paths has a result")
+    for result in repaired.verification.results:
+        require(result.waiver in (None, *assignment.waivers), "only a person gives a waiver")
 
 
 STATION = Station(NoOptions, Request, Repaired, project, operate, reduce)

@@ -9,6 +9,7 @@ from tests.support.bench import Bench
 from tests.support.cli import COMMAND, Forge
 from tests.support.common import KEY
 from tests.support.repos import make_repo
+from tests.support.site import Site
 from tests.support.wire import Wire
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -22,6 +23,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "demo_model: runs only with --demo-model")
+    config.addinivalue_line("markers", "podman: needs rootless Podman")
     config.addinivalue_line("markers", "live: runs only with --live, and costs money")
 
 
@@ -35,6 +37,12 @@ def wire():
     server = Wire()
     yield server
     server.close()
+
+
+@pytest.fixture
+def site():
+    with Site() as server:
+        yield server
 
 
 @pytest.fixture

@@ -59,6 +59,8 @@ class Status(Value):
     checks: tuple[CheckResult, ...]
     concerns: tuple[str, ...]
     held_back: tuple[str, ...]
+    refused_hosts: tuple[str, ...]
+    waivable: tuple[str, ...]
     artifacts: tuple[str, ...]
     usage: UsageView
     working_ms: int
@@ -90,6 +92,10 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         checks=verification.results if verification else (),
         concerns=verification.concerns if verification else (),
         held_back=facts.change.held_back if facts.change else (),
+        refused_hosts=tuple(
+            dict.fromkeys(host for each in (facts.change, verification) if each for host in each.refused_hosts)
+        ),
+        waivable=tuple(check for pause in state.pauses for check in pause.waivable),
         artifacts=tuple(artifacts_of(state)),
         usage=UsageView.of(attempts),
         working_ms=working_ms(attempts),

@@ -38,7 +38,8 @@ def _of_run(body: events.Happening) -> str:
             return f"started '{spec.definition.name}' revision {spec.definition.revision} on {base}"
         case events.CommandAccepted(command=command):
             accepted = ", accepting changed settings" if command.authority else ""
-            return f"{command.name} by {command.actor or 'an operator'}{accepted}{_after_colon(command.text)}"
+            name = f"{command.name} {command.check}" if command.check else command.name
+            return f"{name} by {command.actor or 'an operator'}{accepted}{_after_colon(command.text)}"
         case events.CommandRefused():
             return f"{body.name} refused: {body.reason}"
         case events.RunHalted():

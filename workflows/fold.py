@@ -7,10 +7,12 @@ event means.
 from collections.abc import Iterable
 
 from contracts import events
+from contracts.checks import Waiver
 from contracts.definition import END
 from contracts.effects import Effect
 from contracts.errors import InvariantViolation
 from contracts.events import Event
+from contracts.facts import Facts
 from contracts.run import FINISHED, Command
 from contracts.values import require
 from workflows.state import LIVE, State, StepState, StepStatus
@@ -58,7 +60,9 @@ def _begin(event: Event) -> State:
         raise InvariantViolation("a run's first event is run_started")
     spec = event.body.spec
     steps = dict.fromkeys(spec.definition.steps, StepState())
-    state = State(spec=spec, authority=spec.authority, number=1, at=event.at, steps=steps)
+    state = State(
+        spec=spec, authority=spec.authority, number=1, at=event.at, steps=steps, facts=Facts(change=spec.inherited)
+    )
     return _enqueue(state, spec.definition.entry)
 
 
@@ -66,7 +70,7 @@ def _evolve_run(state: State, body: events.Happening) -> State:
     match body:
         case events.CommandAccepted(command=command):
             state = _remember(state, command.id)
-            return state.but(cancelling=True) if command.name == "cancel" else _resume(state, command)
+            return state.but(cancelling=True) if command.name == "cancel" else _resume(_grant(state, command), command)
         case events.CommandRefused():
             return _remember(state, body.id)
         case events.RunHalted():
@@ -142,11 +146,27 @@ def _enqueue(state: State, name: str) -> State:
     return state.but(steps={**state.steps, name: fresh})
 
 
+def _grant(state: State, command: Command) -> State:
+    """An approval or a waiver covers what the pause showed, whatever the command's sender had in mind."""
+    for pause in state.pauses:
+        if command.name == "approve" and pause.subject and command.artifact in (None, pause.subject):
+            return state.but(approved=(*state.approved, pause.subject))
+        if command.name == "waive" and command.check and command.check in pause.waivable:
+            waiver = Waiver(
+                check=command.check, failures=pause.waivable[command.check], actor=command.actor, reason=command.text
+            )
+            return state.but(waivers=(*state.waivers, waiver))
+    return state
+
+
 def _resume(state: State, command: Command) -> State:
     state = state.but(status="running", reason=None, halt=None, authority=command.authority or state.authority)
     for name in state.in_status("blocked") or state.in_status("queued"):
         step = state.steps[name]
-        notes = [*step.notes.items(), *([(command.id, command.text)] if command.text else [])]
+        notes = [
+            *step.notes.items(),
+            *([(command.id, command.text)] if command.text and command.name != "waive" else []),
+        ]
         at_its_bound = step.pause and step.pause.kind == "loop_bound"
         state = state.with_step(
             name,

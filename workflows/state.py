@@ -5,11 +5,12 @@ from typing import Literal, Self
 
 from pydantic import AwareDatetime, model_validator
 
+from contracts.checks import Waiver
 from contracts.effects import Effect
 from contracts.events import Reduction
 from contracts.facts import Facts
 from contracts.run import FINISHED, Authority, Pause, RunSpec, RunStatus
-from contracts.values import Value, require
+from contracts.values import Digest, Value, require
 
 StepStatus = Literal[
     "pending",  # not reached yet, or a join that still waits
@@ -62,6 +63,8 @@ class State(Value):
     reason: str | None = None
     steps: Mapping[str, StepState]
     facts: Facts = Facts()
+    waivers: tuple[Waiver, ...] = ()
+    approved: tuple[Digest, ...] = ()
     halt: Pause | None = None
     cancelling: bool = False
     command_ids: tuple[str, ...] = ()

@@ -19,6 +19,7 @@ def project(state: State, name: str) -> StationCall:
         facts=state.facts,
         role=declared.role or node.role or "",
         started_at=step.started_at or state.at,
+        waivers=state.waivers,
     )
     return StationCall(
         run_id=state.spec.run_id,
@@ -29,6 +30,7 @@ def project(state: State, name: str) -> StationCall:
         attempt=step.attempt,
         resumes=step.resumes,
         notes=step.notes,
+        approved=state.approved,
         authority=state.authority.settings,
         request=node.station.project(scene, options).model_dump(mode="json"),
     )

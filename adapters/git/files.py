@@ -27,7 +27,7 @@ def status_of(root: Path, path: str) -> os.stat_result | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     trackable = stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
-    return found if trackable and os.path.realpath(place.parent) == str(place.parent) else None
+    return found if trackable and _has_no_link_above(place) else None
 
 
 def read(root: Path, path: str, status: os.stat_result) -> File:
@@ -38,16 +38,9 @@ def read(root: Path, path: str, status: os.stat_result) -> File:
 
 def write(root: Path, path: str, file: File | None) -> None:
     """Replaces whatever is in the way. None deletes."""
-    place = root
-    for part in Path(path).parts[:-1]:
-        place /= part
-        if place.is_symlink() or not place.is_dir():
-            if file is None:
-                return
-            remove(place)
-            place.mkdir()
-    place = root / path
-    remove(place)
+    if file is None and not ((root / path).parent.is_dir() and _has_no_link_above(root / path)):
+        return
+    place = clear(root, path)
     if file is None:
         with suppress(OSError):
             os.removedirs(place.parent)  # stops at the root, which holds git's folder
@@ -56,6 +49,18 @@ def write(root: Path, path: str, file: File | None) -> None:
     else:
         place.write_bytes(file.content)
         place.chmod(0o755 if file.mode == "100755" else 0o644)
+
+
+def clear(root: Path, path: str) -> Path:
+    """Makes the path's parents real folders, and leaves nothing at the path itself."""
+    place = root
+    for part in Path(path).parts[:-1]:
+        place /= part
+        if place.is_symlink() or not place.is_dir():
+            remove(place)
+            place.mkdir()
+    remove(root / path)
+    return root / path
 
 
 def remove(path: Path) -> None:
@@ -75,3 +80,7 @@ def remove(path: Path) -> None:
 def mode_of(git_mode: str) -> FileMode:
     modes: dict[str, FileMode] = {"100755": "100755", "120000": "120000"}
     return modes.get(git_mode, "100644")
+
+
+def _has_no_link_above(place: Path) -> bool:
+    return os.path.realpath(place.parent) == str(place.parent)

@@ -2,27 +2,28 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
 from adapters.git.command import Git
 from adapters.git.mirror import Mirror
 from contracts.effects import CommitPlan
 from contracts.store import Blobs
-from contracts.workspace import UNCHANGED, FileVersion, Snapshot
+from contracts.workspace import UNCHANGED, Snapshot
 
 
-async def load(blobs: Blobs, digest: str | None) -> Mapping[str, FileVersion | None]:
-    return {} if digest in (None, UNCHANGED) else Snapshot.model_validate_json(await blobs.get(digest or "")).files
+async def load(blobs: Blobs, digest: str | None) -> Snapshot:
+    if digest is None or digest == UNCHANGED:
+        return Snapshot(version=1, files={})
+    return Snapshot.model_validate_json(await blobs.get(digest))
 
 
-async def save(blobs: Blobs, files: Mapping[str, FileVersion | None]) -> str:
-    return await blobs.put(Snapshot(version=1, files=files).canonical().encode())
+async def save(blobs: Blobs, snapshot: Snapshot) -> str:
+    return await blobs.put(snapshot.canonical().encode())
 
 
 async def write_tree(mirror: Mirror, blobs: Blobs, snapshot: str | None) -> str:
     base = mirror.repository.base
-    files = await load(blobs, snapshot)
+    files = (await load(blobs, snapshot)).files
     with tempfile.TemporaryDirectory() as scratch:
         kept = {path: version for path, version in files.items() if version}
         for version in kept.values():

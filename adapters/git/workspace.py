@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
@@ -11,13 +12,15 @@ from adapters.git import capture, files, snapshots
 from adapters.git.command import Git, object_format
 from adapters.git.files import File
 from adapters.git.mirror import SUBMODULE, Entry, Mirror
+from adapters.home import subfolder
+from contracts.checks import is_dependency_file
 from contracts.errors import ToolError
 from contracts.sandbox import WORKSPACE, Mount
 from contracts.settings import WorkspaceSettings
 from contracts.store import Blobs
-from contracts.text import Redactor, one_line
+from contracts.text import Redactor, one_line, storable
 from contracts.values import digest_of
-from contracts.workspace import SKILLS, UNCHANGED, Capture, FileVersion
+from contracts.workspace import SKILLS, Capture, FileVersion, Snapshot
 
 MAX_PATH_CHARS = 1000
 
@@ -36,24 +39,58 @@ class GitWorkspace:
     def __init__(
         self, folder: Path, mirror: Mirror, blobs: Blobs, settings: WorkspaceSettings, redact: Redactor
     ) -> None:
-        self.root = folder / "tree"
+        self.root, self.home = folder / "tree", subfolder(folder, "home")
+        self.set_up_on: str | None = None
         self._mirror, self._blobs, self._settings, self._redact = mirror, blobs, settings, redact
         self._git = Git(self.root, env={"GIT_DIR": str(self.root / ".git"), "GIT_WORK_TREE": str(self.root)})
         self._frozen = GitIgnoreSpec.from_lines(settings.frozen_paths)
         self._algorithm = object_format(mirror.repository.base)
-        self._base: Mapping[str, Entry] = {}
-        self._opened_with: Mapping[str, FileVersion | None] = {}
-        self._changes: Mapping[str, FileVersion | None] = {}
-        self._snapshot = UNCHANGED
+        self.base: Mapping[str, Entry] = {}
+        self._current = Snapshot(version=1, files={})
+        self._kept_out: Collection[str] = ()
 
     async def check_out(self, snapshot: str | None) -> None:
-        self._base = await self._mirror.entries()
+        self.base = await self._mirror.entries()
         await Git(self.root.parent)("init", "--quiet", "--template=", f"--object-format={self._algorithm}", "tree")
         self._configure()
         await self._git("read-tree", "--reset", "-u", self._mirror.repository.base)
-        self._opened_with = self._changes = await snapshots.load(self._blobs, snapshot)
-        self._snapshot = snapshot or UNCHANGED
-        await self._restore(self._changes, self._changes)
+        self._current = await snapshots.load(self._blobs, snapshot)
+        self.set_up_on = self._current.set_up_on
+        await self._restore(self._current.files, self._current.files)
+
+    @property
+    def changed_paths(self) -> Sequence[str]:
+        return sorted(self._current.files)
+
+    async def dependencies_changed(self) -> tuple[str, ...]:
+        before, now = (await snapshots.load(self._blobs, self.set_up_on)).files, self._current.files
+        differing = [path for path in sorted({*before, *now}) if before.get(path, 0) != now.get(path, 0)]
+        return tuple(path for path in differing if is_dependency_file(path) and not re.search(r"lock|go\.sum", path))
+
+    def keep_out(self, paths: Collection[str]) -> None:
+        """Setup's output is no part of any change, whatever git makes of it."""
+        self._kept_out = paths
+        self._write_excludes()
+
+    async def untracked(self) -> set[str]:
+        """Ignored paths too. A new folder counts as one path, unless a snapshot has files in it."""
+        listed = {
+            record[3:].rstrip("/")
+            for record in await self._git.records(*_STATUS, "--untracked-files=normal")
+            if record[0] in "?!"
+        }
+        own = {str(folder) for path in self._current.files for folder in PurePosixPath(path).parents}
+        within = (
+            {record[3:].rstrip("/") for record in await self._git.records(*_STATUS) if record[0] in "?!"}
+            if listed & own
+            else set()
+        )
+        found = (listed - own) | {
+            path for path in within if any(path.startswith(f"{folder}/") for folder in listed & own)
+        }
+        return {
+            path for path in found if storable(path) == path and not found & set(map(str, PurePosixPath(path).parents))
+        }
 
     def mounts(self, *, writable: bool) -> list[Mount]:
         skills = [Mount(Path(self._settings.skills_path), SKILLS)] if self._settings.skills_path else []
@@ -89,14 +126,14 @@ class GitWorkspace:
 
     async def files(self) -> list[str]:
         listed = await self._git.records("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        deleted = {path for path, version in self._changes.items() if version is None}
+        deleted = {path for path, version in self._current.files.items() if version is None}
         return sorted(set(listed) - deleted)
 
     async def refusals(self, paths: Sequence[str]) -> dict[str, str]:
         reasons = dict.fromkeys(self._frozen.match_files(paths), "it is frozen by workspace.frozen_paths")
         for path in paths:
             for folder in map(str, (PurePosixPath(path), *PurePosixPath(path).parents)):
-                if folder in self._base and self._base[folder].mode == SUBMODULE:
+                if folder in self.base and self.base[folder].mode == SUBMODULE:
                     reasons[path] = f"it is in the submodule {folder}, and Forge does not change submodules"
         if paths and self._has_attributes:
             stdin = os.fsencode("".join(f"{path}\0" for path in paths))
@@ -107,37 +144,43 @@ class GitWorkspace:
         return reasons
 
     async def capture(self) -> Capture:
-        status = await self._git.records(*_STATUS)
-        changed, held_back = capture.sort_changes(self.root, status, self._base, self._settings.max_changed_file_bytes)
+        status = [
+            record for record in await self._git.records(*_STATUS) if record[3:].rstrip("/") not in self._kept_out
+        ]
+        changed, held_back = capture.sort_changes(self.root, status, self.base, self._settings.max_changed_file_bytes)
         found = await asyncio.to_thread(self._read_changes, changed)
         for path in [path for path, file in found.items() if file and self._redact.finds(file.content)]:
             held_back[path] = "it holds the value of a secret that the settings name"
             del found[path]
         versions = {path: _version(file) for path, file in found.items()}
         # A file that can no longer be kept stays as it last was, rather than losing its earlier edits.
-        versions |= {path: self._changes[path] for path in held_back.keys() & self._changes.keys()}
+        versions |= {path: self._current.files[path] for path in held_back.keys() & self._current.files.keys()}
         differing = [
-            path for path in sorted({*versions, *self._changes}) if versions.get(path, 0) != self._changes.get(path, 0)
+            path
+            for path in sorted({*versions, *self._current.files})
+            if versions.get(path, 0) != self._current.files.get(path, 0)
         ]
         refused = await self.refusals(differing)
-        await self._restore(refused, self._changes)
+        await self._restore(refused, self._current.files)
         for path in differing:
             if path not in refused and (file := found.get(path)):
                 await self._blobs.put(file.content)
         kept = {path: version for path, version in versions.items() if path not in refused}
-        kept |= {path: self._changes[path] for path in refused.keys() & self._changes.keys()}
-        if kept != self._changes:
-            self._snapshot, self._changes = await snapshots.save(self._blobs, kept), kept
-        return Capture(self._snapshot, capture.describe(held_back), capture.describe(refused))
+        kept |= {path: self._current.files[path] for path in refused.keys() & self._current.files.keys()}
+        snapshot = Snapshot(version=1, files=kept, set_up_on=self.set_up_on if kept else None)
+        if snapshot != self._current:
+            await snapshots.save(self._blobs, snapshot)
+            self._current = snapshot
+        return Capture(digest_of(snapshot.canonical()), capture.describe(held_back), capture.describe(refused))
 
     async def undo_edits(self) -> None:
         status = await self._git.records(*_STATUS)
-        tracked = {record[3:] for record in status if record[3:] in self._base}
-        await self._restore(tracked | self._opened_with.keys(), self._opened_with)
+        tracked = {record[3:] for record in status if record[3:] in self.base}
+        await self._restore(tracked | self._current.files.keys(), self._current.files)
 
     @property
     def _has_attributes(self) -> bool:
-        return any(path.endswith(".gitattributes") for path in self._base)
+        return any(path.endswith(".gitattributes") for path in self.base)
 
     def _configure(self) -> None:
         git_folder = self.root / ".git"
@@ -150,15 +193,19 @@ class GitWorkspace:
             (git_folder / "shallow").write_bytes(shallow.read_bytes())
         # The files are the blobs' own bytes, so what is verified is exactly what is committed.
         (git_folder / "info/attributes").write_text("* -text -eol -ident -working-tree-encoding\n")
-        built = ["/target/"] if "Cargo.toml" in self._base else []
-        (git_folder / "info/exclude").write_text("\n".join([*capture.BY_PRODUCTS, *built, ""]))
+        self._write_excludes()
+
+    def _write_excludes(self) -> None:
+        built = [path.removesuffix("Cargo.toml") + "target" for path in self.base if path.endswith("Cargo.toml")]
+        exact = ["/" + re.sub(r"[][*?\\ ]", r"\\\g<0>", path).replace("\n", "?") for path in (*built, *self._kept_out)]
+        (self.root / ".git/info/exclude").write_bytes(os.fsencode("\n".join([*capture.BY_PRODUCTS, *exact, ""])))
 
     def _read_changes(self, paths: Iterable[str]) -> dict[str, File | None]:
         found = {}
         for path in paths:
             status = files.status_of(self.root, path)
             file = files.read(self.root, path, status) if status else None
-            if (Entry(file.mode, file.object_id(self._algorithm)) if file else None) != self._base.get(path):
+            if (Entry(file.mode, file.object_id(self._algorithm)) if file else None) != self.base.get(path):
                 found[path] = file
         return found
 
@@ -172,7 +219,7 @@ class GitWorkspace:
         if path in changes:
             version = changes[path]
             return File(version.mode, await self._blobs.get(version.content)) if version else None
-        entry = self._base.get(path)
+        entry = self.base.get(path)
         if entry is None or entry.mode == SUBMODULE:
             return None
         return File(files.mode_of(entry.mode), await self._git("cat-file", "blob", entry.object_id))

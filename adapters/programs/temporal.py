@@ -56,6 +56,16 @@ class EmbeddedTemporal:
                     return Server(process, *ports)
         return None
 
+    def ports(self) -> list[int]:
+        """All that it listens on: its internal services have ports of their own."""
+        server = self.find()
+        with suppress(psutil.Error):
+            if server:
+                return [
+                    each.laddr.port for each in server.process.net_connections() if each.status == psutil.CONN_LISTEN
+                ]
+        return [server.port, server.ui_port] if server else []
+
     async def connect(self) -> tuple[Client, Server]:
         async with AsyncFileLock(self._folder / "lock"):
             for _ in range(3):  # another program may take a port between our choosing and the server's binding it

@@ -1,75 +1,101 @@
-"""The bubblewrap sandbox: the host's toolchain read-only, and no network, home folder or capability."""
+"""The bubblewrap sandbox: the host's toolchain read-only, and no host network, home folder or capability."""
 
 import os
+import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
-from adapters.home import subfolder
+from adapters.egress.way import WayOut, entering
 from adapters.processes import run_process
 from adapters.programs.installer import BUBBLEWRAP, find_program
-from adapters.sandbox.environment import base_environment, exit_of
+from adapters.sandbox.environment import TMP_BYTES, USER_ID, Enclosure, environment_of, etc_mounts, exit_of
 from adapters.sandbox.toolchain import SYSTEM_FOLDERS, Finder, HostToolchain
 from contracts.errors import InfrastructureError, ProgramMissing
-from contracts.sandbox import Execution, Exit, Mount
-from contracts.settings import SandboxSettings
+from contracts.sandbox import HOME, Egress, Execution, Exit, Mount
 from contracts.text import one_line
-
-TMP_BYTES = 4 << 30
-HOME = "/tmp/home"
 
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
-    *("--die-with-parent", "--new-session", "--hostname", "sandbox", "--uid", "1000", "--gid", "1000"),
+    *("--die-with-parent", "--new-session", "--hostname", "sandbox", "--uid", str(USER_ID), "--gid", str(USER_ID)),
     *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
-    *("--size", str(TMP_BYTES), "--tmpfs", "/tmp", "--dir", HOME),
+    *("--size", str(TMP_BYTES), "--tmpfs", "/tmp", "--size", str(TMP_BYTES), "--tmpfs", HOME),
 )
-_HOST_ETC = ("alternatives", "ld.so.cache", "localtime", "os-release", "ssl/certs", "pki/ca-trust", "mime.types")
-_OWN_ETC = {
-    "passwd": f"forge:x:1000:1000::{HOME}:/bin/sh\n",
-    "group": "forge:x:1000:\n",
-    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
-}
+# Only Forge's own doorkeeper runs here. A cell's commands borrow its network namespace and nothing else.
+_NETWORK_HOLDER = ("--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/", "--")
+_HOST_ETC = (
+    "alternatives",
+    "ld.so.cache",
+    "localtime",
+    "os-release",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+    "pki/ca-trust",
+    "mime.types",
+)
 _HOW_TO_GET_ONE = (
-    "Forge needs Linux with bubblewrap 0.8 or later and unprivileged user namespaces. On Ubuntu 24.04 and later, "
-    "give bwrap an AppArmor profile; in a container, allow user namespaces. "
-    'To run with no isolation at all, write kind = "none" under [sandbox].'
+    "Forge needs Linux with bubblewrap 0.8 or later, nsenter, and unprivileged user namespaces. On Ubuntu 24.04 and "
+    "later, give bwrap an AppArmor profile; in a container, allow user namespaces. Or, under [sandbox], "
+    'write kind = "podman" for rootless Podman, or kind = "none" to run with no isolation at all.'
 )
 
 
 class Bubblewrap:
-    def __init__(self, settings: SandboxSettings, home: Path) -> None:
-        self._settings, self._home = settings, home
+    python = sys.executable
+
+    def __init__(self, way_out: WayOut, home: Path) -> None:
+        self._way_out, self._home = way_out, home
         self._finder = Finder()
-        self._program: Path | None = None
 
     def path_of(self, mount: Mount) -> str:
         return mount.target
 
     async def probe(self) -> str:
-        ended = await self.run(Execution(argv=["true"], timeout_ms=30_000, max_output_chars=2000))
-        if ended.code != 0:
-            raise InfrastructureError(f"The sandbox does not work: {one_line(ended.output, 300)}. {_HOW_TO_GET_ONE}")
-        return f"bubblewrap ({self._program})"
+        ended = await self._run(None, Execution(argv=["true"], timeout_ms=30_000, max_output_chars=2000))
+        if ended.code != 0 or not shutil.which("nsenter"):
+            cause = one_line(ended.output, 300) or "nsenter is not installed"
+            raise InfrastructureError(f"The sandbox does not work: {cause}. {_HOW_TO_GET_ONE}")
+        return f"bubblewrap ({await self._program()})"
 
-    async def run(self, execution: Execution) -> Exit:
+    async def platform(self, programs: Sequence[str], commit: str, checkout: object) -> str:
+        found = (await self._finder.find(programs)).programs
+        return " ".join(f"{program.resolve()}@{program.stat().st_mtime_ns}" for program in found if program.exists())
+
+    async def sweep(self) -> None:
+        """The kernel has already ended every command of a worker that died."""
+
+    @asynccontextmanager
+    async def open(self, platform: str, egress: Egress | None) -> AsyncIterator[Enclosure]:
+        if egress is None:
+            yield Enclosure(partial(self._run, None))
+            return
+        async with self._way_out.open(egress, [await self._program(), *_NETWORK_HOLDER]) as way:
+            yield Enclosure(partial(self._run, way.pid), way)
+
+    async def _program(self) -> str:
         if sys.platform != "linux":
-            raise InfrastructureError(f"There is no sandbox for this system. {_HOW_TO_GET_ONE}")
-        self._program = self._program or await find_program(BUBBLEWRAP)
+            raise InfrastructureError(f"There is no bubblewrap for this system. {_HOW_TO_GET_ONE}")
+        return str(await find_program(BUBBLEWRAP))
+
+    async def _run(self, network_holder: int | None, execution: Execution) -> Exit:
         toolchain = await self._finder.find([*execution.programs, execution.argv[0]])
+        words = [*self._options(execution, toolchain), *(["--share-net"] if network_holder else [])]
         # Options go through a file, since a plugin's secret is among them and anyone can read an argument list.
         with tempfile.TemporaryFile() as options:
-            options.write(b"".join(os.fsencode(word) + b"\0" for word in self._options(execution, toolchain)))
+            options.write(b"".join(os.fsencode(word) + b"\0" for word in words))
             options.seek(0)
+            argv = [await self._program(), "--args", str(options.fileno()), "--", *execution.argv]
             finished = await run_process(
-                [str(self._program), "--args", str(options.fileno()), "--", *execution.argv],
+                [*entering(network_holder), *argv] if network_holder else argv,
                 env={},
                 timeout_ms=execution.timeout_ms,
-                stdin=execution.stdin,
                 max_bytes=execution.max_output_chars,
                 merge_stderr=not execution.separate_stderr,
                 pass_fds=[options.fileno()],
+                stop=execution.stop,
             )
         ended = exit_of(finished)
         _require_started(ended, execution)
@@ -81,33 +107,23 @@ class Bubblewrap:
             if folder.is_symlink():
                 yield from ("--symlink", str(folder.readlink()), str(folder))
         shared = [Path(folder) for folder in SYSTEM_FOLDERS if not Path(folder).is_symlink()]
-        shared += [Path("/etc", name) for name in (*_HOST_ETC, *(["resolv.conf"] if execution.network else []))]
-        shared += [*toolchain.folders, *map(Path, self._settings.read_only_paths)]
+        shared += [Path("/etc", name) for name in _HOST_ETC]
+        shared += [*toolchain.folders, *map(Path, self._way_out.settings.read_only_paths)]
         for path in shared:
             if not any(path != other and path.is_relative_to(other) for other in shared):
                 yield from ("--ro-bind-try", str(path), str(path))
         if any(self._home.is_relative_to(path) for path in shared):
             yield from ("--tmpfs", str(self._home))
-        for name in _OWN_ETC:
-            source = Path("/etc/hosts") if execution.network and name == "hosts" else self._etc_file(name)
-            yield from ("--ro-bind", str(source), f"/etc/{name}")
-        for mount in execution.mounts:
+        for mount in (*etc_mounts(self._home), *execution.mounts):
             yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
-        for name, value in (base_environment(HOME, ":".join(toolchain.path)) | dict(execution.env)).items():
+        for name, value in environment_of(execution, toolchain.path).items():
             yield from ("--setenv", name, value)
-        yield from ("--remount-ro", "/", "--chdir", execution.cwd, *(["--share-net"] if execution.network else []))
-
-    def _etc_file(self, name: str) -> Path:
-        path = subfolder(self._home, "sandbox") / name
-        if not path.exists():
-            (partial := path.with_suffix(f".{os.getpid()}")).write_text(_OWN_ETC[name])
-            partial.replace(path)
-        return path
+        yield from ("--remount-ro", "/", "--chdir", execution.cwd)
 
 
 def _require_started(ended: Exit, execution: Execution) -> None:
     said = ended.stderr or ended.output
-    if ended.code != 1 or not said.startswith("bwrap: ") or said.strip().count("\n"):
+    if ended.code != 1 or not said.startswith(("bwrap: ", "nsenter: ")) or said.strip().count("\n"):
         return
     if said.startswith(("bwrap: execvp", "bwrap: Can't chdir")):
         raise ProgramMissing(

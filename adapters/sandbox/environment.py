@@ -1,14 +1,45 @@
 """What every sandbox gives a command, and how it reads the result."""
 
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from adapters.egress.way import Way
+from adapters.home import subfolder
 from adapters.processes import Finished
-from contracts.sandbox import Exit
+from contracts.sandbox import HOME, Execution, Exit, Mount
 from contracts.text import decode_output
 
+TMP_BYTES = 4 << 30
+USER_ID = 1000  # not root, which PostgreSQL and others refuse to run as
 
-def base_environment(home: str, path: str) -> dict[str, str]:
+_ETC = {
+    "passwd": f"root:x:0:0::/root:/bin/sh\nforge:x:{USER_ID}:{USER_ID}::{HOME}:/bin/sh\n",
+    "group": f"root:x:0:\nforge:x:{USER_ID}:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+}
+
+
+@dataclass(frozen=True)
+class Enclosure:
+    """A cell: one sandbox's way of running a command, and the way out if there is one."""
+
+    execute: Callable[[Execution], Awaitable[Exit]]
+    way: Way | None = None
+
+    async def run(self, execution: Execution) -> Exit:
+        if self.way is None:
+            return await self.execute(execution)
+        return self.way.with_refusals(await self.execute(self.way.equip(execution)))
+
+
+def environment_of(execution: Execution, toolchain_path: Sequence[str], home: str = HOME) -> dict[str, str]:
     return {
         "HOME": home,
-        "PATH": path,
+        "CARGO_HOME": f"{home}/.cargo",
+        "GOPATH": f"{home}/go",
+        "PATH": ":".join([*execution.path, *toolchain_path]),
         "LANG": "C.UTF-8",
         "TERM": "dumb",
         "CI": "true",
@@ -16,9 +47,21 @@ def base_environment(home: str, path: str) -> dict[str, str]:
         "PAGER": "cat",
         "GIT_EDITOR": "false",
         "GIT_OPTIONAL_LOCKS": "0",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "npm_config_update_notifier": "false",
         # Bytecode is judged fresh by size and whole seconds, so it can outlive a quick edit.
         "PYTHONDONTWRITEBYTECODE": "1",
+        **execution.env,
     }
+
+
+def etc_mounts(home: Path) -> list[Mount]:
+    folder = subfolder(home, "sandbox")
+    for name, text in _ETC.items():
+        if not (folder / name).exists() or (folder / name).read_text() != text:
+            (partial := folder / f"{name}.{os.getpid()}").write_text(text)
+            partial.replace(folder / name)
+    return [Mount(folder / name, f"/etc/{name}") for name in _ETC]
 
 
 def exit_of(finished: Finished) -> Exit:

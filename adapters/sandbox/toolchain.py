@@ -17,6 +17,7 @@ _SHARED_FOLDERS = (".local", ".cargo", ".config", "go")  # these hold credential
 
 
 class HostToolchain(NamedTuple):
+    programs: list[Path]
     folders: list[Path]
     path: list[str]
 
@@ -34,7 +35,7 @@ class Finder:
         found = [program for name in names if (program := self._found[name])]
         folders = [folder for program in found for folder in _installations(program) if not _is_system(folder)]
         own = [str(program.parent) for program in found if str(program.parent) not in SYSTEM_PATH]
-        return HostToolchain(list(dict.fromkeys(folders)), [*dict.fromkeys(own), *SYSTEM_PATH])
+        return HostToolchain(found, list(dict.fromkeys(folders)), [*dict.fromkeys(own), *SYSTEM_PATH])
 
 
 async def _behind_shim(name: str) -> Path | None:
@@ -62,6 +63,8 @@ def _installations(program: Path) -> Iterator[Path]:
     for _ in range(20):
         prefix = program.parent.parent
         yield prefix if program.parent.name == "bin" and _is_installation(prefix) else program
+        if (prefix / "pyvenv.cfg").exists() and not program.name.startswith("python"):
+            yield from _installations(program.with_name("python"))  # a script, such as one that pipx installed
         if not program.is_symlink():
             return
         program = Path(os.path.normpath(program.parent / program.readlink()))
@@ -71,7 +74,7 @@ def _is_installation(prefix: Path) -> bool:
     home, real = Path.home().resolve(), prefix.resolve()
     if home.is_relative_to(real) or real in [home / name for name in _SHARED_FOLDERS] or (prefix / ".git").exists():
         return False
-    return any((prefix / name).is_dir() for name in ("lib", "libexec", "pkg"))
+    return any((prefix / name).is_dir() for name in ("lib", "libexec", "pkg", "dist"))
 
 
 def _is_system(path: Path) -> bool:

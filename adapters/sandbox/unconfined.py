@@ -1,32 +1,48 @@
 """`kind = "none"`: a clean environment, a deadline and bounded output, and no isolation at all."""
 
 import os
+import sys
 import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from adapters.processes import run_process
-from adapters.sandbox.environment import base_environment, exit_of
+from adapters.sandbox.environment import environment_of, exit_of
 from contracts.errors import ProgramMissing
-from contracts.sandbox import Execution, Exit, Mount
+from contracts.sandbox import HOME, Egress, Execution, Exit, Mount
 
 
 class Unconfined:
+    python = sys.executable
+
     def path_of(self, mount: Mount) -> str:
         return str(mount.source)
 
     async def probe(self) -> str:
         return "none: commands run on this machine with no isolation"
 
+    async def platform(self, programs: object, commit: str, checkout: object) -> str:
+        return "this machine"
+
+    async def sweep(self) -> None:
+        """Nothing is kept track of."""
+
+    @asynccontextmanager
+    async def open(self, platform: str, egress: Egress | None) -> AsyncIterator["Unconfined"]:
+        yield self
+
     async def run(self, execution: Execution) -> Exit:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            home = next((str(mount.source) for mount in execution.mounts if mount.target == HOME), scratch)
             try:
                 finished = await run_process(
                     execution.argv,
-                    env=base_environment(home, os.environ.get("PATH", os.defpath)) | dict(execution.env),
+                    env=environment_of(execution, os.get_exec_path(), home),
                     timeout_ms=execution.timeout_ms,
                     cwd=execution.cwd,
-                    stdin=execution.stdin,
                     max_bytes=execution.max_output_chars,
                     merge_stderr=not execution.separate_stderr,
+                    stop=execution.stop,
                 )
             except OSError as error:
                 raise ProgramMissing(

@@ -72,14 +72,14 @@ def diff(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -> No
     """Show a run's change against its base: the result, or the work so far."""
 
     async def command() -> None:
+        from forge.looking import work_so_far
         from forge.session import Session
 
         session = Session.open(settings)
-        state, services = await session.find_run(run), session.services
-        latest = (
-            None if state.status == "completed" else await services.store.journals.latest_snapshot(state.spec.run_id)
+        state = await session.find_run(run)
+        patch = await session.services.workspaces.diff(
+            state.spec.repository, await work_so_far(session, state), binary=True
         )
-        patch = await services.workspaces.diff(state.spec.repository, latest or state.facts.snapshot, binary=True)
         return say_json({"diff": patch.decode(errors="replace")}) if as_json else say_bytes(patch)
 
     execute(command())

@@ -1,14 +1,14 @@
-"""Commands that start, continue and stop runs: demo, run, resume, cancel."""
+"""Commands that start, continue and stop runs: demo, run, resume, approve, waive, export, cancel."""
 
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from forge.cli.common import REFUSED, AsJson, SettingsFile, execute
+from forge.cli.common import REFUSED, AsJson, Run, SettingsFile, execute
 from forge.terminal import ask, can_ask, say, say_json, warn
 
 if TYPE_CHECKING:
@@ -42,11 +42,12 @@ def demo(settings: SettingsFile = None, as_json: AsJson = False) -> None:
 @app.command()
 def run(
     goal: Annotated[str, typer.Argument(metavar="GOAL", help="What to do, in your own words.")],
-    repo: Annotated[str, typer.Option(metavar="PATH_OR_URL", help="The repository.")] = ".",
+    repo: Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help="The repository. Default: this one.")] = None,
     base: Annotated[str | None, typer.Option(metavar="REF", help="Where to start. Default: HEAD.")] = None,
     workflow: Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="The definition to run.")] = "change",
     check: Annotated[list[str] | None, typer.Option(metavar="CMD", help="A check. May be repeated.")] = None,
     no_checks: Annotated[bool, typer.Option("--no-checks", help="Deliver the branch unverified.")] = False,
+    earlier: Annotated[str | None, typer.Option("--from", metavar="RUN", help="Go on from that run's result.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Leave a worker behind and return.")] = False,
     settings: SettingsFile = None,
     as_json: AsJson = False,
@@ -57,7 +58,7 @@ def run(
         from forge.session import Session
         from forge.starting import Request
 
-        request = Request(goal, repo, base, workflow, check or (), no_checks)
+        request = Request(goal, repo, base, workflow, check or (), no_checks, earlier)
         return await _start(Session.open(settings, "refuse"), request, as_json=as_json, detach=detach)
 
     _conclude(execute(command(), if_interrupted=_NOTHING_LOST), settings, as_json)
@@ -78,13 +79,46 @@ def resume(
         from forge import operating
 
         watch = operating.Watch(sys.stderr if as_json else sys.stdout, f"{state.spec.run_id[:8]} " if every else "")
-        return await operating.resume(session, state, watch, note, accept=accept_changes)
+        return await operating.go_on(session, state, watch, operating.Decision("resume", note, None, accept_changes))
 
     statuses, refused = execute(_for_each(run, every, settings, one), if_interrupted=_NOTHING_LOST)
     if not every:
         _conclude(statuses[0], settings, as_json)
     _report(statuses, as_json)
     raise typer.Exit(REFUSED if refused else max((_EXIT_CODES[each.status] for each in statuses), default=0))
+
+
+@app.command()
+def approve(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+    """Allow what a paused run asks for, and carry on."""
+    _decide(run, settings, as_json, name="approve")
+
+
+@app.command()
+def waive(
+    run: Run,
+    check: Annotated[str, typer.Argument(metavar="CHECK", help="The failing check's name.")],
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record.")] = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a check fail in the ways that the pause shows, on the record, and carry on."""
+    _decide(run, settings, as_json, name="waive", check=check, note=note)
+
+
+@app.command()
+def export(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+    """Make a branch of a run's work so far, marked unverified."""
+
+    async def command() -> None:
+        from forge import exporting
+        from forge.session import Session
+
+        session = Session.open(settings)
+        exported = await exporting.export(session, await session.find_run(run))
+        return say_json(exported) if as_json else say(f"Exported, unverified, as {exported.branch}")
+
+    execute(command())
 
 
 @app.command()
@@ -99,6 +133,17 @@ def cancel(run: RunOrAll = None, every: All = False, settings: SettingsFile = No
     statuses, refused = execute(_for_each(run, every, settings, one))
     _report(statuses if every else statuses[0], as_json)
     raise typer.Exit(REFUSED if refused else 0)
+
+
+def _decide(run: str, settings: Path | None, as_json: bool, **decision: Any) -> NoReturn:
+    async def command() -> "Status":
+        from forge import operating
+        from forge.session import Session
+
+        session, watch = Session.open(settings), operating.Watch(sys.stderr if as_json else sys.stdout)
+        return await operating.go_on(session, await session.find_run(run), watch, operating.Decision(**decision))
+
+    _conclude(execute(command(), if_interrupted=_NOTHING_LOST), settings, as_json)
 
 
 async def _start(session: "Session", request: "Request", *, as_json: bool, detach: bool = False) -> "Status":
@@ -153,7 +198,10 @@ def _report(statuses: "Status | list[Status]", as_json: bool) -> None:
 def _conclude(status: "Status", settings: Path | None, as_json: bool) -> NoReturn:
     _report(status, as_json)
     if status.status == "awaiting_intervention" and can_ask() and not as_json:
-        answer = ask("\nType a note to go on with, or 'resume' or 'cancel'. Enter leaves the run paused.\n>")
+        words = "'approve', 'resume' or 'cancel'" if status.pause == "approval" else "'resume' or 'cancel'"
+        answer = ask(f"\nType a note to go on with, or {words}. Enter leaves the run paused.\n>")
+        if answer == "approve":
+            approve(status.run_id, settings=settings)
         if answer == "cancel":
             with suppress(typer.Exit):
                 cancel(status.run_id, settings=settings)

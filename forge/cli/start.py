@@ -15,7 +15,7 @@ app = typer.Typer()
 def init(
     trust: Annotated[bool, typer.Option("--trust", help="Confirm the file that is already here.")] = False,
 ) -> None:
-    """Write a commented forge.settings.toml in this directory."""
+    """Write a commented forge.settings.toml here, with the checks and setup that this repository seems to need."""
 
     async def command() -> None:
         from forge.initialising import confirm_existing, write_settings
@@ -58,7 +58,11 @@ def check(
 
 
 @app.command()
-def doctor(settings: SettingsFile = None, as_json: AsJson = False) -> None:
+def doctor(
+    repo: Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help="Also set it up and run its checks.")] = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
     """Try each real part: git, the store, the sandbox, Temporal, and one short call to each model."""
 
     async def command() -> bool:
@@ -66,7 +70,7 @@ def doctor(settings: SettingsFile = None, as_json: AsJson = False) -> None:
         from forge.session import Session
 
         findings = []
-        async for finding in examine(Session.open(settings, "refuse")):
+        async for finding in examine(Session.open(settings, "refuse"), repo):
             findings.append(finding)
             if not as_json:
                 say(f"{'ok' if finding.ok else 'FAILED':<7}{finding.part:<10}{finding.detail}")
@@ -89,13 +93,17 @@ def down(settings: SettingsFile = None) -> None:
 
         from adapters.home import forge_home
         from adapters.programs.temporal import EmbeddedTemporal, stop_process
+        from contracts.errors import BadInput
         from forge.attendance import worker_pids
+        from forge.session import Session
 
         home = forge_home()
         for pid in worker_pids(home):
             with suppress(psutil.NoSuchProcess):
                 await stop_process(psutil.Process(pid))
                 say(f"Stopped the worker in process {pid}.")
+        with suppress(BadInput):  # broken settings must not keep Temporal running
+            await Session.open(settings).services.sandbox.sweep()
         say("Stopped Temporal." if await EmbeddedTemporal(home).stop() else "Temporal was not running.")
 
     execute(command())

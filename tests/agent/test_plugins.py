@@ -1,5 +1,4 @@
 import asyncio
-import socket
 
 import pytest
 import tomlkit
@@ -8,13 +7,13 @@ from agent.plugins import discover
 from catalog.roles import SHIPPED_TOOLS
 from contracts.errors import BadInput
 from tests.support.bench import IMPLEMENT_ONLY
-from tests.support.common import KEY, ROOT
+from tests.support.common import KEY, PODMAN, ROOT, sandbox_settings
 from tests.support.repos import FIX, git, write_files
-from tests.support.wire import call, finish
+from tests.support.wire import Hold, call, finish
 from workflows import steps
 
 ATTEMPTS = """
-import json, socket, subprocess, sys
+import subprocess, sys, urllib.request
 def attempt(action):
     try:
         action()
@@ -25,7 +24,7 @@ actions = {
     "read": lambda: open("/workspace/calc.py").read(),
     "write": lambda: open("/workspace/made.txt", "w").write("made"),
     "exec": lambda: subprocess.run([sys.executable, "-c", ""]),
-    "network": lambda: socket.create_connection(("127.0.0.1", int(sys.argv[1])), 5),
+    "network": lambda: urllib.request.urlopen(sys.argv[1], timeout=30),
 }
 print("could:", *[name for name, action in actions.items() if attempt(action)])
 """
@@ -52,7 +51,7 @@ def install(bench, tmp_path):
 def test_discovery_order_is_fixed(tmp_path):
     for name in ("zebra", "ant"):
         write_plugin(tmp_path / name, name=name)
-    shipped = ["edit_file", "list_directory", "read_file", "run_command", "search", "write_file"]
+    shipped = ["edit_file", "list_directory", "read_file", "run_command", "run_setup", "search", "write_file"]
     assert list(discover(SHIPPED_TOOLS, tmp_path)) == [*shipped, "ant", "zebra"]
 
 
@@ -93,11 +92,12 @@ def test_the_worked_example(bench, wire, repo):
 
 
 @pytest.mark.parametrize("declared", [[], ["read"], ["read", "write"], ["exec"], ["network"]], ids=str)
-def test_a_plugin_has_exactly_the_capabilities_it_declares(bench, wire, repo, install, declared):
+@pytest.mark.parametrize("kind", ["bubblewrap", PODMAN])
+def test_a_plugin_has_exactly_the_capabilities_it_declares(bench, wire, repo, install, site, kind, declared):
     install(ATTEMPTS, capabilities=declared)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        wire.play(call("probe", input=str(listener.getsockname()[1])), FIX, finish())
-        bench.run(repo)
+    bench.configure(sandbox=sandbox_settings(kind) | {"allowed_hosts": [site.authority]})
+    wire.play(call("probe", input=site.url), FIX, finish())
+    bench.run(repo)
     assert bench.results()[0].split() == ["could:", *declared]
     assert ("made.txt" in git(repo, "ls-tree", "forge/test")) == ("write" in declared)
 
@@ -117,32 +117,24 @@ def test_a_long_payload_comes_on_stdin_and_silence_is_an_error(bench, wire, repo
     assert bench.results()[:2] == ["- 200002\n", "Error: probe printed nothing."]
 
 
-def test_an_interrupted_networked_call_is_not_run_again(bench, wire, repo, install):
-    install(
-        "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1]))).recv(1)",
-        capabilities=["network"],
-    )
-    connections = []
+def test_an_interrupted_networked_call_is_not_run_again(bench, wire, repo, install, site):
+    install("import sys, urllib.request; urllib.request.urlopen(sys.argv[1])", capabilities=["network"])
+    bench.configure(sandbox={"allowed_hosts": [site.authority]})
+    site.pages["/"] = hold = Hold()
+    wire.play(call("probe", input=site.url), FIX, finish())
+    bench.start(repo)
+    request = steps.project(bench.state, "implement")
 
     async def interrupt():
-        connected = asyncio.Event()
-        server = await asyncio.start_server(
-            lambda _, writer: (connections.append(writer), connected.set()), "127.0.0.1", 0
-        )
-        wire.play(call("probe", input=str(server.sockets[0].getsockname()[1])), FIX, finish())
-        attempt = asyncio.create_task(
-            bench.services.station_activities().attempt(steps.project(bench.state, "implement"))
-        )
-        await connected.wait()
+        attempt = asyncio.create_task(bench.services.station_activities().attempt(request))
+        await asyncio.to_thread(hold.wait)
         attempt.cancel()
         await asyncio.wait([attempt])
-        return server
+        hold.released.set()
 
-    bench.start(repo)
-    server = bench.wait(interrupt())
+    bench.wait(interrupt())
     assert bench.drive().verified
-    server.close()
-    assert "may or may not have taken effect" in bench.results()[0] and len(connections) == 1
+    assert "may or may not have taken effect" in bench.results()[0] and len(site.requests) == 1
 
 
 def test_a_source_changed_under_a_worker_pauses_the_run(bench, wire, repo, install, tmp_path):

@@ -17,13 +17,14 @@ from tests.support.repos import write_files
 def tool(bench, repo):
     services, stack = bench.services, AsyncExitStack()
     repository = bench.wait(source.inspect(str(repo), None)).repository
-    workspace = bench.wait(stack.enter_async_context(services.workspaces.open(repository, None)))
-    context = ToolContext(workspace, services.sandbox, Toolchain(origin="none"), ("sh", "absent"), 60_000, 2000)
+    toolchain = Toolchain(origin="none")
+    workbench = bench.wait(stack.enter_async_context(services.workbenches.open(repository, None, toolchain, None)))
+    context = ToolContext(workbench, toolchain, ("sh", "absent"), 60_000, 2000, None)
 
     def use(name, **arguments):
-        return bench.wait(PluginHost("", {}).call(services.plugins[name], arguments, context))
+        return bench.wait(PluginHost(services.sandbox, None, {}).call(services.plugins[name], arguments, context))
 
-    use.root = workspace.root
+    use.root = workbench.workspace.root
     yield use
     bench.wait(stack.aclose())
 

@@ -6,8 +6,8 @@ from tests.support.runs import DIGEST
 
 
 def revision(failures, severity=Severity.FAILING, strategy=None):
-    assessment = Assessment(failures=tuple(failures), severity=severity, evidence=DIGEST)
-    return Revision(snapshot=None, assessment=assessment, strategy=strategy)
+    assessment = Assessment(snapshot=None, by_source={"t": tuple(failures)}, severity=severity, evidence=DIGEST)
+    return Revision(assessment=assessment, strategy=strategy)
 
 
 def strategies(first, *later, turns=20):
@@ -34,12 +34,12 @@ def test_oscillation_changes_strategy():
 
 def test_rethinking_starts_from_the_best_revision():
     _, session = strategies("abc", "a", "xy", "xyz", "xy")
-    assert (session.strategy, session.starting_point.assessment.failures) == ("rethink", ("a",))
+    assert (session.strategy, session.starting_point.assessment.failures) == ("rethink", ("t: a",))
 
 
 def test_one_syntax_error_is_not_better_than_three_failing_tests():
     session = strategies("abc")[1].after(revision("s", Severity.BROKEN, "targeted"))
-    assert session.best.assessment.failures == ("a", "b", "c")
+    assert session.best.assessment.failures == ("t: a", "t: b", "t: c")
 
 
 @given(st.lists(st.sets(st.sampled_from("abcd"), min_size=1), min_size=9, max_size=9), st.integers(0, 8))

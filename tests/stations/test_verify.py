@@ -1,5 +1,10 @@
-from tests.support.repos import CALCULATOR, FIX, commit, forge_branches, git
+from tests.support.repos import CALCULATOR, FIX, commit, forge_branches, git, write_files
 from tests.support.wire import call, finish, last_text
+
+UNDELIVERED = """
+implement = { uses = "implement", next = "verify" }
+verify = { uses = "verify", next = "end" }
+"""
 
 
 def attempt(body):
@@ -33,15 +38,18 @@ def test_strategies_really_differ_and_exhaustion_keeps_the_latest_and_the_best(b
 
 def test_an_infrastructure_error_costs_no_attempt(bench, wire, repo, tmp_path):
     program = tmp_path / "sdk/check"
-    program.parent.mkdir()
+    write_files(tmp_path, {"sdk/check": "#!/bin/sh\n"})
+    program.chmod(0o755)
     bench.configure(
         checks={"commands": [[str(program)]]},
         sandbox={"read_only_paths": [str(program.parent)]},
         limits={"max_repair_turns": 0},
     )
     wire.play(FIX, finish())
-    assert bench.run(repo).pause == "infrastructure"
-    program.write_text("#!/bin/sh\n")
+    bench.start(repo)
+    bench.step()
+    program.chmod(0o644)
+    assert bench.drive().pause == "infrastructure"
     program.chmod(0o755)
     assert (bench.resume().verified, len(wire.requests)) == (True, 2)
 
@@ -76,3 +84,53 @@ def test_a_skipped_test_is_shown_in_the_evidence(bench, wire, repo):
     )
     wire.play(call("write_file", path="test_calc.py", content=skipped), finish())
     assert bench.run(repo).concerns == ("test_calc.py: skips a test",)
+
+
+def test_a_change_runs_the_checks_it_touches_or_all_if_a_path_belongs_to_none(bench, wire, repo):
+    commit(repo, {"web/app.js": ""})
+    commands = [
+        {"name": "python", "argv": ["python3", "-m", "unittest"], "paths": ["*.py"]},
+        {"name": "web", "argv": ["ls", "app.js"], "cwd": "web", "paths": ["web/"]},
+    ]
+    bench.configure(checks={"commands": commands})
+    wire.play(FIX, finish())
+    assert [check.name for check in bench.run(repo, UNDELIVERED).checks] == ["python"]
+    wire.play(FIX, call("write_file", path="shared.json", content="{}"), finish())
+    assert [check.name for check in bench.run(repo, UNDELIVERED).checks] == ["python", "web"]
+
+
+def test_formatters_run_before_verification_and_cost_no_model_call(bench, wire, repo):
+    bench.configure(
+        checks={"fix": [["sed", "-i", "s/a+b/a + b/", "calc.py"]], "commands": [["grep", "a + b", "calc.py"]]}
+    )
+    wire.play(*attempt("a+b"))
+    assert (bench.run(repo).verified, len(wire.requests)) == (True, 2)
+    assert git(repo, "show", "forge/test:calc.py").endswith("a + b")
+
+
+def test_a_failure_is_rerun_once_to_tell_a_flaky_check(bench, wire, repo, site):
+    fetch = ["python3", "-c", f"import urllib.request as u; u.urlopen('{site.url}')"]
+    bench.configure(checks={"commands": [fetch]}, sandbox={"allowed_hosts": [site.authority]})
+    site.pages["/"] = lambda: None if len(site.requests) == 2 else b"up"
+    wire.play(FIX, finish())
+    (check,) = bench.run(repo).checks
+    assert (check.passed, check.flaky, len(wire.requests), len(site.requests)) == (True, True, 2, 3)
+
+
+def test_a_waiver_covers_the_failures_that_were_shown_and_no_other(bench, wire, repo):
+    old = "import unittest\nclass T(unittest.TestCase):\n    def test_old(self): self.fail()\n"
+    commit(repo, {"test_old.py": old})
+    again = 'again = { uses = "implement", next = "verify2" }\nverify2 = { uses = "verify", next = "end" }'
+    wire.play(FIX, finish(), finish("blocked", "test_old is unrelated."))
+    status = bench.run(repo, UNDELIVERED.replace('next = "end"', 'next = "again"') + again)
+    assert "failed before the change too" in last_text(wire.requests[2]) and "test_old" in last_text(wire.requests[0])
+    assert (status.waivable, "(also before the change)" in status.reason) == (("python3 -m unittest",), True)
+    assert bench.command("waive", check="another").status == "awaiting_intervention"
+    wire.play(*attempt("0"), FIX, finish())
+    (check,) = bench.command("waive", check="python3 -m unittest", text="Known.").checks
+    assert (check.passed, check.waiver.actor, check.waiver.failures) == (
+        False,
+        "tester",
+        ("test_old (test_old.T.test_old)",),
+    )
+    assert "0 != 5" in last_text(wire.requests[5])

@@ -59,7 +59,10 @@ class Bench:
     def resume(self, note=None, accept=False):
         digest = self.wait(self.services.store.blobs.put(self.services.authority))
         authority = self.state.authority.but(settings=digest) if accept else None
-        self.feed(Command(id=f"resume-{next(self._ids)}", name="resume", text=note, authority=authority))
+        return self.command("resume", text=note, authority=authority)
+
+    def command(self, name, **fields):
+        self.feed(Command(id=f"{name}-{next(self._ids)}", name=name, actor="tester", **fields))
         return self.drive()
 
     def feed(self, happening):
@@ -88,6 +91,9 @@ class Bench:
 
     def results(self):
         return [message.text for message in self.messages("tool")]
+
+    def notes(self):
+        return [message.text for message in self.messages("note")]
 
     def artifact(self, name):
         return self.wait(self.services.store.blobs.get(artifacts_of(self.state)[name])).decode()

@@ -11,6 +11,8 @@ KEY = "sk-canary-5f1c0e77aa"
 
 needs_specs = pytest.mark.skipif(not SPECS.is_dir(), reason="the providers' public specs are not beside the checkout")
 
+PODMAN = pytest.param("podman", marks=pytest.mark.podman)
+
 
 def missing(what):
     """A real component that this machine lacks: a skip for a contributor, a failure in CI."""
@@ -40,6 +42,15 @@ def merged(base, overrides):
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
         result[key] = merged(base[key], value) if both_tables else value
     return {key: value for key, value in result.items() if value is not None}
+
+
+def sandbox_settings(kind):
+    """`.ci/rootless` provides Podman and an image. Elsewhere the Podman tests skip."""
+    if kind != "podman":
+        return {"kind": kind}
+    if "FORGE_TEST_IMAGE" not in os.environ:
+        pytest.skip("needs rootless Podman, and FORGE_TEST_IMAGE naming an image with python3 and git")
+    return {"kind": kind, "image": os.environ["FORGE_TEST_IMAGE"]}
 
 
 def wire_settings(wire, **overrides):

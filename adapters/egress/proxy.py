@@ -1,0 +1,176 @@
+"""An HTTP proxy for one cell. It tunnels what the rule allows, and adds a private index's credential itself."""
+
+import asyncio
+import re
+import socket
+import ssl
+from asyncio import StreamReader, StreamWriter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from adapters.egress.certificates import machine_bundle, stand_in_for
+from adapters.egress.indexes import Index
+from adapters.egress.rule import Rule, authority, authority_of
+
+CONNECT_SECONDS = 30
+MAX_CONNECTIONS = 256
+MAX_REFUSALS_KEPT = 1000
+
+_REQUEST_LINE = re.compile(r"([A-Z]+) ([!-~]+) HTTP/1\.[01]")
+_HEADER = re.compile(r"[\w-]+:[\t -~\x80-\xff]*")
+_HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
+_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+_HOP_BY_HOP = ("connection:", "proxy-", "keep-alive:", "host:")
+_NOT_WITH_A_CREDENTIAL = (
+    "authorization:",
+    "content-length:",
+    "transfer-encoding:",
+    "upgrade:",
+    "x-http-method",
+    "x-method",
+)
+
+
+class _Request(NamedTuple):
+    method: str
+    target: str
+    headers: list[str]
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        self.status, self.reason = status, reason
+
+
+class Proxy:
+    def __init__(self, rule: Callable[[], Awaitable[Rule]], indexes: Sequence[Index] = ()) -> None:
+        self.refused: list[str] = []
+        self._rule = rule
+        self._private = {authority_of(index.url): index for index in indexes if index.authorization}
+        secure = {
+            at: urlsplit(index.url).hostname for at, index in self._private.items() if index.url.startswith("https")
+        }
+        self._stand_ins = {at: stand_in_for(host or "") for at, host in secure.items()}
+        self._upstream_tls = ssl.create_default_context(cadata=machine_bundle()) if secure else None
+        self._connections: set[asyncio.Task[None]] = set()
+
+    def trusted_certificates(self) -> str:
+        return machine_bundle() + "".join(root for _, root in self._stand_ins.values())
+
+    @asynccontextmanager
+    async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
+        server = await asyncio.start_server(self._accept, sock=listener)
+        try:
+            yield
+        finally:
+            server.close()
+            for connection in self._connections:
+                connection.cancel()
+            await asyncio.gather(*self._connections, return_exceptions=True)
+
+    def _accept(self, reader: StreamReader, writer: StreamWriter) -> None:
+        if len(self._connections) >= MAX_CONNECTIONS:
+            writer.close()
+            return
+        task = asyncio.create_task(self._serve(reader, writer))
+        self._connections.add(task)
+        task.add_done_callback(self._connections.discard)
+
+    async def _serve(self, reader: StreamReader, writer: StreamWriter) -> None:
+        try:
+            await self._relay(await _read_request(reader), reader, writer)
+        except _Refusal as refusal:
+            writer.write(
+                f"HTTP/1.1 {refusal.status} {refusal.reason}\r\nConnection: close\r\n\r\n{refusal.reason}\n".encode()
+            )
+        except (OSError, ValueError, EOFError, asyncio.LimitOverrunError):
+            pass  # a client that hangs up or speaks nonsense is simply dropped
+        finally:
+            writer.close()
+
+    async def _relay(self, request: _Request, reader: StreamReader, writer: StreamWriter) -> None:
+        tunnel = request.method == "CONNECT"
+        url = urlsplit(f"//{request.target}" if tunnel else request.target)
+        host, port = url.hostname or "", url.port or (443 if tunnel else 80)
+        if not _HOST.fullmatch(host) or not (tunnel or url.scheme == "http"):
+            raise _Refusal(400, "Forge's proxy takes CONNECT and absolute http addresses")
+        at, addresses = authority(host, port), await self._permitted_addresses(host, port)
+        index, stand_in = self._private.get(at), self._stand_ins.get(at)
+        far_reader, far_writer = await _connect(addresses, port, self._upstream_tls if stand_in else None, host)
+        try:
+            if tunnel:
+                writer.write(_ESTABLISHED)
+            if tunnel and index:
+                if stand_in:
+                    await writer.start_tls(stand_in[0])
+                request = await _read_request(reader)
+            elif not tunnel:
+                request = request._replace(target=(url.path or "/") + (f"?{url.query}" if url.query else ""))
+            if index or not tunnel:
+                far_writer.write(_head(request, at.removesuffix(":443" if stand_in else ":80"), index))
+            # With a credential, exactly one request goes out, and nothing else that the client sends.
+            sending = asyncio.create_task(asyncio.sleep(0) if index else _pipe(reader, far_writer))
+            try:
+                await _pipe(far_reader, writer)
+            finally:
+                sending.cancel()
+        finally:
+            far_writer.close()
+
+    async def _permitted_addresses(self, host: str, port: int) -> list[str]:
+        rule, at = await self._rule(), authority(host, port)
+        if rule.may_look_up(host, port):
+            try:
+                found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            except OSError:
+                raise _Refusal(502, f"{host} could not be resolved") from None
+            addresses = [str(entry[4][0]) for entry in found]
+            if rule.allows(host, port, addresses):
+                return addresses
+        if len(self.refused) < MAX_REFUSALS_KEPT:
+            self.refused.append(at)
+        raise _Refusal(403, f"Forge's sandbox may not reach {at}")
+
+
+async def _read_request(reader: StreamReader) -> _Request:
+    async with asyncio.timeout(CONNECT_SECONDS):
+        first, *headers = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
+    line = _REQUEST_LINE.fullmatch(first)
+    if not line or not all(map(_HEADER.fullmatch, headers)):
+        raise _Refusal(400, "Malformed request")
+    return _Request(line[1], line[2], headers)
+
+
+def _head(request: _Request, host: str, index: Index | None) -> bytes:
+    if index and (request.method not in ("GET", "HEAD") or not request.target.startswith("/")):
+        raise _Refusal(403, "An index's credential is used only to download")
+    dropped = (*_HOP_BY_HOP, *(_NOT_WITH_A_CREDENTIAL if index else ()))
+    headers = [header for header in request.headers if not header.lower().startswith(dropped)]
+    headers += [f"Authorization: {index.authorization}"] if index else []
+    lines = [f"{request.method} {request.target} HTTP/1.1", f"Host: {host}", *headers, "Connection: close"]
+    return "\r\n".join([*lines, "", ""]).encode("latin-1")
+
+
+async def _connect(
+    addresses: list[str], port: int, tls: ssl.SSLContext | None, host: str
+) -> tuple[StreamReader, StreamWriter]:
+    """To an address that was judged, never to the name again, which could resolve elsewhere the second time."""
+    cause = ""
+    for address in addresses:
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                return await asyncio.open_connection(address, port, ssl=tls, server_hostname=host if tls else None)
+        except OSError as error:
+            cause = type(error).__name__
+    raise _Refusal(502, f"{authority(host, port)} could not be reached ({cause})")
+
+
+async def _pipe(reader: StreamReader, writer: StreamWriter) -> None:
+    with suppress(OSError):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+            await writer.drain()
+        if writer.can_write_eof():
+            writer.write_eof()

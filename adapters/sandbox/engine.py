@@ -1,0 +1,78 @@
+"""Podman's API socket, through podman-py. Its errors are translated here."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from podman import PodmanClient
+from podman.errors import APIError
+
+from contracts.errors import InfrastructureError
+from contracts.text import one_line
+
+Result = TypeVar("Result")
+
+_HOW_TO_START = (
+    "Start it with `systemctl --user start podman.socket` (or `podman system service --time 0`), "
+    "on macOS with `podman machine start`, or name its socket in CONTAINER_HOST."
+)
+
+
+class Engine:
+    def __init__(self) -> None:
+        # Its own threads, since each running container holds one for as long as it runs.
+        self._threads = ThreadPoolExecutor(max_workers=256, thread_name_prefix="podman")
+
+    async def call(self, method: str, path: str, body: object = None, **params: object) -> Any:
+        """The JSON answer, or None for 404."""
+
+        def send() -> Any:
+            response = self.open(method, path, body, **params)
+            return None if response.status_code == 404 else json.loads(response.content or "{}")
+
+        return await self.in_thread(send)
+
+    def open(self, method: str, path: str, body: object = None, **params: object) -> Any:
+        data = body if body is None or hasattr(body, "read") else json.dumps(body)
+        kind = "application/x-tar" if hasattr(body, "read") else "application/json"
+        options = {"data": data} if method == "post" else {}
+        response = getattr(self._client.api, method)(
+            path, params=params, headers={"content-type": kind}, stream=True, **options
+        )
+        if response.status_code >= 400 and response.status_code != 404:
+            raise InfrastructureError(f"Podman refused: {one_line(response.text, 400)}. Run `forge doctor`.")
+        return response
+
+    async def in_thread(self, work: Callable[[], Result]) -> Result:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        except (APIError, OSError) as error:
+            raise InfrastructureError(
+                f"Podman does not answer: {one_line(str(error), 200)}. {_HOW_TO_START}"
+            ) from error
+
+    @cached_property
+    def _client(self) -> PodmanClient:
+        found = next((path for path in socket_candidates() if path.is_socket()), None)
+        if found is None:
+            raise InfrastructureError(f"No Podman socket was found. {_HOW_TO_START}")
+        return PodmanClient(base_url=f"unix://{found}", max_pool_size=256)
+
+
+def socket_candidates() -> Iterator[Path]:
+    if (named := os.environ.get("CONTAINER_HOST", "")).startswith("unix://"):
+        yield Path(named.removeprefix("unix://"))
+        return
+    yield Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}", "podman/podman.sock")
+    if sys.platform == "darwin":
+        with suppress(OSError, subprocess.SubprocessError):
+            argv = ["podman", "machine", "inspect", "--format", "{{.ConnectionInfo.PodmanSocket.Path}}"]
+            yield from map(Path, subprocess.run(argv, capture_output=True, text=True, timeout=30).stdout.splitlines())

@@ -1,0 +1,66 @@
+"""Getting the image that a cell runs on: there already, pulled, or built from the repository's Containerfile."""
+
+import json
+import tarfile
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from adapters.egress.way import Way
+from adapters.processes import Output
+from adapters.sandbox.engine import Engine
+from contracts.errors import InfrastructureError
+from contracts.text import decode_output
+
+DEFAULT_IMAGE = "python:3.13"
+
+
+async def inspect(engine: Engine, name: str) -> Any:
+    return await engine.call("get", f"/images/{quote(name, safe='')}/json")
+
+
+async def pull(engine: Engine, name: str) -> None:
+    remedy = "Build or pull it yourself, or change sandbox.image, then resume."
+    if name.startswith("localhost/"):  # Podman's name for what was built here and has no registry
+        raise InfrastructureError(f"The image {name} is not on this machine. {remedy}")
+    if log := await engine.in_thread(lambda: _failure(engine.open("post", "/images/pull", reference=name))):
+        raise InfrastructureError(f"The image {name} could not be pulled. {remedy} The log ends:\n{log}")
+
+
+async def build(engine: Engine, tag: str, containerfile: str, context: Path, way: Way) -> None:
+    """Its RUN steps are repository code, so they get the network of a cell, as setup does."""
+    remedy = "Correct it, or change sandbox.containerfile, then resume."
+    if (context / containerfile).resolve() != context / containerfile or not (context / containerfile).is_file():
+        raise InfrastructureError(f"The base commit has no file {containerfile}. {remedy}")
+    proxies = {name: value for name, value in way.env.items() if name.lower().endswith("_proxy")}
+    options: Mapping[str, str] = {
+        "t": tag,
+        "dockerfile": json.dumps([containerfile]),
+        "nsoptions": json.dumps([{"Name": "network", "Host": False, "Path": f"/proc/{way.pid}/ns/net"}]),
+        "buildargs": json.dumps(proxies),
+        "httpproxy": "false",
+        "layers": "true",
+        "forcerm": "true",
+    }
+
+    def send() -> str | None:
+        with tempfile.TemporaryFile() as archive:
+            with tarfile.open(fileobj=archive, mode="w") as tar:
+                tar.add(context, ".", filter=lambda entry: None if entry.name == "./.git" else entry)
+            archive.seek(0)
+            return _failure(engine.open("post", "/build", archive, **options))
+
+    if log := await engine.in_thread(send):
+        raise InfrastructureError(f"{containerfile} could not be built. {remedy} The log ends:\n{log}")
+
+
+def _failure(response: Any) -> str | None:
+    """The end of a progress stream that reported an error."""
+    log, failed = Output(3000), response.status_code == 404
+    for line in filter(None, response.iter_lines()):
+        entry = json.loads(line)
+        failed = failed or bool(entry.get("error"))
+        log.add(str(entry.get("error") or entry.get("stream") or entry.get("message") or "").encode())
+    return decode_output(bytes(log)) or "(nothing)" if failed else None

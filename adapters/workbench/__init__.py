@@ -1,0 +1,70 @@
+"""Workbenches: a workspace, the output of its setup, its services and a cell, each made when first needed."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from adapters.git.workspace import GitWorkspace
+from adapters.git.workspaces import GitWorkspaces
+from adapters.workbench.commands import Commands
+from adapters.workbench.services import running
+from adapters.workbench.setup import Installer
+from contracts.checks import Toolchain
+from contracts.run import Repository
+from contracts.sandbox import Cell, Egress, Execution, Exit, Sandbox
+from contracts.workbench import Announce
+
+
+class Bench:
+    def __init__(self, workspace: GitWorkspace, installer: Installer, resources: AsyncExitStack) -> None:
+        self.workspace = workspace
+        self.refused: list[str] = []
+        self._installer, self._commands, self._resources = installer, installer.commands, resources
+        self._cell: Cell | None = None
+
+    async def run(self, argv: Sequence[str], cwd: str, timeout_ms: int, max_output_chars: int) -> Exit:
+        self._cell = self._cell or await self._prepare()
+        return self._noting(
+            await self._cell.run(self._commands.on(self.workspace, argv, cwd, timeout_ms, max_output_chars))
+        )
+
+    async def run_apart(self, execution: Execution, *, network: bool) -> Exit:
+        async with self._commands.sandbox.open(
+            await self._installer.platform(), Egress(public=True) if network else None
+        ) as cell:
+            return self._noting(await cell.run(execution))
+
+    async def set_up_again(self) -> None:
+        await self._resources.aclose()  # no service may run while its files are replaced
+        self._cell = None
+        self.refused += await self._installer.install_anew(self.workspace)
+
+    async def _prepare(self) -> Cell:
+        platform = await self._installer.platform()
+        self.refused += await self._installer.install(self.workspace)
+        cell = await self._resources.enter_async_context(self._commands.sandbox.open(platform, Egress()))
+        for service in self._commands.toolchain.services:
+            await self._resources.enter_async_context(running(service, cell, self._commands, self.workspace))
+        return cell
+
+    def _noting(self, ended: Exit) -> Exit:
+        self.refused += ended.refused
+        return ended
+
+
+@dataclass(frozen=True)
+class Benches:
+    home: Path
+    workspaces: GitWorkspaces
+    sandbox: Sandbox
+    further_programs: Sequence[str]
+
+    @asynccontextmanager
+    async def open(
+        self, repository: Repository, snapshot: str | None, toolchain: Toolchain, announce: Announce
+    ) -> AsyncIterator[Bench]:
+        commands = Commands(self.sandbox, toolchain, (*toolchain.programs, *self.further_programs))
+        installer = Installer(self.home, self.workspaces, repository, commands, announce)
+        async with self.workspaces.open(repository, snapshot) as workspace, AsyncExitStack() as resources:
+            yield Bench(workspace, installer, resources)

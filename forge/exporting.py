@@ -1,0 +1,31 @@
+"""`forge export`: the work so far as a branch, marked unverified. It is an effect like any other."""
+
+from contracts.effects import CommitPlan, CreateBranch, Effect
+from contracts.errors import BadInput
+from contracts.facts import Delivery
+from forge.looking import work_so_far
+from forge.session import Session
+from workflows.state import State
+
+
+async def export(session: Session, state: State) -> Delivery:
+    services, spec = session.services, state.spec
+    if state.facts.delivery:
+        raise BadInput(f"The run has already delivered its work, as {state.facts.delivery.branch}.")
+    snapshot = await work_so_far(session, state)
+    if snapshot is None:
+        raise BadInput("The run has changed nothing, so there is nothing to export.")
+    message = f"Unverified: {spec.title}\n\nExported before Forge had delivered it.\n\nForge-Run: {spec.run_id}\n"
+    began = (await services.store.runs.starting_with(spec.run_id))[0].created_at  # so the same work is the same commit
+    plan = CommitPlan(
+        repository=spec.repository,
+        snapshot=snapshot,
+        message=await services.store.blobs.put(message.encode()),
+        author=spec.author,
+        time=began,
+    )
+    branch, commit = f"{spec.branch}-unverified-{snapshot[:6]}", await services.workspaces.commit(plan)
+    intent = CreateBranch(operation="create_branch", branch=branch, commit=commit, plan=plan)
+    effect = Effect(key=f"{spec.run_id}:export:{branch}", run_id=spec.run_id, step="export", intent=intent)
+    await services.effect_activities().apply(effect)
+    return Delivery(branch=branch, commit=commit)

@@ -1,0 +1,44 @@
+"""A conversation's first prompt. Setup and the baseline come before it, and so before anything is paid for."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from contracts.conversation import Message
+from contracts.station import Ports
+from contracts.values import digest_of
+from contracts.workspace import Workspace
+from stations.assignment import Assignment
+from stations.checking import command_line, run_checks
+from stations.collection import collect
+from stations.prompting import render
+from stations.repair_session import Assessment
+
+
+async def baseline(assignment: Assignment, ports: Ports) -> Assessment:
+    """The checks on the base commit, run once for the whole run."""
+    name = f"/baseline-{digest_of(assignment.toolchain.canonical())[:12]}"
+    if saved := await ports.journal.read(name):
+        return Assessment.model_validate(saved[0].data)
+    assessment = await run_checks(assignment.but(waivers=()), None, ports)
+    text = f"Before any change: {len(assessment.failures) or 'nothing'} failing"
+    await ports.journal.append(name, Message(role="note", text=text, data=assessment.plain()))
+    return assessment
+
+
+def opening(
+    assignment: Assignment, ports: Ports, template: str, variables: Callable[[], Awaitable[dict[str, object]]]
+) -> Callable[[Workspace], Awaitable[str]]:
+    """Nothing is computed unless the conversation is new."""
+
+    async def compose(workspace: Workspace) -> str:
+        before = (await baseline(assignment, ports)).by_source
+        goal, extra = await ports.read_text(assignment.goal), await variables()
+        topic = f"{goal}\n{extra.get('evidence') or ''}"
+        files = await workspace.files()
+        collection = await asyncio.to_thread(collect, workspace, files, topic, ports.settings.workspace)
+        checks = {command_line(check): before.get(check.name, ()) for check in assignment.toolchain.checks}
+        return render(
+            template, goal=goal, collection=collection, checks=checks, toolchain=assignment.toolchain, **extra
+        )
+
+    return compose
