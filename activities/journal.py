@@ -19,7 +19,8 @@ class FencedJournal:
         return await self.journals.conversation(self.call.run_id, self._name(conversation))
 
     async def append(self, conversation: str, message: Message) -> Message:
-        stored = Message.model_validate(self.redact.json(message.but(resumes=self.call.resumes).plain()))
+        calls = [call.but(redacted=self.redact(call.arguments) != call.arguments) for call in message.calls]
+        stored = Message.model_validate(self.redact.json(message.but(resumes=self.call.resumes, calls=calls).plain()))
         await self.journals.append(self.fence, self._name(conversation), stored)
         return stored
 

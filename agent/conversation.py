@@ -4,6 +4,7 @@ from contracts.conversation import Message, ToolCall
 from contracts.store import Journal
 
 OPENING = 2  # the system prompt and the first prompt, which no summary replaces
+NOTE = "note-"  # begins the key of a person's note
 
 
 class Conversation:
@@ -81,6 +82,8 @@ class Conversation:
             written_at = summary[0]
             text = f"Your earlier work in this conversation, summarised:\n\n{summary[1].text}"
             recalled.append(Message(role="user", text=text))
+            # What a person said is too important to be left to a summary.
+            recalled += [each for each in self.messages[: summary[1].watermark] if (each.key or "").startswith(NOTE)]
         # Providers refuse reasoning that was produced after a different beginning.
         return recalled + [
             message.but(native={}) if message.native and position < written_at else message

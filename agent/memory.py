@@ -22,21 +22,21 @@ class Memory:
     instructions: str
 
     def is_due(self) -> bool:
-        """The opening does not count: no summary can shrink it, so it would set off one after another."""
-        recent = [message for _, message in self.conversation.unsummarised()]
-        too_many = self.max_messages is not None and len(recent) > self.max_messages
-        too_long = _size(recent) > self.settings.local_trigger_chars
-        return too_long or (too_many and _size(recent) > 2 * SMALLEST_WORTH_COMPACTING)
+        """Neither the opening nor the last turn counts: they are always kept, so no summary would help."""
+        earlier, last_turn = self._split()
+        size = _size(message for _, message in earlier)
+        too_many = self.max_messages is not None and len(earlier) + len(last_turn) > self.max_messages
+        return size > self.settings.local_trigger_chars or (too_many and size > 2 * SMALLEST_WORTH_COMPACTING)
 
     async def compact(self) -> None:
-        recent = self.conversation.unsummarised()
-        count = min(self.settings.keep_recent_messages, (self.max_messages or len(recent) * 2) // 2)
-        kept = recent[len(recent) - min(count, len(recent)) :]
-        room = _size(message for _, message in recent) // 4
+        earlier, last_turn = self._split()
+        count = self.settings.keep_recent_messages
+        count = min(count, self.max_messages // 2 if self.max_messages else count) - len(last_turn)
+        kept, room = earlier[-count:] if count > 0 else [], _size(message for _, message in earlier) // 4
         # A result is never kept without its call.
         while kept and (kept[0][1].role == "tool" or _size(message for _, message in kept) > room):
             kept = kept[1:]
-        await self._summarise(kept[0][0] if kept else len(self.conversation.messages))
+        await self._summarise((kept or last_turn)[0][0])
 
     async def make_room(self, overflow: ContextOverflow) -> None:
         """The provider refused the request as too long: keep nothing recent, or pause with the sizes."""
@@ -50,6 +50,13 @@ class Memory:
                 "that has more context, or start again with a shorter goal or lower workspace.max_context_chars.",
             )
         await self._summarise(len(self.conversation.messages))
+
+    def _split(self) -> tuple[list[tuple[int, Message]], list[tuple[int, Message]]]:
+        """The last turn is the last reply and its results, which the model has not read yet."""
+        recent = self.conversation.unsummarised()
+        replies = [index for index, (_, message) in enumerate(recent) if message.role == "assistant"]
+        start = replies[-1] if replies else 0
+        return recent[:start], recent[start:]
 
     async def _summarise(self, watermark: int) -> None:
         earlier = self.conversation.summary()

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from agent.approvals import Approvals
 from agent.budget import Budget
 from agent.calling import Caller
-from agent.conversation import Conversation
+from agent.conversation import NOTE, Conversation
 from agent.grants import Grants
 from agent.host import PluginHost
 from agent.loop import Loop
@@ -78,7 +78,7 @@ class Runner:
             reason = report.summary or "it gave no reason."
             raise Blocked(f"The {task.role} is blocked: {reason}\nResume with a --note to answer.", tree)
         if report.status == "error":
-            raise StepFailure(report.summary or f"the {task.role} gave up, and gave no reason.")
+            raise StepFailure(report.summary or f"the {task.role} gave up, and gave no reason.", tree)
         return Ending(report, tree, conversation.held_back[:20], conversation.refused_hosts[:20])
 
     async def _announce(self, text: str) -> None:
@@ -87,7 +87,7 @@ class Runner:
     async def _loop(self, task: Task[Any], conversation: Conversation, bench: Workbench) -> Loop:
         settings, compactor = self.equipment.settings, self.role("compactor")
         role = self.role(task.role)
-        notes = {f"note-{key}": f"A note from the person running this: {text}" for key, text in self.notes.items()}
+        notes = {NOTE + key: f"A note from the person running this: {text}" for key, text in self.notes.items()}
         # With no provider for the compactor, a conversation is summarised by the model that is having it.
         summariser = compactor if compactor.provider or compactor.model else role
         memory = Memory(

@@ -16,11 +16,15 @@ from contracts.conversation import Message, ToolCall, ToolSpec
 from contracts.errors import ToolError
 from contracts.textfile import file_heading, quote_file, read_head
 from contracts.tools import FINISH, ToolContext
-from contracts.workspace import UNCHANGED, guides_for
+from contracts.workspace import IGNORED, UNCHANGED, guides_for
 
 _NO_CHANGE = (
     "You have not changed any file. If the goal needs a change, make it now. "
     "If it does not, call `finish` again and say why in the summary."
+)
+_HOLDS_A_SECRET = (
+    "Not run: where it now says [secret], this call held the value of a secret that the settings name. If you need "
+    "that text, finish as blocked and say so: the operator may be using an ordinary word as a placeholder key."
 )
 _UNKNOWN_OUTCOME = (
     "This call was interrupted and may or may not have taken effect. It was not run again. "
@@ -74,10 +78,15 @@ class Toolbox:
         untouched = self.snapshot == (self.task.snapshot or UNCHANGED)
         if done and untouched and self.task.expects_change and not self.conversation.has_said("no-change"):
             return Message(role="tool", key="no-change", text=_NO_CHANGE)
+        lost = [entry for entry in self.conversation.held_back if not entry.endswith(f"({IGNORED})")]
+        if done and untouched and self.task.expects_change and lost and not self.conversation.resumes:
+            report = Report(status="blocked", summary=f"all that it changed was held back: {'; '.join(lost)}")
         return Message(role="tool", text="Finished.", data=report.model_dump(mode="json"))
 
     async def _use(self, call: ToolCall) -> Message:
         plugin = self.grants.authorise(call.name)
+        if call.redacted:
+            raise ToolError(_HOLDS_A_SECRET)
         parsed = parse_arguments(self.arguments[call.name], call.arguments)
         arguments = parsed.model_dump(by_alias=True, exclude_none=True)
         path, capabilities = arguments.get("path"), set(plugin.manifest.capabilities)
@@ -95,13 +104,15 @@ class Toolbox:
             result = _noting(result, *self._unseen_guides(path))
         # A command that failed may have changed files all the same.
         changes_kept = capabilities & {"write", "exec"} and "write" in self.grants.capabilities
-        return await self._with_snapshot(result) if changes_kept else result
+        return await self._with_snapshot(result, ran_a_program="exec" in capabilities) if changes_kept else result
 
-    async def _with_snapshot(self, result: Message) -> Message:
+    async def _with_snapshot(self, result: Message, *, ran_a_program: bool) -> Message:
         capture = await self.context.workspace.capture()
         held_back = tuple(entry for entry in capture.held_back if entry not in self.conversation.held_back)
         notes = [f"[Undone: {entry}]" for entry in capture.undone]
-        notes += [f"[Will not be delivered: {entry}]" for entry in held_back]
+        # That a program's caches are ignored is no news to the model. That a file it wrote is, is.
+        news = [entry for entry in held_back if not (ran_a_program and entry.endswith(f"({IGNORED})"))]
+        notes += [f"[Will not be delivered: {entry}]" for entry in news]
         result = _noting(result, *notes).but(held_back=held_back)
         if capture.snapshot == self.snapshot:
             return result

@@ -7,7 +7,10 @@ from catalog.ecosystems import ECOSYSTEMS, MAKE, PYTHON, PYTHON_TEST, Ecosystem,
 from contracts.checks import Check, Invocation, Toolchain
 from contracts.settings import CheckSettings
 
-BASIC_PROGRAMS = ("cat", "chmod", "cp", "diff", "find", "git", "grep", "head", "ls", "mkdir", "mv", "rm", "tail", "wc")
+BASIC_PROGRAMS = (
+    *("cat", "chmod", "cp", "diff", "find", "git", "grep", "head"),
+    *("ls", "mkdir", "mv", "rm", "sed", "sort", "tail", "wc"),
+)
 MAX_PROJECTS = 12  # of one ecosystem
 MAX_PROJECT_DEPTH = 2
 MAX_TEST_FILES_READ = 10  # for each project

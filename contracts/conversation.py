@@ -45,6 +45,7 @@ class ToolCall(Value):
     id: str
     name: str
     arguments: str  # as the model wrote them, so possibly not JSON
+    redacted: bool = False  # they held a secret, so these are no longer what the model meant
 
 
 class Message(Value):

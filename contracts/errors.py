@@ -74,7 +74,11 @@ class StoreUnavailable(NeedsPerson):
 
 
 class StepFailure(ForgeError):
-    """Spend one of the step's attempts."""
+    """Spend one of the step's attempts. `snapshot` is the work that was done."""
+
+    def __init__(self, message: str, snapshot: str | None) -> None:
+        super().__init__(message)
+        self.snapshot = snapshot
 
 
 class TransientError(ForgeError):

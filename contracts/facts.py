@@ -6,7 +6,11 @@ from typing import Self
 from pydantic import model_validator
 
 from contracts.checks import CheckResult
+from contracts.text import clip
 from contracts.values import Digest, Name, Value, require
+
+MAX_LISTED = 20
+MAX_SUMMARY_CHARS = 4000
 
 
 class Change(Value):
@@ -14,6 +18,19 @@ class Change(Value):
     summary: str
     held_back: tuple[str, ...] = ()
     refused_hosts: tuple[str, ...] = ()
+
+    def followed_by(self, later: "Change") -> "Change":
+        """The summary tells of every step that changed the tree, and of none that did not."""
+        told = [
+            self.summary if self.snapshot else "",
+            "" if self.snapshot and later.snapshot == self.snapshot else later.summary,
+        ]
+        return Change(
+            snapshot=later.snapshot,
+            summary=clip("\n\n".join(filter(None, told)) or self.summary, MAX_SUMMARY_CHARS),
+            held_back=tuple(dict.fromkeys((*self.held_back, *later.held_back)))[:MAX_LISTED],
+            refused_hosts=tuple(dict.fromkeys((*self.refused_hosts, *later.refused_hosts)))[:MAX_LISTED],
+        )
 
 
 class Verification(Value):

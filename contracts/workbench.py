@@ -20,8 +20,11 @@ class Workbench(Protocol):
     def refused(self) -> Sequence[str]:
         """Every host that the proxy has turned away, during setup too."""
 
+    async def prepare(self) -> object:
+        """Set up and start the services, once. Raises NeedsPerson if that fails."""
+
     async def run(self, argv: Sequence[str], cwd: str, timeout_ms: int, max_output_chars: int) -> Exit:
-        """The first call sets up and starts the services, and raises NeedsPerson if they fail."""
+        """Prepares first, if need be."""
 
     async def run_apart(self, execution: Execution, *, network: bool) -> Exit:
         """In a cell of its own, away from repository code."""

@@ -12,6 +12,7 @@ from contracts.sandbox import Mount
 from contracts.values import Digest, Value, digest_of, require
 
 SKILLS = "/skills"  # where tools and commands find the operator's skills, read-only
+IGNORED = "git ignores it"
 
 FileMode = Literal["100644", "100755", "120000"]
 

@@ -1,8 +1,10 @@
 """Which process is a run's worker. The kernel releases the claim when that process dies, however it dies."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from adapters.home import subfolder
@@ -35,6 +37,13 @@ class Claim:
             return pid
         except (FileNotFoundError, ValueError):
             return None
+
+    def suspended_holder(self) -> int | None:
+        """As Ctrl-Z leaves it: alive, so it keeps the claim, and doing nothing."""
+        pid = self.holder()
+        with suppress(psutil.Error):
+            return pid if pid and psutil.Process(pid).status() == psutil.STATUS_STOPPED else None
+        return None
 
 
 def worker_pids(home: Path) -> list[int]:

@@ -47,6 +47,10 @@ class LiveRun:
                     worker.workflow_worker(self._client, self.session.services, queue)
                 )
                 self._hosting = True
+            elif pid := self._claim.suspended_holder():
+                raise BadInput(
+                    f"This run's worker, process {pid}, is suspended. Wake it (`fg`, or `kill -CONT {pid}`) or end it."
+                )
             elif time.monotonic() >= deadline:
                 return
             else:

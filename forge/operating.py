@@ -4,6 +4,7 @@ import getpass
 import subprocess
 import sys
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TextIO
 
@@ -91,6 +92,8 @@ async def go_on(ambient: Session, state: State, watch: Watch, decision: Decision
 async def cancel(session: Session, state: State) -> Status:
     command = _command("cancel")
     _refuse_if_finished(state, command)
+    with suppress(BadInput):  # a run whose settings file is gone or broken can still be given up
+        session = session.for_run(state)
     async with attending(session, state) as run:
         await run.ensure_workflow()
         await run.host()

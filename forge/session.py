@@ -78,7 +78,10 @@ class Session:
         if len(found) > 1:
             raise BadInput(f"{len(found)} runs begin with '{prefix}'. Give more of the id; `forge list` shows them.")
         if not found:
-            raise BadInput(f"There is no run '{one_line(reference)}'. `forge list` shows those in this store.")
+            raise BadInput(
+                f"There is no run '{one_line(reference)}'. `forge list` shows those in this store; "
+                "a run with a store of its own needs its --settings."
+            )
         return await self.stored_state(found[0].run_id)
 
     async def stored_state(self, run_id: str, known: State | None = None) -> State:

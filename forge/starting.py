@@ -55,7 +55,7 @@ async def create_run(session: Session, request: Request) -> State:
     require_runnable(toolchain, settings)
     run_id, title = str(uuid.uuid4()), one_line(goal.splitlines()[0])
     branch = fill(settings.git.branch, run_id, title)
-    await source.require_branch_name(branch)
+    await source.require_free_branch(repository, branch)
     if "Warning" in (sandbox := await services.sandbox.probe()):
         warn(f"The sandbox is {sandbox}.")
     for model in (model for provider, model in models if provider.kind == "local"):
@@ -95,7 +95,7 @@ async def create_run(session: Session, request: Request) -> State:
 async def _starting_point(session: Session, request: Request) -> tuple[source.Source, Change | None, str]:
     """The repository, the undelivered work to go on from, and what to add to the goal."""
     if request.earlier is None:
-        return await source.inspect(request.repo or ".", request.base), None, ""
+        return await source.inspect("." if request.repo is None else request.repo, request.base), None, ""
     if request.repo or request.base:
         raise BadInput("--from takes the repository and the base from that run. Leave out --repo and --base.")
     state = await session.find_run(request.earlier)

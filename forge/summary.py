@@ -78,7 +78,8 @@ def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:
         yield f"forge transcript {run}", "read what happened"
     elif unattended:
         yield f"forge resume {run}", "no worker is running; this carries on"
-    yield f"forge diff {run}", "see the change"
+    if not (status.reason or "").startswith("No change"):
+        yield f"forge diff {run}", "see the change"
     if others := [name for name in status.artifacts if name != "goal" and not name.startswith("check-")]:
         yield f"forge artifact {run} NAME", f"read {', '.join(others)}"
     if status.branch and status.repository.startswith("/"):

@@ -2,7 +2,9 @@
 
 from contextlib import AbstractAsyncContextManager
 
+from contracts.agent import Ending, ReportType
 from contracts.checks import Toolchain, Waiver
+from contracts.facts import Change
 from contracts.run import Repository
 from contracts.station import Ports, Scene
 from contracts.values import Digest, Value
@@ -14,7 +16,7 @@ class Assignment(Value):
     role: str
     repository: Repository
     toolchain: Toolchain
-    snapshot: Digest | None
+    change: Change
     waivers: tuple[Waiver, ...] = ()
 
     @classmethod
@@ -24,8 +26,18 @@ class Assignment(Value):
             role=scene.role,
             repository=scene.spec.repository,
             toolchain=scene.toolchain,
-            snapshot=scene.facts.snapshot,
+            change=scene.facts.change or Change(snapshot=None, summary=""),
             waivers=scene.waivers,
+        )
+
+    @property
+    def snapshot(self) -> str | None:
+        return self.change.snapshot
+
+    def after(self, ending: Ending[ReportType]) -> Change:
+        report, snapshot, held_back, refused_hosts = ending
+        return self.change.followed_by(
+            Change(snapshot=snapshot, summary=report.summary or "", held_back=held_back, refused_hosts=refused_hosts)
         )
 
     def workbench(self, snapshot: str | None, ports: Ports) -> AbstractAsyncContextManager[Workbench]:

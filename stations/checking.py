@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from contracts.checks import Check, CheckResult, Invocation
+from contracts.errors import ProgramMissing
 from contracts.sandbox import Exit
 from contracts.station import Ports
 from contracts.text import clip
@@ -47,8 +48,7 @@ async def verify_tree(assignment: Assignment, snapshot: str | None, ports: Ports
 async def run_checks(assignment: Assignment, snapshot: str | None, ports: Ports) -> Assessment:
     """Every check, once."""
     async with assignment.workbench(snapshot, ports) as bench:
-        if not assignment.toolchain.checks and (assignment.toolchain.setup or assignment.toolchain.services):
-            await bench.run(["true"], ".", 60_000, 200)  # so that a setup that fails still does so now
+        await bench.prepare()  # even with no checks, so that a setup that fails does so now
         ran = await _run_all(assignment.toolchain.checks, assignment, bench, ports)
         return await _assess(snapshot, ran, bench.refused, ports)
 
@@ -89,7 +89,14 @@ async def _run_all(checks: Sequence[Check], assignment: Assignment, bench: Workb
 
 async def _execute(step: Invocation, bench: Workbench, ports: Ports) -> Exit:
     await ports.note(f"Running {step.name}")
-    return await bench.run(step.argv, step.cwd, step.timeout_ms, MAX_LOG_CHARS)
+    try:
+        return await bench.run(step.argv, step.cwd, step.timeout_ms, MAX_LOG_CHARS)
+    except ProgramMissing as missing:
+        # It ran on the base commit, so if it lives in the repository it is the change that broke it.
+        own = step.cwd != "." or ("/" in step.argv[0] and not step.argv[0].startswith("/"))
+        if own and bench.workspace.changed_paths:
+            return Exit(127, str(missing), "", 0)
+        raise
 
 
 async def _run(check: Check, assignment: Assignment, bench: Workbench, ports: Ports) -> _Ran:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +21,7 @@ MAX_FILES_SHOWN = 12
 MAX_TOPIC_WORDS = 200
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
-_GENERATED = re.compile(r"(\.lock|-lock\.\w+|\.min\.\w+|\.svg|\.map|go\.sum|LICEN[CS]E(\.\w+)?)$")
+_GENERATED = re.compile(r"(\.lock|-lock\.\w+|\.min\.\w+|\.svg|\.po|PKG-INFO|\.map|go\.sum|LICEN[CS]E(\.\w+)?)$")
 _COMMON_WORDS = _WORD.findall(
     "add all and are but can file fix for from has have into its line make most not should test tests that "
     "the them then this use was when with"
@@ -73,18 +73,20 @@ def _folded(files: Sequence[str], depth: int) -> Iterator[str]:
 def _relevant(root: Path, files: Sequence[str], topic: str, max_chars: int) -> list[str]:
     words = set(list(_words(topic))[:MAX_TOPIC_WORDS]).difference(_COMMON_WORDS)
     named = set(re.findall(r"[\w.-]+\.\w+", topic[:20_000]))
-    scores = {
-        path: 10.0 * (path.rpartition("/")[2] in named) + 3 * len(words & _words(path).keys())
-        for path in files
-        if not _GENERATED.search(path)
-    }
-    scanned = sorted(scores, key=lambda path: (-scores[path], path.count("/")))[:MAX_FILES_SCANNED]
+    candidates = [path for path in files if not _GENERATED.search(path)]
+    scores = _by_rarity({path: words & _words(path).keys() for path in candidates}, weight=6)
+    scores.update({path: 1000 for path in candidates if path.rpartition("/")[2] in named})
+    scanned = sorted(candidates, key=lambda path: (-scores[path], path.count("/")))[:MAX_FILES_SCANNED]
     found = {path: words & _words(read_head(root / path, max_chars) or "").keys() for path in scanned}
-    spread = Counter(word for shared in found.values() for word in shared)
-    for path, shared in found.items():
-        scores[path] += sum(3 / spread[word] for word in sorted(shared))  # a rare word says more
+    scores.update(_by_rarity(found, weight=3))
     ranked = sorted(scanned, key=lambda path: -scores[path])[:MAX_FILES_SHOWN]
     return [path for path in ranked if scores[path] > scores[ranked[0]] / 10]
+
+
+def _by_rarity(shared: Mapping[str, set[str]], weight: float) -> Counter[str]:
+    """A word that few files have says more. One that all have, such as the project's name, says nothing."""
+    spread = Counter(word for words in shared.values() for word in words)
+    return Counter({path: sum(round(100 * weight / spread[word]) for word in words) for path, words in shared.items()})
 
 
 def _words(text: str) -> dict[str, None]:
@@ -98,5 +100,7 @@ def _quote(workspace: Workspace, path: str, max_chars: int) -> str | None:
         return None
     if not text:
         return None
-    cut = "\n(Only the beginning is shown.)" if len(text) > max_chars else ""
-    return quote_file(path, text[:max_chars]) + cut
+    if len(text) <= max_chars:
+        return quote_file(path, text)
+    head = text[:max_chars].rpartition("\n")[0]
+    return f"{quote_file(path, head)}\n(The file goes on, from line {len(head.splitlines()) + 1}.)"

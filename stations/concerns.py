@@ -1,8 +1,11 @@
 """Signs in a diff that the checks were made easier instead of the code better."""
 
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
+from contracts.checks import Check
 from contracts.text import one_line
 
 MAX_CONCERNS = 20
@@ -19,17 +22,25 @@ _SKIP = re.compile(
 _CHECK_CONFIGURATION = re.compile(r"(^|/)(conftest\.py|pytest\.ini|tox\.ini|Makefile|(jest|vitest)\.config\.\w+)$")
 
 
-def find_concerns(diff: str) -> tuple[str, ...]:
+def find_concerns(diff: str, checks: Sequence[Check] = ()) -> tuple[str, ...]:
     sections = re.split(r"^diff --git ", diff, flags=re.MULTILINE)[1:]
     files = [(_path(section), section) for section in sections]
     added = {name for _, section in files for name in _tests(_lines(section, "+"))}
-    found = [one_line(concern, 200) for path, section in files for concern in _of_file(path, section, added)]
+    found = [
+        one_line(concern, 200) for path, section in files for concern in _of_file(path, section, added, _judges(checks))
+    ]
     return tuple(found[:MAX_CONCERNS])
 
 
-def _of_file(path: str, section: str, tests_added: set[str]) -> Iterator[str]:
+def _of_file(path: str, section: str, tests_added: set[str], judges: set[str]) -> Iterator[str]:
     removed, added = _lines(section, "-"), _lines(section, "+")
-    if _CHECK_CONFIGURATION.search(path) or (path.endswith("package.json") and '"test"' in removed):
+    if "[secret]" in added:
+        yield f"{path}: has [secret] where the value of a secret was hidden from the model"
+    if (
+        (path in judges and not _TEST_FILE.search(path))
+        or _CHECK_CONFIGURATION.search(path)
+        or (path.endswith("package.json") and '"test"' in removed)
+    ):
         yield f"{path}: changes how the checks run"
     if not _TEST_FILE.search(path) and "#[test]" not in section:
         return
@@ -39,6 +50,17 @@ def _of_file(path: str, section: str, tests_added: set[str]) -> Iterator[str]:
         yield f"{path}: changes or removes an assertion"
     if len(_SKIP.findall(added)) > len(_SKIP.findall(removed)):
         yield f"{path}: skips a test"
+
+
+def _judges(checks: Sequence[Check]) -> set[str]:
+    """The files that a check could run as its program, its script, or in place of a module it names."""
+    names = [(check.cwd, word) for check in checks for word in check.argv[:2]]
+    for check in checks:
+        modules = [word for flag, word in pairwise(check.argv) if flag == "-m"]
+        names += [
+            (check.cwd, module + ending) for module in modules for ending in (".py", "/__init__.py", "/__main__.py")
+        ]
+    return {posixpath.normpath(f"{folder}/{name}") for folder, name in names}
 
 
 def _path(section: str) -> str:

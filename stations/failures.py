@@ -2,6 +2,7 @@
 
 import re
 
+from contracts.text import one_line
 from contracts.values import digest_of
 
 MAX_FAILURES = 200
@@ -39,7 +40,7 @@ def derive(output: str) -> tuple[frozenset[str], bool]:
     if broken or failed:
         return frozenset(sorted(broken | failed)[:MAX_FAILURES]), bool(broken)
     tail = _VOLATILE.sub("#", "\n".join(output.strip().splitlines()[-30:]))
-    return frozenset({f"output {digest_of(tail)[:12]}"}), True
+    return frozenset({f"{one_line(tail.rpartition(chr(10))[2], 100) or 'no output'} [{digest_of(tail)[:8]}]"}), True
 
 
 def ran_nothing(output: str) -> bool:

@@ -14,14 +14,11 @@ from contracts.values import Digest, Name, Value
 from stations.assignment import Assignment
 from stations.checking import verify_tree
 from stations.concerns import find_concerns
-from stations.implement import change_of
-from stations.opening import opening
+from stations.opening import opening, read_inputs
 from stations.prompting import render
 from stations.repair import MAX_DIFF_CHARS, Repaired, diff_text, repair_until_clean
 from stations.repair_session import Assessment, Severity
 from stations.verify import require_every_check
-
-MAX_INPUT_CHARS = 40_000
 
 
 class Options(Value):
@@ -62,7 +59,6 @@ class Request(Value):
     assignment: Assignment
     options: Options
     inputs: Mapping[str, Digest | None]
-    change: Change | None
 
 
 class Outcome(Value):
@@ -74,7 +70,7 @@ class Outcome(Value):
 
 def project(scene: Scene, options: Options) -> Request:
     inputs = {name: scene.facts.artifacts.get(name) for name in options.inputs}
-    return Request(assignment=Assignment.of(scene), options=options, inputs=inputs, change=scene.facts.change)
+    return Request(assignment=Assignment.of(scene), options=options, inputs=inputs)
 
 
 async def operate(request: Request, ports: Ports) -> Outcome:
@@ -88,7 +84,7 @@ async def operate(request: Request, ports: Ports) -> Outcome:
     return Outcome(
         artifact=await ports.keep_text(render("artifact", report=ending.report) + "\n"),
         findings=len(ending.report.findings or ()),
-        change=change_of(ending) if request.options.edits else None,
+        change=request.assignment.after(ending) if request.options.edits else None,
         repaired=repaired,
     )
 
@@ -97,7 +93,7 @@ def reduce(request: Request, outcome: Outcome) -> Reduction:
     writes = Facts(change=outcome.change, artifacts={request.options.artifact: outcome.artifact})
     if outcome.repaired:
         require_every_check(request.assignment, outcome.repaired)
-        writes = writes.merged(outcome.repaired.facts(request.change))
+        writes = writes.merged(outcome.repaired.facts(request.assignment.change))
     return Reduction(outcome="findings" if outcome.findings else "completed", writes=writes)
 
 
@@ -121,12 +117,8 @@ async def _converse(request: Request, snapshot: str | None, ports: Ports) -> End
 
     async def variables() -> dict[str, object]:
         diff = await diff_text(assignment, snapshot, ports)
-        inputs = {
-            name: clip(await ports.read_text(digest), MAX_INPUT_CHARS) if digest else None
-            for name in options.inputs
-            for digest in [request.inputs[name]]
-        }
-        concerns = find_concerns(diff)
+        inputs = await read_inputs(request.inputs, ports)
+        concerns = find_concerns(diff, assignment.toolchain.checks)
         return {"options": options, "inputs": inputs, "diff": clip(diff, MAX_DIFF_CHARS), "concerns": concerns}
 
     task = Task(

@@ -1,32 +1,32 @@
-"""The `implement` station: one conversation that changes the repository."""
+"""The `implement` station: one conversation that changes the repository. It sees every artifact so far."""
 
+from collections.abc import Mapping
 from functools import partial
 
-from contracts.agent import Ending, Report, ReportType, Task
+from contracts.agent import Report, Task
 from contracts.events import Reduction
 from contracts.facts import Change, Facts
 from contracts.station import NoOptions, Ports, Scene, Station
-from contracts.text import clip
+from contracts.values import Digest, Value
 from stations.assignment import Assignment
 from stations.checking import failing_checks
-from stations.opening import baseline, opening
-
-MAX_SUMMARY_CHARS = 3000
+from stations.opening import baseline, opening, read_inputs
 
 
-def project(scene: Scene, options: NoOptions) -> Assignment:
-    return Assignment.of(scene)
+class Request(Value):
+    assignment: Assignment
+    inputs: Mapping[str, Digest]
 
 
-async def operate(assignment: Assignment, ports: Ports) -> Change:
-    checks = partial(failing_checks, assignment, ports)
+def project(scene: Scene, options: NoOptions) -> Request:
+    return Request(assignment=Assignment.of(scene), inputs=scene.facts.artifacts)
+
+
+async def operate(request: Request, ports: Ports) -> Change:
+    assignment = request.assignment
 
     async def variables() -> dict[str, object]:
-        if ports.agent.role(assignment.role).until != "checks_pass":
-            return {"evidence": None}
-        if assignment.snapshot:
-            return {"evidence": await checks(assignment.snapshot)}
-        return {"evidence": await ports.read_text((await baseline(assignment, ports)).evidence)}
+        return {"inputs": await read_inputs(request.inputs, ports), "evidence": await _evidence(assignment, ports)}
 
     task = Task(
         conversation="implement",
@@ -38,20 +38,22 @@ async def operate(assignment: Assignment, ports: Ports) -> Change:
         report=Report,
         edits=True,
         expects_change=True,
-        failing_checks=checks,
+        failing_checks=partial(failing_checks, assignment, ports),
     )
-    return change_of(await ports.agent.perform(task))
+    return assignment.after(await ports.agent.perform(task))
 
 
-def change_of(ending: Ending[ReportType]) -> Change:
-    summary = clip(ending.report.summary or "", MAX_SUMMARY_CHARS)
-    return Change(
-        snapshot=ending.snapshot, summary=summary, held_back=ending.held_back, refused_hosts=ending.refused_hosts
-    )
-
-
-def reduce(assignment: Assignment, change: Change) -> Reduction:
+def reduce(request: Request, change: Change) -> Reduction:
     return Reduction(outcome="changed" if change.snapshot else "no_change", writes=Facts(change=change))
 
 
-STATION = Station(NoOptions, Assignment, Change, project, operate, reduce)
+async def _evidence(assignment: Assignment, ports: Ports) -> str | None:
+    """A role that is led by the checks opens with their output."""
+    if ports.agent.role(assignment.role).until != "checks_pass":
+        return None
+    if assignment.snapshot:
+        return await failing_checks(assignment, ports, assignment.snapshot)
+    return await ports.read_text((await baseline(assignment, ports)).evidence)
+
+
+STATION = Station(NoOptions, Request, Change, project, operate, reduce)

@@ -1,10 +1,11 @@
 """A conversation's first prompt. Setup and the baseline come before it, and so before anything is paid for."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from contracts.conversation import Message
 from contracts.station import Ports
+from contracts.text import clip
 from contracts.values import digest_of
 from contracts.workspace import Workspace
 from stations.assignment import Assignment
@@ -12,6 +13,8 @@ from stations.checking import command_line, run_checks
 from stations.collection import collect
 from stations.prompting import render
 from stations.repair_session import Assessment
+
+MAX_INPUT_CHARS = 40_000
 
 
 async def baseline(assignment: Assignment, ports: Ports) -> Assessment:
@@ -42,3 +45,10 @@ def opening(
         )
 
     return compose
+
+
+async def read_inputs(digests: Mapping[str, str | None], ports: Ports) -> dict[str, str | None]:
+    return {
+        name: digest and clip(await ports.read_text(digest), MAX_INPUT_CHARS)
+        for name, digest in sorted(digests.items())
+    }

@@ -15,7 +15,7 @@ from stations.checking import failing_checks
 from stations.concerns import find_concerns
 from stations.opening import baseline, opening
 from stations.prompting import render
-from stations.repair_session import Assessment, Revision, Session
+from stations.repair_session import Assessment, Revision, Session, Severity
 
 MAX_DIFF_CHARS = 30_000
 
@@ -27,12 +27,12 @@ class Repaired(Value):
 
     verification: Verification
     held_back: tuple[str, ...]
+    summary: str  # of the repair that succeeded
 
-    def facts(self, before: Change | None) -> Facts:
-        before, snapshot = before or Change(snapshot=None, summary=""), self.verification.snapshot
-        held_back = tuple(dict.fromkeys((*before.held_back, *self.held_back)))
-        change = before.but(snapshot=snapshot, held_back=held_back) if snapshot != before.snapshot else None
-        return Facts(change=change, verification=self.verification)
+    def facts(self, before: Change) -> Facts:
+        snapshot = self.verification.snapshot
+        change = before.followed_by(Change(snapshot=snapshot, summary=self.summary, held_back=self.held_back))
+        return Facts(change=change if change != before else None, verification=self.verification)
 
 
 async def repair_until_clean(assignment: Assignment, ports: Ports, assess: Assess) -> Repaired:
@@ -57,11 +57,18 @@ async def repair_until_clean(assignment: Assignment, ports: Ports, assess: Asses
     verification = Verification(
         snapshot=latest.snapshot,
         results=latest.results,
-        concerns=(*find_concerns(await diff_text(assignment, latest.snapshot, ports)), *stale),
+        concerns=(
+            *find_concerns(await diff_text(assignment, latest.snapshot, ports), assignment.toolchain.checks),
+            *stale,
+        ),
         repairs=len(session.attempts),
         refused_hosts=latest.refused_hosts,
     )
-    return Repaired(verification=verification, held_back=session.latest.held_back)
+    return Repaired(
+        verification=verification,
+        held_back=session.latest.held_back,
+        summary=f"Then repaired: {said}" if (said := session.latest.summary) else "",
+    )
 
 
 async def diff_text(assignment: Assignment, snapshot: str | None, ports: Ports) -> str:
@@ -84,9 +91,15 @@ async def _open(assignment: Assignment, ports: Ports, assess: Assess) -> Session
 
 async def _record(ending: Ending[Report], session: Session, assess: Assess, ports: Ports) -> Session:
     summary = clip(ending.report.summary or "", 600)
-    revision = Revision(
-        assessment=await assess(ending.snapshot), strategy=session.strategy, summary=summary, held_back=ending.held_back
-    )
+    assessment = await assess(ending.snapshot)
+    if assessment.snapshot is None and session.revisions[0].snapshot and not assessment.failures:
+        evidence = await ports.keep_text(
+            "The checks pass only because the whole change has been undone. The goal must still be met."
+        )
+        assessment = assessment.but(
+            by_source={"the change": ["it was undone"]}, severity=Severity.BROKEN, evidence=evidence
+        )
+    revision = Revision(assessment=assessment, strategy=session.strategy, summary=summary, held_back=ending.held_back)
     return await _save(session.after(revision), ports)
 
 
@@ -132,8 +145,8 @@ async def _attempt(session: Session, assignment: Assignment, ports: Ports) -> En
     )
     try:
         return await ports.agent.perform(task)
-    except StepFailure as failure:  # giving up is an attempt that changed nothing: the next strategy's turn
-        return Ending(Report(status="error", summary=str(failure)), session.latest.snapshot)
+    except StepFailure as failure:  # giving up is an attempt too, and the checks judge what it left
+        return Ending(Report(status="error", summary=str(failure)), failure.snapshot)
 
 
 async def _pause(kind: PauseKind, reason: str, session: Session, assignment: Assignment, ports: Ports) -> NeedsPerson:

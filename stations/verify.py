@@ -1,31 +1,24 @@
 """The `verify` station: Forge runs the checks itself, and repairs within a bound when they fail."""
 
 from contracts.events import Reduction
-from contracts.facts import Change
 from contracts.station import NoOptions, Ports, Scene, Station
-from contracts.values import Value, require
+from contracts.values import require
 from stations.assignment import Assignment
 from stations.checking import verify_tree
 from stations.repair import Repaired, repair_until_clean
 
 
-class Request(Value):
-    assignment: Assignment
-    change: Change | None
+def project(scene: Scene, options: NoOptions) -> Assignment:
+    return Assignment.of(scene)
 
 
-def project(scene: Scene, options: NoOptions) -> Request:
-    return Request(assignment=Assignment.of(scene), change=scene.facts.change)
-
-
-async def operate(request: Request, ports: Ports) -> Repaired:
-    assignment = request.assignment
+async def operate(assignment: Assignment, ports: Ports) -> Repaired:
     return await repair_until_clean(assignment, ports, lambda tree: verify_tree(assignment, tree, ports))
 
 
-def reduce(request: Request, repaired: Repaired) -> Reduction:
-    require_every_check(request.assignment, repaired)
-    return Reduction(outcome="passed", writes=repaired.facts(request.change))
+def reduce(assignment: Assignment, repaired: Repaired) -> Reduction:
+    require_every_check(assignment, repaired)
+    return Reduction(outcome="passed", writes=repaired.facts(assignment.change))
 
 
 def require_every_check(assignment: Assignment, repaired: Repaired) -> None:
@@ -36,4 +29,4 @@ def require_every_check(assignment: Assignment, repaired: Repaired) -> None:
         require(result.waiver in (None, *assignment.waivers), "only a person gives a waiver")
 
 
-STATION = Station(NoOptions, Request, Repaired, project, operate, reduce)
+STATION = Station(NoOptions, Assignment, Repaired, project, operate, reduce)

@@ -1,6 +1,8 @@
 """Opening the way out of a cell: a listener inside its network namespace, served by a proxy in the worker."""
 
 import asyncio
+import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -27,8 +29,10 @@ PORT = 24817  # below the ephemeral range, and no well-known service's
 
 # Runs inside the namespace, hands the listener to the worker, and lives until the worker hangs up.
 _DOORKEEPER = f"""
-import os, socket, sys
+import contextlib, fcntl, os, socket, struct, sys
 worker = socket.socket(fileno=int(sys.argv[1]))
+with socket.socket() as any_socket, contextlib.suppress(PermissionError):  # then it is up already
+    fcntl.ioctl(any_socket, 0x8914, struct.pack("16sH22x", b"lo", 1))  # bring the loopback up
 listener = socket.create_server(("127.0.0.1", {PORT}), backlog=512)
 socket.send_fds(worker, [str(os.getpid()).encode()], [listener.fileno()])
 worker.recv(1)
@@ -103,7 +107,15 @@ class WayOut:
 
 
 def entering(pid: int) -> list[str]:
-    return ["nsenter", "--target", str(pid), "--user", "--net", "--preserve-credentials", "--"]
+    return [
+        shutil.which("nsenter") or "nsenter",
+        "--target",
+        str(pid),
+        "--user",
+        "--net",
+        "--preserve-credentials",
+        "--",
+    ]
 
 
 @asynccontextmanager
@@ -113,7 +125,7 @@ async def _listening(enter: Sequence[str]) -> AsyncIterator[tuple[int, socket.so
         with theirs:
             process = await asyncio.create_subprocess_exec(
                 *(*enter, sys.executable, "-I", "-S", "-c", _DOORKEEPER, str(theirs.fileno())),
-                env={"PATH": "/usr/bin:/bin:/usr/local/bin"},
+                env={name: os.environ[name] for name in ("PATH", "HOME", "XDG_RUNTIME_DIR") if name in os.environ},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

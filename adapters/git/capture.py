@@ -8,6 +8,7 @@ from typing import NamedTuple
 from adapters.git import files
 from adapters.git.mirror import SUBMODULE, Entry
 from contracts.text import one_line, storable
+from contracts.workspace import IGNORED
 
 MAX_NEW_FILES_IN_A_FOLDER = 1000
 MAX_SNAPSHOT_BYTES = 200_000_000
@@ -36,10 +37,12 @@ class Sorting(NamedTuple):
 
 def sort_changes(root: Path, status: Sequence[str], base: Mapping[str, Entry], max_file_bytes: int) -> Sorting:
     """`status` holds the records of `git status --porcelain -z --ignored=matching`."""
-    held_back = {record[3:]: "git ignores it" for record in status if record.startswith("!!")}
+    held_back = {record[3:]: IGNORED for record in status if record.startswith("!!")}
     held_back |= dict.fromkeys(_touched_submodules(root, base), "it is inside a submodule")
     paths = [record[3:] for record in status if not record.startswith("!!")]
-    crowded = _crowded_folders([path for path in paths if path not in base])
+    deleted = sum(record[1] == "D" for record in status)
+    # A move must not be split into a deletion that is kept and new files that are held back.
+    crowded = _crowded_folders([path for path in paths if path not in base], MAX_NEW_FILES_IN_A_FOLDER + deleted)
     held_back |= dict.fromkeys(crowded, f"it has over {MAX_NEW_FILES_IN_A_FOLDER:,} new files")
     changed, room = [], MAX_SNAPSHOT_BYTES
     for path in paths:
@@ -72,8 +75,8 @@ def _touched_submodules(root: Path, base: Mapping[str, Entry]) -> Iterator[str]:
             yield path
 
 
-def _crowded_folders(new_paths: Collection[str]) -> set[str]:
-    return {top for top, count in Counter(map(_top, new_paths)).items() if count > MAX_NEW_FILES_IN_A_FOLDER}
+def _crowded_folders(new_paths: Collection[str], limit: int) -> set[str]:
+    return {top for top, count in Counter(map(_top, new_paths)).items() if count > limit}
 
 
 def _top(path: str) -> str:

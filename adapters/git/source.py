@@ -22,14 +22,23 @@ class Source(NamedTuple):
 
 
 async def inspect(location: str, base: str | None) -> Source:
+    if not location.strip():
+        raise BadInput("--repo is empty. Give a path or a URL, or leave it out.")
     if base is not None and (not base.strip() or base.startswith("-")):
         raise BadInput(f"'{one_line(base)}' cannot be a base. Give a branch, tag or commit.")
     return await (_remote if _URL.match(location) else _local)(location, base)
 
 
-async def require_branch_name(name: str) -> None:
+async def require_free_branch(repository: Repository, name: str) -> None:
     if name.startswith("-") or await Git(Path("/")).ask("check-ref-format", f"refs/heads/{name}") is None:
         raise BadInput(f"'{one_line(name)}' cannot be a branch name. Change git.branch in the settings.")
+    if not repository.is_remote:
+        listed = await Git(Path(repository.location), as_user=True).line(
+            "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"
+        )
+        for other in listed.split("\n"):
+            if f"{name}/".startswith(f"{other}/") or other.startswith(f"{name}/"):
+                raise BadInput(f"The branch '{other}' is in the way of '{name}'. Change git.branch in the settings.")
 
 
 async def _local(location: str, base: str | None) -> Source:

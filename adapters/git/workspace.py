@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
@@ -101,6 +102,13 @@ class GitWorkspace:
             *skills,
         ]
 
+    def disposable_git_folder(self) -> Mount:
+        """Install scripts write git hooks, and fail if they cannot. Host git never looks at this copy."""
+        copy = self.root.with_name("disposable-git")
+        files.remove(copy)
+        shutil.copytree(self.root / ".git", copy)
+        return Mount(copy, f"{WORKSPACE}/.git", writable=True)
+
     def locate(self, path: str) -> Path:
         if "\0" in path or len(path) > MAX_PATH_CHARS:
             raise ToolError(f"A path can hold no NUL and {MAX_PATH_CHARS:,} characters at most.")
@@ -147,7 +155,7 @@ class GitWorkspace:
         status = [
             record for record in await self._git.records(*_STATUS) if record[3:].rstrip("/") not in self._kept_out
         ]
-        changed, held_back = capture.sort_changes(self.root, status, self.base, self._settings.max_changed_file_bytes)
+        changed, held_back = capture.sort_changes(self.root, status, self.base, await self._size_limit(status))
         found = await asyncio.to_thread(self._read_changes, changed)
         for path in [path for path, file in found.items() if file and self._redact.finds(file.content)]:
             held_back[path] = "it holds the value of a secret that the settings name"
@@ -177,6 +185,15 @@ class GitWorkspace:
         status = await self._git.records(*_STATUS)
         tracked = {record[3:] for record in status if record[3:] in self.base}
         await self._restore(tracked | self._current.files.keys(), self._current.files)
+
+    async def _size_limit(self, status: Sequence[str]) -> int:
+        """A large file that the repository already has may be edited or moved."""
+        limit, paths = self._settings.max_changed_file_bytes, [record[3:] for record in status if record[0] != "!"]
+        if not any((found := files.status_of(self.root, path)) and found.st_size > limit for path in paths):
+            return limit
+        objects = "".join(f"{self.base[path].object_id}\n" for path in paths if path in self.base)
+        sizes = await self._git.line("cat-file", "--batch-check=%(objectsize)", stdin=objects.encode())
+        return limit + max((int(size) for size in sizes.splitlines() if size.isdigit()), default=0)
 
     @property
     def _has_attributes(self) -> bool:

@@ -43,7 +43,7 @@ class ChatCompletions:
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
         reply: Json = {}
         texts: dict[str, list[str]] = {"content": [], "refusal": []}
-        calls: dict[object, Json] = {}
+        calls: list[Json] = []
         reason = None
         async for chunk in events:
             reply |= {key: chunk[key] for key in ("id", "usage") if chunk.get(key)}
@@ -52,8 +52,8 @@ class ChatCompletions:
                 for key, parts in texts.items():
                     parts.append(delta.get(key) or "")
                 for piece in delta.get("tool_calls") or ():
-                    _extend(calls.setdefault(piece.get("index", piece.get("id")), {"function": {}}), piece)
-        message = {key: "".join(parts) for key, parts in texts.items()} | {"tool_calls": list(calls.values())}
+                    _extend(calls, piece)
+        message = {key: "".join(parts) for key, parts in texts.items()} | {"tool_calls": calls}
         return reply | {"choices": [{"message": message, "finish_reason": reason}]} if reason else None
 
     def parse(self, reply: Json) -> Message:
@@ -83,9 +83,13 @@ def _message(message: Message) -> Json:
     return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
 
 
-def _extend(call: Json, piece: Json) -> None:
+def _extend(calls: list[Json], piece: Json) -> None:
+    """A new id begins a new call, since some servers give every call the index 0."""
+    same = [each for each in calls if each["index"] == piece.get("index") and piece.get("id") in (None, "", each["id"])]
+    if not same:
+        calls.append({"index": piece.get("index"), "id": piece.get("id"), "function": {}})
+    call = (same or calls)[-1]
     function, added = call["function"], piece.get("function") or {}
-    call["id"] = call.get("id") or piece.get("id")
     function["name"] = function.get("name") or added.get("name")
     function["arguments"] = function.get("arguments", "") + (added.get("arguments") or "")
 

@@ -51,7 +51,7 @@ class HostedModel:
                 reply = await self._exchange(body)
             if reply is None:
                 raise TransientError(f"The reply from {where} broke off.")
-            return self._dialect.parse(self._redact.json(reply))  # type: ignore[arg-type]
+            return self._dialect.parse(Redactor([]).json(reply))  # type: ignore[arg-type]
         except TimeoutError:
             raise TransientError(f"{where} gave no whole reply within provider.timeout_ms.") from None
         except (self._sdk.APIConnectionError, httpx2.TransportError) as error:

@@ -54,7 +54,7 @@ class Podman:
             await self.probe()
             if containerfile:
                 # A build needs no image to hold its network: a bare namespace will do.
-                holder = ["podman", "unshare", "unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+                holder = ["podman", "unshare", "unshare", "--net"]
                 async with checkout() as context, self._way_out.open(Egress(public=True), holder) as way:
                     await images.build(self._engine, name, containerfile, context, way)
             else:

@@ -24,10 +24,8 @@ class Bench:
         self._cell: Cell | None = None
 
     async def run(self, argv: Sequence[str], cwd: str, timeout_ms: int, max_output_chars: int) -> Exit:
-        self._cell = self._cell or await self._prepare()
-        return self._noting(
-            await self._cell.run(self._commands.on(self.workspace, argv, cwd, timeout_ms, max_output_chars))
-        )
+        cell = await self.prepare()
+        return self._noting(await cell.run(self._commands.on(self.workspace, argv, cwd, timeout_ms, max_output_chars)))
 
     async def run_apart(self, execution: Execution, *, network: bool) -> Exit:
         async with self._commands.sandbox.open(
@@ -40,12 +38,15 @@ class Bench:
         self._cell = None
         self.refused += await self._installer.install_anew(self.workspace)
 
-    async def _prepare(self) -> Cell:
+    async def prepare(self) -> Cell:
+        if self._cell:
+            return self._cell
         platform = await self._installer.platform()
         self.refused += await self._installer.install(self.workspace)
         cell = await self._resources.enter_async_context(self._commands.sandbox.open(platform, Egress()))
         for service in self._commands.toolchain.services:
             await self._resources.enter_async_context(running(service, cell, self._commands, self.workspace))
+        self._cell = cell
         return cell
 
     def _noting(self, ended: Exit) -> Exit:

@@ -1,7 +1,9 @@
 """Running setup once, and giving each workspace its own copy of the output."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from adapters.git.workspace import GitWorkspace
@@ -81,12 +83,13 @@ class Installer:
         refused: list[str] = []
         before = await workspace.untracked()
         egress = Egress(public=True, ecosystems=_ecosystems(workspace))
+        decoy = await asyncio.to_thread(workspace.disposable_git_folder)
         async with self.commands.sandbox.open(await self.platform(), egress) as cell:
             for step in self.commands.toolchain.setup:
                 await self._announce(f"Setting up: {step.name}")
-                ended = await run_or_127(
-                    cell, self.commands.on(workspace, step.argv, step.cwd, step.timeout_ms, LOG_CHARS)
-                )
+                execution = self.commands.on(workspace, step.argv, step.cwd, step.timeout_ms, LOG_CHARS)
+                mounts = [decoy if mount.target == decoy.target else mount for mount in execution.mounts]
+                ended = await run_or_127(cell, replace(execution, mounts=mounts))
                 refused += ended.refused
                 if ended.code != 0:
                     remedy = "Resume to try again, or change checks.setup and resume with --accept-changes."

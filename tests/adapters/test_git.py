@@ -184,3 +184,20 @@ def test_a_repository_with_no_commit_is_refused(tmp_path, runner):
     git(tmp_path, "init", "--quiet")
     with pytest.raises(BadInput, match="no commit to start from"):
         runner.run(source.inspect(str(tmp_path), None))
+
+
+def test_a_move_is_never_split_by_the_limits(deliver, repo):
+    commit(repo, {"data.csv": "x" * 6_000_000, **{f"docs/{number}": "" for number in range(1001)}})
+    assert deliver(repo, shell("mv docs manual; mv data.csv sales.csv")).held_back == ()
+    assert sum(line.startswith("A") for line in changed(repo)) == 1002
+
+
+def test_a_call_that_held_a_secret_is_not_run_in_its_redacted_form(deliver, bench, repo):
+    deliver(repo, call("write_file", path="compose.yml", content=f"{KEY}: 1"))
+    assert "Not run" in bench.results()[0] and changed(repo) == ["M\tcalc.py"]
+
+
+def test_a_run_whose_every_edit_was_held_back_pauses(bench, wire, repo):
+    bench.configure(workspace={"max_changed_file_bytes": 5})
+    wire.play(call("write_file", path="new.txt", content="too long"), finish(), finish())
+    assert "held back: new.txt" in bench.run(repo).reason

@@ -230,3 +230,12 @@ def test_a_hosted_model_fixes_the_calculator(forge, repo, kind):
     forge.configure(provider=None, limits={"max_total_tokens": 200_000})
     assert forge.json("run", "Make the test pass", "--repo", repo, **{variable: os.environ[variable]})["verified"]
     assert len(forge_branches(repo)) == 1
+
+
+def test_calls_that_share_an_index_are_told_apart_by_id(ask):
+    pieces = [{"index": 0, "id": name, "function": {"name": name, "arguments": "{}"}} for name in "ab"]
+    chunks = [{"choices": [{"delta": {"tool_calls": [piece]}, "finish_reason": "tool_calls"}]} for piece in pieces]
+    assert [(each.name, each.arguments) for each in ask("openai-chat", Raw(events=chunks)).calls] == [
+        ("a", "{}"),
+        ("b", "{}"),
+    ]

@@ -7,7 +7,8 @@ from tests.support.repos import FIX, commit, git
 from tests.support.wire import call, finish
 
 INSTALL = (
-    "mkdir -p deps; cp requirements.txt deps/list; echo run >> $HOME/downloads; sed 's/$/==1/' deps/list > uv.lock"
+    "mkdir -p deps .git/hooks || exit; cp requirements.txt deps/list; echo run >> $HOME/downloads; "
+    "sed 's/$/==1/' deps/list > uv.lock"
 )
 SHOW = call("run_command", argv=["sh", "-c", "cat deps/list $HOME/downloads"])
 SERVER = {"name": "web", "argv": ["python3", "-m", "http.server", "8000", "-b", "127.0.0.1"]}

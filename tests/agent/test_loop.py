@@ -168,7 +168,7 @@ def test_usage_cache_hits_and_cost_show_per_step(bench, wire, repo):
 
 
 def test_a_worker_that_wakes_after_its_successor_began_records_nothing(bench, wire, repo):
-    wire.play(hold := Hold(call("write_file", path="stale", content="")), FIX, finish())
+    wire.play(hold := Hold(call("write_file", path="too-late", content="")), FIX, finish())
     bench.start(repo)
     request, activities = steps.project(bench.state, "implement"), bench.services.station_activities()
 
@@ -182,7 +182,7 @@ def test_a_worker_that_wakes_after_its_successor_began_records_nothing(bench, wi
     with pytest.raises(Superseded):
         bench.wait(overlap())
     assert bench.drive().verified
-    assert "stale" not in str(bench.messages())
+    assert "too-late" not in str(bench.messages())
 
 
 def test_guidance_and_skills_reach_the_model_when_they_apply(bench, wire, repo, tmp_path):

@@ -39,7 +39,7 @@ def test_a_summary_replaces_old_turns_and_keeps_calls_with_their_results(bench, 
     )
     status = long_talk(30)
     compactions = [index for index, request in enumerate(wire.requests) if request["model"] == "cheap"]
-    assert len(compactions) == 3 and status.usage.calls == len(wire.requests)
+    assert len(compactions) == 2 and status.usage.calls == len(wire.requests)
     for index in compactions:
         before, after = wire.requests[index - 1], wire.requests[index + 1]
         assert size(after) < size(before) and after["messages"][:2] == before["messages"][:2]
@@ -61,9 +61,9 @@ def test_recall_messages_bounds_the_request(bench, wire, long_talk):
 
 
 def test_compaction_counts_against_the_budget(bench, wire, long_talk):
-    bench.configure(compaction={"local_trigger_chars": 1000}, limits={"max_total_tokens": 440})
+    bench.configure(compaction={"local_trigger_chars": 1000}, limits={"max_total_tokens": 550})
     assert long_talk(9).pause == "budget"
-    assert ["tools" in request for request in wire.requests] == [True, True, True, False]
+    assert ["tools" in request for request in wire.requests] == [True, True, True, True, False]
 
 
 def test_an_overflow_compacts_and_goes_on(bench, wire, repo):
@@ -78,3 +78,14 @@ def test_a_first_prompt_that_cannot_fit_pauses_with_the_sizes(bench, wire, repo)
     status = bench.run(repo)
     assert (status.pause, len(wire.requests)) == ("context", 1)
     assert "first prompt are" in status.reason
+
+
+def test_a_persons_note_and_an_unread_result_are_never_summarised_away(bench, wire, repo):
+    commit(repo, {"long.txt": "text " * 1000})
+    bench.configure(compaction={"local_trigger_chars": 1000, "keep_recent_messages": 0})
+    reads = [call("read_file", path="long.txt", max_lines=number) for number in (1, 2)]
+    wire.play(finish("blocked"), *reads, Reply(text="SUMMARY"), FIX, Reply(text="SUMMARY"), finish())
+    bench.run(repo)
+    assert bench.resume("Keep the signature.").verified
+    summary, note, _, result = (message["content"] for message in wire.requests[4]["messages"][2:])
+    assert summary.endswith("SUMMARY") and note.endswith("Keep the signature.") and result == "text " * 1000

@@ -99,7 +99,7 @@ def test_limits_apply_before_the_data_is_held(tool):
 def test_search_narrows_by_path_and_glob_and_skips_links(tool, tmp_path):
     write_files(tmp_path, {"outside": "add"})
     (tool.root / "link").symlink_to(tmp_path / "outside")
-    assert tool("search", pattern=r"def add\(", glob="*.py") == "calc.py:1:def add(a, b):"
+    assert tool("search", pattern=r"def add\(", glob="**/*.{py,md}") == "calc.py:1:def add(a, b):"
     assert "link" not in tool("search", pattern="add")
     with pytest.raises(ToolError, match="not a regular expression"):
         tool("search", pattern="(")

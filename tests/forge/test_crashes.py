@@ -104,6 +104,8 @@ def test_cancelling_a_run_with_no_worker_calls_no_model(forge, wire, repo):
     wire.play(hold := Hold())
     process, run_id = forge.begin_run(repo)
     hold.wait()
+    process.send_signal(signal.SIGSTOP)
+    assert f"process {process.pid}, is suspended" in forge("cancel", run_id, expect=2).stderr
     forge.kill(process)
     assert (forge.json("cancel", run_id)["status"], len(wire.requests)) == ("cancelled", 1)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.repos import make_repo
+from tests.support.repos import git, make_repo
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,7 @@ from tests.support.repos import make_repo
         (["run", "Fix", "--workflow", "chnage"], {}, "did you mean 'change'"),
         (["run", "Fix", "--check", "make && make test"], {}, "needs a shell"),
         (["run", "Fix", "--check", "no-such-program"], {}, "not on PATH"),
+        (["run", "Fix", "--repo", ""], {}, "--repo is empty"),
         (["status", "ffffffffff"], {}, "There is no run"),
         (["resume", ""], {}, "There is no run"),
         (["cancel"], {}, "either a run or --all"),
@@ -40,3 +41,8 @@ def test_check_names_every_conflict_and_contacts_nothing(forge, wire):
     message = forge("check", expect=2).stderr
     assert all(words in message for words in ("did you mean 'read_file'", "no [providers.big]", "'wire' has no price"))
     assert wire.requests == []
+
+
+def test_a_branch_in_the_way_is_found_before_anything_is_spent(forge, repo):
+    git(repo, "branch", "forge")
+    assert "'forge' is in the way" in forge("run", "Fix", "--repo", repo, expect=2).stderr

@@ -35,3 +35,13 @@ def test_the_release_decision_waits_for_publication_however_that_ended(bench, wi
     status = bench.run(repo, "project-review")
     assert (status.status, status.branch, bench.state.steps["publication"].status) == ("completed", None, "failed")
     assert "did not produce it" in last_text(wire.requests[-1])
+
+
+def test_an_implementer_that_is_sent_back_sees_the_findings(bench, wire, repo):
+    loop = """
+    implement = { uses = "implement", next = "review", max_visits = 3 }
+    review = { uses = "agent", with = { artifact = "review" }, on = { findings = "implement" }, next = "end" }
+    """
+    wire.play(FIX, finish(summary="Used plus."), finish("findings", findings=[FINDING]), finish(), finish(), finish())
+    assert bench.run(repo, loop).summary == "Used plus."
+    assert "Say what it adds." in last_text(wire.requests[3])

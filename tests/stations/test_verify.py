@@ -1,4 +1,4 @@
-from tests.support.repos import CALCULATOR, FIX, commit, forge_branches, git, write_files
+from tests.support.repos import CALCULATOR, FIX, FIXED, commit, forge_branches, git, write_files
 from tests.support.wire import call, finish, last_text
 
 UNDELIVERED = """
@@ -134,3 +134,24 @@ def test_a_waiver_covers_the_failures_that_were_shown_and_no_other(bench, wire, 
         ("test_old (test_old.T.test_old)",),
     )
     assert "0 != 5" in last_text(wire.requests[5])
+
+
+def test_a_check_that_the_change_made_unrunnable_goes_to_repair_and_is_flagged(bench, wire, repo):
+    write_files(repo, {"run.sh": "#!/bin/sh\n"})
+    (repo / "run.sh").chmod(0o755)
+    commit(repo)
+    bench.configure(checks={"commands": [["./run.sh"]]})
+    wire.play(call("write_file", path="run.sh", content="#!/bin/absent\n"), finish())
+    wire.play(call("write_file", path="run.sh", content="#!/bin/sh\nexit 0\n"), finish())
+    assert bench.run(repo).concerns == ("run.sh: changes how the checks run",)
+
+
+def test_what_a_repairer_left_when_it_gave_up_is_judged_and_told(bench, wire, repo):
+    wire.play(*attempt("0"), FIX, finish("error", "Used plus."))
+    assert bench.run(repo).summary == "Tried 0.\n\nThen repaired: Used plus."
+
+
+def test_undoing_the_whole_change_is_no_repair(bench, wire, repo):
+    commit(repo, {"calc.py": FIXED})
+    wire.play(*attempt("0"), FIX, finish(), *attempt("b + a"))
+    assert bench.run(repo).branch and "has been undone" in last_text(wire.requests[4])

@@ -23,9 +23,17 @@ async def run(context: ToolContext, pattern: str, path: str = ".", glob: str = "
     relative = start.relative_to(root).as_posix()
     prefix = "" if start == root else f"{relative}/"
     names = [relative] if start.is_file() else [n for n in await context.workspace.files() if n.startswith(prefix)]
-    wanted = [name for name in names if fnmatch(name, glob) or fnmatch(f"/{name}", f"*/{glob}")]
+    globs = _alternatives(glob.replace("**/", ""))
+    wanted = [name for name in names if any(fnmatch(f"/{name}", f"*/{each}") for each in globs)]
+    if not wanted:
+        raise ToolError(f"No file in '{path}' matches the glob '{glob}', so nothing was searched.")
     deadline = time.monotonic() + context.command_timeout_ms / 1000
     return await asyncio.to_thread(_search, root, wanted, compiled, deadline, context.max_output_chars)
+
+
+def _alternatives(glob: str) -> list[str]:
+    braces = regex.fullmatch(r"([^{]*)\{([^{}]*)\}(.*)", glob)
+    return [braces[1] + each + braces[3] for each in braces[2].split(",")] if braces else [glob]
 
 
 def _compile(pattern: str) -> regex.Pattern[str]:
