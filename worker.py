@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
@@ -27,6 +27,7 @@ from catalog.roles import SHIPPED_TOOLS, resolve_roles
 from contracts.agent import Role
 from contracts.authority import describe_authority
 from contracts.errors import BadInput
+from contracts.run import SEARCH_ATTRIBUTES, Admission
 from contracts.sandbox import Sandbox
 from contracts.settings import Settings
 from contracts.text import Redactor
@@ -41,15 +42,8 @@ if TYPE_CHECKING:
 
 # These do no I/O on import, so the workflow sandbox need not load them again for every run.
 PURE_MODULES = (
-    *("contracts", "stations", "catalog", "pydantic", "pydantic_core", "annotated_types"),
-    *(
-        "workflows.fold",
-        "workflows.kernel",
-        "workflows.policy",
-        "workflows.state",
-        "workflows.steps",
-        "workflows.inputs",
-    ),
+    *("contracts", "stations", "catalog", "pydantic", "pydantic_core", "annotated_types", "pathspec"),
+    *(f"workflows.{name}" for name in ("commands", "fold", "inputs", "kernel", "policy", "state", "steps", "story")),
 )
 
 
@@ -133,6 +127,18 @@ class Services:
         return EffectActivities(self.store.effects, {"create_branch": BranchCreator(self.workspaces)}, self.redact)
 
 
+async def has_search_attributes(client: "Client") -> bool:
+    from temporalio.api.operatorservice.v1 import ListSearchAttributesRequest
+    from temporalio.service import RPCError
+
+    request = ListSearchAttributesRequest(namespace=client.namespace)
+    try:
+        listed = await client.operator_service.list_search_attributes(request, timeout=timedelta(seconds=10))
+    except RPCError:
+        return False
+    return all(name in listed.custom_attributes for name in SEARCH_ATTRIBUTES)
+
+
 def workflow_worker(client: "Client", services: Services, task_queue: str) -> "Worker":
     """Takes decisions and answers queries. By itself it starts no work."""
     from temporalio.worker import Worker
@@ -141,33 +147,40 @@ def workflow_worker(client: "Client", services: Services, task_queue: str) -> "W
     from activities.records import RecordActivities
     from workflows.ticket import ForgeTicket
 
-    records = RecordActivities(services.store.runs)
+    records = RecordActivities(services.store.runs, partial(has_search_attributes, client))
+    restrictions = SandboxRestrictions.default.with_passthrough_modules(*PURE_MODULES)
     return Worker(
         client,
         task_queue=task_queue,
         workflows=[ForgeTicket],
-        activities=[records.load_run, records.record_events],
+        activities=[records.load_run, records.record_events, records.is_searchable],
         no_remote_activities=True,
-        workflow_runner=SandboxedWorkflowRunner(
-            restrictions=SandboxRestrictions.default.with_passthrough_modules(*PURE_MODULES)
-        ),
+        workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
     )
 
 
 @asynccontextmanager
 async def activity_workers(
-    client: "Client", services: Services, task_queue: str, *, stations: bool = True
+    client: "Client",
+    services: Services,
+    task_queue: str,
+    *,
+    stations: bool = True,
+    admit: Callable[[Admission], Awaitable[None]] | None = None,
 ) -> AsyncIterator[None]:
     from temporalio.worker import Worker
 
-    from workflows.calls import station_queue
+    from activities.records import DoorActivities
+    from workflows.calls import door_queue, station_queue
 
     queues: dict[str, Callable[..., object]] = {task_queue: services.effect_activities().apply_effect}
     if stations:
         await services.sandbox.sweep()
         await asyncio.to_thread(services.workspaces.sweep)
         queues[station_queue(task_queue)] = services.station_activities().run_station
+    if admit:
+        queues[door_queue(task_queue)] = DoorActivities(admit).admit_run
     often = timedelta(seconds=1)  # a cancel reaches an activity in the answer to a heartbeat
     workers = [
         Worker(client, task_queue=queue, activities=[activity], max_heartbeat_throttle_interval=often)

@@ -1,11 +1,15 @@
-"""The workflow's own reading and writing of the event table."""
+"""The workflow's own dealings with the store: admitting a run, and reading and writing its events."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from contracts.errors import InvariantViolation
+from activities.liveness import heartbeating
+from contracts.errors import ForgeError, InvariantViolation, StoreUnavailable
+from contracts.events import RunHalted
+from contracts.run import Admission
 from contracts.station import Recording
 from contracts.store import Runs
 from workflows.fold import fold
@@ -15,6 +19,7 @@ from workflows.state import State
 @dataclass(frozen=True)
 class RecordActivities:
     runs: Runs
+    searchable: Callable[[], Awaitable[bool]]
 
     @activity.defn
     async def load_run(self, run_id: str) -> State:
@@ -25,5 +30,31 @@ class RecordActivities:
             raise ApplicationError(message, non_retryable=True) from None
 
     @activity.defn
-    async def record_events(self, recording: Recording) -> None:
-        await self.runs.append(recording.run_id, recording.events, recording.status)
+    async def record_events(self, recording: Recording) -> str | None:
+        execution = activity.info().workflow_run_id
+        if execution != recording.first_execution:
+            history = [*await self.runs.events(recording.run_id), *recording.events]
+            if not any(isinstance(each.body, RunHalted) and each.body.pause.reset == execution for each in history):
+                return execution
+        if recording.events:
+            await self.runs.append(recording.run_id, recording.events, recording.status)
+        return None
+
+    @activity.defn
+    async def is_searchable(self) -> bool:
+        return await self.searchable()
+
+
+@dataclass(frozen=True)
+class DoorActivities:
+    admit: Callable[[Admission], Awaitable[None]]
+
+    @activity.defn
+    async def admit_run(self, admission: Admission) -> None:
+        async with heartbeating():
+            try:
+                await self.admit(admission)
+            except StoreUnavailable:
+                raise
+            except (ForgeError, ValueError, OSError) as refusal:
+                raise ApplicationError(str(refusal), non_retryable=True) from None

@@ -11,6 +11,7 @@ from temporalio import activity
 from activities.journal import FencedJournal
 from activities.liveness import heartbeating
 from agent.approvals import Approvals
+from agent.orders import Orders
 from agent.runner import Equipment, Runner
 from catalog.nodes import NODES
 from contracts.authority import ACCEPT_HINT, differences
@@ -91,6 +92,7 @@ class StationActivities:
             scope=f"{call.run_id}/{call.step}",
             resumes=call.resumes,
             notes=call.notes,
+            orders=Orders(self.store.runs, call.run_id),
             approvals=Approvals(
                 call.approved, equipment.settings.checks.setup_again == "allow", equipment.workspaces, self.store.blobs
             ),

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from agent.conversation import Conversation
 from contracts.conversation import Usage
@@ -21,8 +22,11 @@ class Budget:
             message = f"The step has taken {turns} turns (limits.max_agent_turns). Resuming allows as many again."
             raise NeedsPerson("budget", message)
 
-    async def require_room(self) -> None:
-        attempts, limits = await self.attempts(), self.limits
+    async def require_room(self, since: datetime | None) -> None:
+        attempts, limits = (
+            [each for each in await self.attempts() if not since or each.started_at >= since],
+            self.limits,
+        )
         usage = Usage.summed(attempt.usage for attempt in attempts)
         for setting, limit, spent, unit in (
             ("max_total_tokens", limits.max_total_tokens, usage.total_tokens, "{:,} tokens"),
@@ -31,7 +35,9 @@ class Budget:
         ):
             if limit is not None and spent >= limit:
                 used = f"The run has used {unit.format(spent)}, and its budget is {unit.format(limit)}."
-                raise NeedsPerson("budget", f"{used} Raise limits.{setting}, then resume.")
+                raise NeedsPerson(
+                    "budget", f"{used} Raise limits.{setting}, then resume; or `forge retry` allows as much again."
+                )
 
 
 def priced(usage: Usage, prices: Prices | None) -> Usage:

@@ -93,3 +93,8 @@ class Conversation:
 
 def _is_spoken(message: Message) -> bool:
     return message.role in ("system", "user", "assistant", "tool")
+
+
+def note(said: tuple[str, str]) -> tuple[str, str]:
+    """The key and the text of a prompt that passes on a command's words, given its id and those words."""
+    return NOTE + said[0], f"A note from the person running this: {said[1]}"

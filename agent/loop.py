@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from agent import progress
 from agent.budget import Budget
 from agent.calling import Caller
-from agent.conversation import Conversation
+from agent.conversation import Conversation, note
 from agent.memory import Memory
+from agent.orders import Orders
 from agent.toolbox import Toolbox
 from contracts.conversation import Message
 from contracts.errors import ContextOverflow
@@ -25,6 +26,7 @@ class Loop:
     memory: Memory
     budget: Budget
     caller: Caller
+    orders: Orders
 
     async def run(self) -> Message:
         """Returns the tool result that holds the report."""
@@ -47,9 +49,13 @@ class Loop:
         return Message(role="user", text=notice) if notice else None
 
     async def _ask(self) -> None:
+        await self.orders.heed()
+        for key, text in map(note, self.orders.steers.items()):
+            if not self.conversation.has_said(key):
+                await self.conversation.add(Message(role="user", key=key, text=text))
         progress.require_progress(self.conversation)
         self.budget.require_turn(self.conversation)
-        await self.budget.require_room()
+        await self.budget.require_room(self.orders.budget_since)
         if self.memory.is_due():
             await self.memory.compact()
             return

@@ -10,11 +10,12 @@ from pydantic import BaseModel
 from agent.approvals import Approvals
 from agent.budget import Budget
 from agent.calling import Caller
-from agent.conversation import NOTE, Conversation
+from agent.conversation import Conversation, note
 from agent.grants import Grants
 from agent.host import PluginHost
 from agent.loop import Loop
 from agent.memory import Memory
+from agent.orders import Orders
 from agent.schemas import arguments_model
 from agent.toolbox import Toolbox
 from contracts.agent import Ending, ReportType, Role, Task
@@ -55,6 +56,7 @@ class Runner:
     resumes: int
     notes: Mapping[str, str]
     approvals: Approvals
+    orders: Orders
 
     def role(self, name: str) -> Role:
         if name not in self.equipment.roles:
@@ -87,7 +89,7 @@ class Runner:
     async def _loop(self, task: Task[Any], conversation: Conversation, bench: Workbench) -> Loop:
         settings, compactor = self.equipment.settings, self.role("compactor")
         role = self.role(task.role)
-        notes = {NOTE + key: f"A note from the person running this: {text}" for key, text in self.notes.items()}
+        notes = dict(map(note, self.notes.items()))
         # With no provider for the compactor, a conversation is summarised by the model that is having it.
         summariser = compactor if compactor.provider or compactor.model else role
         memory = Memory(
@@ -102,6 +104,7 @@ class Runner:
             prompts={**task.follow_ups, **notes},
             toolbox=await self._toolbox(task, role, conversation, bench),
             memory=memory,
+            orders=self.orders,
             budget=Budget(settings.limits, self.attempts),
             caller=self._caller(role, task.conversation, stronger=task.stronger),
         )

@@ -22,6 +22,10 @@ _NO_CHANGE = (
     "You have not changed any file. If the goal needs a change, make it now. "
     "If it does not, call `finish` again and say why in the summary."
 )
+_STALE = (
+    "{files} changed after setup last ran, so the checks would not test that. If the dependencies are affected, "
+    "have setup run again. Otherwise call `finish` again."
+)
 _HOLDS_A_SECRET = (
     "Not run: where it now says [secret], this call held the value of a secret that the settings name. If you need "
     "that text, finish as blocked and say so: the operator may be using an ordinary word as a placeholder key."
@@ -78,6 +82,9 @@ class Toolbox:
         untouched = self.snapshot == (self.task.snapshot or UNCHANGED)
         if done and untouched and self.task.expects_change and not self.conversation.has_said("no-change"):
             return Message(role="tool", key="no-change", text=_NO_CHANGE)
+        stale = self.context.workspace.dependencies_changed() if self.task.toolchain.setup else ()
+        if done and stale and self.task.expects_change and not self.conversation.has_said("stale"):
+            return Message(role="tool", key="stale", text=_STALE.format(files=", ".join(stale)))
         lost = [entry for entry in self.conversation.held_back if not entry.endswith(f"({IGNORED})")]
         if done and untouched and self.task.expects_change and lost and not self.conversation.resumes:
             report = Report(status="blocked", summary=f"all that it changed was held back: {'; '.join(lost)}")

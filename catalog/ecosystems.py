@@ -36,9 +36,12 @@ def _python(folder: Folder) -> Needs:
     check, programs = _python_check(folder), ("python3", "python", "pytest")
     project = _parsed(tomllib.loads, folder.texts.get("pyproject.toml", ""))
     pytest = folder.wants_pytest or "pytest" in check
+    groups = [f"--group={name}" for name in _for_tests(_table(project, "dependency-groups"))]
     if "uv.lock" in folder.paths:
         return Needs(
-            (*programs, "uv"), check, (("uv", "sync", *(f"--extra={name}" for name in _for_tests(_extras(project)))),)
+            (*programs, "uv"),
+            check,
+            (("uv", "sync", *groups, *(f"--extra={name}" for name in _for_tests(_extras(project)))),),
         )
     venv = ("python3", "-m", "venv", ".venv")
     if "poetry.lock" in folder.paths or _table(project, "tool", "poetry"):
@@ -48,7 +51,6 @@ def _python(folder: Folder) -> Needs:
         # pip only warns of an extra that setup.py turns out not to have.
         extras = _for_tests(_extras(project)) if "project" in project else ["test", "tests", "testing"]
         wanted += ["-e", f".[{','.join(extras)}]" if extras else "."]
-    groups = [f"--group={name}" for name in _for_tests(_table(project, "dependency-groups"))]
     wanted += [*groups, *(["pytest"] if pytest else [])]
     install = ("python3", "-m", "pip", "install")
     upgrade = [(*install, "pip>=25.1")] if groups else []
@@ -121,7 +123,9 @@ MAKE = Ecosystem(MAKEFILES, _make)
 ECOSYSTEMS = (
     PYTHON,
     Ecosystem(("package.json",), _node),
-    Ecosystem(("Cargo.toml",), lambda _: Needs(("cargo", "rustc"), ("cargo", "test"), (("cargo", "fetch"),))),
+    Ecosystem(
+        ("Cargo.toml",), lambda _: Needs(("cargo", "rustc"), ("cargo", "test", "--no-fail-fast"), (("cargo", "fetch"),))
+    ),
     Ecosystem(
         ("go.mod",), lambda _: Needs(("go", "gofmt"), ("go", "test", "./..."), (("go", "mod", "download", "all"),))
     ),

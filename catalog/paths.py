@@ -1,6 +1,7 @@
 """Proving what must hold on every path, by walking all the positions that a run could reach.
 
-A position is the steps that are live, the joins that are partly filled, and whether the tree is verified.
+A position is the steps that are live, the joins that are partly filled, whether the tree is verified, and
+which of the artifacts that gates wait on have been written and approved.
 Any live step may end next, in any of its ways. The walk is breadth first, so the path that an error shows
 is a shortest one.
 """
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from catalog.nodes import NODES, Access
 from contracts.definition import END, Definition
 from contracts.documents import Problem
+from contracts.facts import artifact_field
 
 MAX_POSITIONS = 20_000
 
@@ -21,6 +23,8 @@ class _Position(NamedTuple):
     live: frozenset[str]
     arrivals: frozenset[tuple[str, str]] = frozenset()  # (join, source)
     verified: bool = False
+    written: frozenset[str] = frozenset()
+    approved: frozenset[str] = frozenset()
 
 
 class _Move(NamedTuple):
@@ -69,19 +73,25 @@ def explore(definition: Definition, access: Mapping[str, Access]) -> list[Proble
 
 class _Graph:
     def __init__(self, definition: Definition, access: Mapping[str, Access]) -> None:
-        self._access = access
+        self._access, self._tickets = access, definition.tickets
+        self._gated = {each.gates for each in access.values() if each.gates}
         self._joins = {name: definition.sources(name) for name, step in definition.steps.items() if step.join}
         self._clashes = {frozenset(pair): why for pair in combinations(access, 2) if (why := self._clash(*pair))}
         self.moves = {name: list(_moves(name, definition)) for name in definition.steps}
 
     def breaches(self, position: _Position) -> Iterator[_Breach]:
-        for pair, why in self._clashes.items():
-            if pair <= position.live:
-                first, second = sorted(pair)
+        for first, second in combinations(sorted(position.live), 2):
+            if why := self._clashes.get(frozenset((first, second))):
                 yield _Breach(second, f"it can run beside '{first}', {why}; put one after the other")
         for name in sorted(position.live):
             if self._access[name].needs_verification and not position.verified:
                 yield _Breach(name, "the tree may not be verified here; put a `verify` step after the last change")
+            if (artifact := self._access[name].gates) and artifact not in position.written:
+                yield _Breach(name, f"'{artifact}' may not have been written here; put the step that writes it first")
+            if self._tickets and "change" in self._access[name].owns and not position.approved:
+                yield _Breach(
+                    name, "with tickets = true, nothing is implemented without approval; put an `approval_gate` first"
+                )
         if position.arrivals and not position.live:
             join = min(position.arrivals)[0]
             missing = sorted(source for source in self._joins[join] if (join, source) not in position.arrivals)
@@ -99,10 +109,21 @@ class _Graph:
             if target in live:
                 raise _Breach(target, 'it can be reached again before it has ended; add join = "all"')
             live.add(target)
-        owns = self._access[move.step].owns
+        access = self._access[move.step]
+        owns = access.owns
+        written = position.written | ({access.writes} & self._gated if move.outcome else set())
+        # An approval is of one version: writing the artifact again, or sending it back, ends it.
+        approved = {each for each in position.approved if artifact_field(each) not in owns and each != access.gates}
+        approved |= {access.gates} if access.gates and move.outcome == "approved" else set()
         verifies = "verification" in owns and move.outcome is not None
         verified = verifies or (position.verified and "change" not in owns)
-        return _Position(frozenset(live - {END}), frozenset(arrivals), verified)
+        return _Position(
+            frozenset(live - {END}),
+            frozenset(arrivals),
+            verified,
+            frozenset(filter(None, written)),
+            frozenset(approved),
+        )
 
     def _clash(self, first: str, second: str) -> str | None:
         one, other = self._access[first], self._access[second]
@@ -110,12 +131,18 @@ class _Graph:
             return "and both change the repository" if "change" in shared else f"and both write {shared[0]}"
         if "change" in one.owns | other.owns and (one.needs_verification or other.needs_verification):
             return "so the tree could change while it is being delivered"
+        if any(each.gates and artifact_field(each.gates) in one.owns | other.owns for each in (one, other)):
+            return "so an artifact could change while a person is judging it"
         return None
 
 
 def _moves(name: str, definition: Definition) -> Iterator[_Move]:
     step = definition.steps[name]
-    by_targets = {step.after(outcome): outcome for outcome in reversed(NODES[step.uses].outcomes)}
-    yield from (_Move(name, outcome, targets) for targets, outcome in by_targets.items())
+    node = NODES[step.uses]
+    # Outcomes that lead to the same place are one move, unless a person gives them.
+    distinct = {
+        (step.after(each), each if each in node.needs_a_person else ""): each for each in reversed(node.outcomes)
+    }
+    yield from (_Move(name, outcome, targets) for (targets, _), outcome in distinct.items())
     if targets := step.after_failure():
         yield _Move(name, None, targets)

@@ -18,6 +18,8 @@ GRANTS: Mapping[str, tuple[str, ...]] = {
     "repairer": _EDIT,
     "compactor": (),
     "reviewer": _RUN,
+    "documenter": (*_READ, "write_file", "edit_file"),
+    "triager": _READ,
     "coordinator": _READ,
     "surveyor": _READ,
     "architect": _READ,

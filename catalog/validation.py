@@ -21,6 +21,9 @@ def find_problems(definition: Definition, roles: Collection[str]) -> list[Proble
     ]
     if definition.entry not in definition.steps:
         problems.append(Problem(("entry",), f"no such step; {suggest(definition.entry, definition.steps)}"))
+    for old, new in definition.resume.items():
+        if new not in definition.steps:
+            problems.append(Problem(("resume", old), f"no step is called '{new}'; {suggest(new, definition.steps)}"))
     if END in definition.steps:
         problems.append(Problem(("steps", END), f"'{END}' finishes a path and cannot be a step; rename it"))
     if problems:
@@ -59,7 +62,9 @@ def _of_node(step: Step, roles: Collection[str]) -> Iterator[Problem]:
     for outcome in sorted(step.on.keys() - set(node.outcomes)):
         yield Problem(("on", outcome), f"'{step.uses}' has no such outcome; {suggest(outcome, node.outcomes)}")
     for outcome in node.outcomes:
-        if not step.after(outcome):
+        if outcome in node.needs_a_person and not step.on.get(outcome):
+            yield Problem((), f"a person's answer '{outcome}' must lead somewhere of its own; name it in `on`")
+        elif not step.after(outcome):
             yield Problem((), f"nothing follows the outcome '{outcome}'; add `next`, or name it in `on`")
 
 
@@ -77,7 +82,7 @@ def _of_edges(step: Step, definition: Definition) -> Iterator[Problem]:
 
 def _of_graph(definition: Definition) -> Iterator[Problem]:
     reachable = definition.reachable_from(definition.entry)
-    unbounded = {name: step for name, step in definition.steps.items() if not step.max_visits}
+    unbounded = {name: _unattended(step) for name, step in definition.steps.items() if not step.max_visits}
     for name, step in definition.steps.items():
         key = ("steps", name)
         if name not in reachable:
@@ -86,9 +91,15 @@ def _of_graph(definition: Definition) -> Iterator[Problem]:
             yield Problem(key, f"no path leads from here to '{END}'; add one")
         if step.join and (name == definition.entry or len(definition.sources(name)) < 2):
             yield Problem((*key, "join"), "a join needs edges from two steps or more, and is not the entry")
-        if name in unbounded and name in definition.but(steps=unbounded).reachable_from(*step.targets()):
-            yield Problem(key, "this step is in a cycle with no bound; give one of its steps `max_visits`")
+        if name in unbounded and name in definition.but(steps=unbounded).reachable_from(*unbounded[name].targets()):
+            yield Problem(key, "this step is in a cycle with no bound and no gate; give one of its steps `max_visits`")
             del unbounded[name]
+
+
+def _unattended(step: Step) -> Step:
+    """Without the edges that only a person's word takes."""
+    human = NODES[step.uses].needs_a_person
+    return step.but(on={outcome: targets for outcome, targets in step.on.items() if outcome not in human})
 
 
 def _of_inputs(definition: Definition, access: dict[str, Access]) -> Iterator[Problem]:

@@ -20,7 +20,7 @@ _PINNED: dict[str, Any] = {
     "checks": True,
     "sandbox": SandboxSettings.model_fields.keys() - {"limits"},
     "tools": {"plugin_python", "allowed_commands"},
-    "workspace": {"frozen_paths", "skills_path"},
+    "workspace": {"frozen_paths", "protected_paths", "skills_path"},
 }
 ACCEPT_HINT = "Undo that, or go on with the new settings: resume with --accept-changes."
 

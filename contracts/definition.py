@@ -9,8 +9,18 @@ from contracts.values import Name, Value, digest_of
 
 END = "end"
 MAX_STEPS = 200
+PLACED_BY_FORGE = ("fan_out", "repository")  # keys of a step that nobody writes
 
-Targets = Annotated[tuple[Name, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Targets = Annotated[
+    tuple[Name, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
+    Field(max_length=MAX_STEPS),
+]
+
+
+class FanOut(Value):
+    group: Name
+    max_parallel: int
 
 
 class Step(Value):
@@ -25,6 +35,8 @@ class Step(Value):
     optional: bool = False
     attempts: int = Field(default=1, ge=1, le=20)
     max_visits: int | None = Field(default=None, ge=1)
+    fan_out: FanOut | None = None
+    repository: Name | None = None  # None: the run's first
 
     def after(self, outcome: str) -> tuple[str, ...]:
         return _distinct(*self.on.get(outcome, self.next), *self.always)
@@ -41,8 +53,10 @@ class Step(Value):
 class Definition(Value):
     version: Literal[1]
     name: Name
-    revision: int = Field(ge=1)
+    revision: int = Field(ge=1, le=999_999_999)
     description: str = ""
+    tickets: bool = False  # claims the policies of a definition that tickets may select
+    resume: Mapping[Name, Name] = {}  # where a run that is migrated from an older revision's step goes
     entry: Name
     steps: Mapping[Name, Step] = Field(min_length=1, max_length=MAX_STEPS)
 
@@ -50,16 +64,28 @@ class Definition(Value):
     def digest(self) -> str:
         return digest_of(self.canonical())
 
+    def counterpart(self, name: str, step: Step) -> str | None:
+        """Where another revision's step is in this one. It must be the same node, on the same artifact."""
+        target = self.resume.get(name, name)
+        own = self.steps.get(target)
+        same = own and (own.uses, own.options.get("artifact"), own.repository) == (
+            step.uses,
+            step.options.get("artifact"),
+            step.repository,
+        )
+        return target if same else None
+
     def sources(self, target: str) -> frozenset[str]:
         """The steps that a join at `target` waits for."""
         return frozenset(name for name, step in self.steps.items() if target in step.targets())
 
     def reachable_from(self, *starts: str) -> list[str]:
         """Nearest first, the starts included."""
-        found = list(starts)
+        found, seen = list(starts), set(starts)
         for name in found:
             if step := self.steps.get(name):
-                found.extend(target for target in step.targets() if target not in found)
+                found.extend(new := [target for target in step.targets() if target not in seen])
+                seen.update(new)
         return found
 
 

@@ -54,7 +54,7 @@ class Document:
 
     def parse(self, model: type[Model]) -> Model:
         try:
-            return model.model_validate(self._data())
+            return model.model_validate(self.data())
         except ValidationError as error:
             raise self.refusal(problems_of(model, error)) from None
 
@@ -65,7 +65,7 @@ class Document:
             lines.append(f"... and {len(found) - len(lines)} more")
         return BadInput("\n".join(lines))
 
-    def _data(self) -> Any:
+    def data(self) -> Any:
         language = "JSON" if self.name.endswith(".json") else "TOML"
         try:
             return json.loads(self.text) if language == "JSON" else tomllib.loads(self.text)

@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from contracts.effects import Intent
 from contracts.facts import Facts
+from contracts.gates import Gate
 from contracts.run import Command, Pause, RunSpec
 from contracts.values import Value, require
 
@@ -17,7 +18,8 @@ from contracts.values import Value, require
 class Reduction(Value):
     """A reducer's result. Its writes take hold once its effects have been applied."""
 
-    outcome: str
+    outcome: str = ""  # none yet, if a gate is to give it
+    gate: Gate | None = None
     writes: Facts = Facts()
     effects: tuple[Intent, ...] = ()
 
@@ -67,6 +69,16 @@ class StepEnded(Value):
         return self
 
 
+class GateOpened(Value):
+    kind: Literal["gate_opened"] = "gate_opened"
+    step: str
+
+
+class GateReminded(Value):
+    kind: Literal["gate_reminded"] = "gate_reminded"
+    step: str
+
+
 class EffectApplied(Value):
     kind: Literal["effect_applied"] = "effect_applied"
     step: str
@@ -97,6 +109,11 @@ class RunPaused(Value):
     reason: str
 
 
+class RunWaiting(Value):
+    kind: Literal["run_waiting"] = "run_waiting"
+    reason: str
+
+
 class RunEnded(Value):
     kind: Literal["run_ended"] = "run_ended"
     status: Literal["completed", "failed", "cancelled"]
@@ -117,6 +134,9 @@ Happening = (
     | RunHalted
     | RunPaused
     | RunEnded
+    | RunWaiting
+    | GateOpened
+    | GateReminded
 )
 
 

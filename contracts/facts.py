@@ -59,6 +59,7 @@ class Facts(Value):
     verification: Verification | None = None
     delivery: Delivery | None = None
     artifacts: Mapping[Name, Digest] = {}
+    options: Mapping[Name, int] = {}  # how many alternatives an artifact offers
 
     @property
     def snapshot(self) -> str | None:
@@ -72,12 +73,15 @@ class Facts(Value):
 
     def fields(self) -> frozenset[str]:
         """The names of what is set. Each artifact is a field of its own."""
-        plain = {name for name, value in self if name != "artifacts" and value is not None}
-        return frozenset(plain | {artifact_field(name) for name in self.artifacts})
+        plain = {name for name, value in self if name not in ("artifacts", "options") and value is not None}
+        return frozenset(plain | {artifact_field(name) for name in (*self.artifacts, *self.options)})
 
     def merged(self, writes: "Facts") -> "Facts":
         written = {name: value for name, value in writes if value is not None}
-        return self.but(**written | {"artifacts": {**self.artifacts, **writes.artifacts}})
+        options = {name: count for name, count in self.options.items() if name not in writes.artifacts}
+        return self.but(
+            **written | {"artifacts": {**self.artifacts, **writes.artifacts}, "options": {**options, **writes.options}}
+        )
 
 
 def artifact_field(name: str) -> str:

@@ -15,6 +15,7 @@ from contracts.values import Digest, Value
 MAX_GOAL_CHARS = 100_000
 MAX_NOTE_CHARS = 8_000
 MAX_REASON_CHARS = 4_000
+SEARCH_ATTRIBUTES = ("ForgeStatus", "ForgeStep", "ForgeProject", "ForgeDefinition")
 
 RunStatus = Literal["running", "waiting", "awaiting_intervention", "completed", "failed", "cancelled"]
 FINISHED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
@@ -36,13 +37,16 @@ class Authority(Value):
     settings: Digest  # a blob that lists the safety-relevant settings and the custom plugins
     definition_file: Digest | None = None
     toolchain: Toolchain
+    other_toolchains: Mapping[str, Toolchain] = {}
 
 
 class RunSpec(Value):
     run_id: str
     title: str
     goal: Digest
+    workflow_id: str
     repository: Repository
+    others: Mapping[str, Repository] = {}  # by name, for a fan-out
     definition: Definition
     definition_digest: Digest
     definition_path: str | None = None
@@ -50,9 +54,14 @@ class RunSpec(Value):
     authority: Authority
     max_parallel_nodes: int = Field(ge=1)
     task_queue: str
+    passes_gates: bool = False  # `--yes`
     branch: str
     author: str
     inherited: Change | None = None  # an earlier run's undelivered work
+
+    @property
+    def has_its_own_queue(self) -> bool:
+        return self.task_queue.endswith(self.run_id)
 
 
 class Pause(Value):
@@ -61,6 +70,7 @@ class Pause(Value):
     artifacts: Mapping[str, Digest] = {}  # stored texts that help the person decide
     subject: Digest | None = None  # what `approve` would approve
     waivable: Mapping[str, tuple[str, ...]] = {}  # by check: the failures that `waive` would excuse
+    reset: str | None = None  # the Temporal run whose reset this pause answers
 
     @classmethod
     def of(cls, error: NeedsPerson) -> "Pause":
@@ -69,13 +79,30 @@ class Pause(Value):
 
 class Command(Value):
     id: str = Field(min_length=1, max_length=200)
-    name: Literal["resume", "cancel", "approve", "waive"]
+    name: Literal[
+        "approve", "ask", "cancel", "choose", "migrate", "pause", "resume", "retry", "revise", "steer", "waive"
+    ]
     actor: str | None = Field(default=None, max_length=200)
     text: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
     artifact: Digest | None = None  # what is approved; absent, whatever is waiting
+    step: str | None = Field(default=None, max_length=100)
+    option: int | None = None
+    definition: Definition | None = None  # for `migrate`, whose `artifact` is that revision's digest
     check: str | None = Field(default=None, max_length=100)
     authority: Authority | None = None
 
 
-def workflow_id(run_id: str) -> str:
-    return f"forge-{run_id}"
+class Ticket(Value):
+    """The input of a workflow that someone starts through Temporal."""
+
+    goal: str = Field(max_length=MAX_GOAL_CHARS)
+    repo: str | tuple[str, ...]
+    base: str | None = None
+    workflow: str = "change"
+
+
+class Admission(Ticket):
+    """The input of the `admit_run` activity."""
+
+    run_id: str
+    workflow_id: str

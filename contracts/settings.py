@@ -202,6 +202,16 @@ class WorkspaceSettings(Value):
     max_context_chars: int = Field(default=60_000, ge=0)
     max_changed_file_bytes: PositiveInt = 5_000_000
     frozen_paths: tuple[Glob, ...] = ()
+    protected_paths: tuple[Glob, ...] = (
+        ".github/workflows/",
+        ".github/actions/",
+        ".gitea/workflows/",
+        ".gitlab-ci.yml",
+        ".circleci/",
+        ".ci/",
+        "Jenkinsfile",
+        "CODEOWNERS",
+    )
     skills_path: Word | None = None
 
 
@@ -225,6 +235,7 @@ class TemporalSettings(Value):
 class Settings(Value):
     version: Literal[1] = 1
     capabilities: tuple[Capability, ...] = ("read", "write", "exec")
+    local_roots: tuple[Word, ...] = ()
     provider: ProviderSettings | None = None
     providers: Mapping[Name, ProviderSettings] = {}
     limits: Limits = Limits()

@@ -12,7 +12,8 @@ from contracts.checks import Toolchain, Waiver
 from contracts.conversation import Message
 from contracts.events import Event, Reduction
 from contracts.facts import Facts
-from contracts.run import Pause, RunSpec, RunStatus
+from contracts.gates import Decision
+from contracts.run import Pause, Repository, RunSpec, RunStatus
 from contracts.settings import Settings
 from contracts.store import Blobs, Journal
 from contracts.text import Redactor
@@ -34,11 +35,14 @@ class Scene:
     """What a projector may look at."""
 
     spec: RunSpec
+    repository: Repository
     toolchain: Toolchain
     facts: Facts
     role: str
     started_at: datetime
     waivers: tuple[Waiver, ...]
+    decisions: tuple[Decision, ...]
+    question: str | None  # what a person has asked at this step's gate
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ class Station(Generic[Options, Request, Outcome]):
     project: Callable[[Scene, Options], Request]
     operate: Callable[[Request, Ports], Awaitable[Outcome]]
     reduce: Callable[[Request, Outcome], Reduction]
+    version: int = 1  # of its request and outcome, which only ever gain fields with defaults
 
 
 class StationCall(Value):
@@ -113,3 +118,4 @@ class Recording(Value):
     run_id: str
     events: tuple[Event, ...]
     status: RunStatus
+    first_execution: str  # the Temporal run that this history began as, which is another after a reset

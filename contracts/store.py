@@ -13,6 +13,7 @@ from contracts.values import Value
 
 class RunRecord(Value):
     run_id: str
+    workflow_id: str
     title: str
     definition: str
     repository: str
@@ -58,6 +59,9 @@ class Runs(Protocol):
     async def starting_with(self, prefix: str = "") -> list[RunRecord]:
         """Newest first."""
 
+    async def of_workflow(self, workflow_id: str) -> list[RunRecord]:
+        """Newest first."""
+
 
 class Blobs(Protocol):
     async def put(self, content: bytes) -> str: ...
@@ -81,7 +85,7 @@ class Journals(Protocol):
 
     async def attempts(self, run_id: str) -> list[Attempt]: ...
 
-    async def latest_snapshot(self, run_id: str) -> str | None: ...
+    async def latest_snapshot(self, run_id: str, steps: Sequence[str]) -> str | None: ...
 
 
 class Effects(Protocol):

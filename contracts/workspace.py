@@ -28,6 +28,7 @@ class Snapshot(Value):
     version: Literal[1]
     files: Mapping[str, FileVersion | None]
     set_up_on: Digest | None = None  # the snapshot whose dependencies are installed; None: the base commit's
+    as_set_up: Mapping[str, FileVersion | None] = {}  # the changed dependency files, as that setup left them
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
@@ -55,7 +56,7 @@ class Workspace(Protocol):
     @property
     def changed_paths(self) -> Sequence[str]: ...
 
-    async def dependencies_changed(self) -> tuple[str, ...]:
+    def dependencies_changed(self) -> tuple[str, ...]:
         """The files that declare dependencies and have changed since setup ran."""
 
     def mounts(self, *, writable: bool) -> list[Mount]:
@@ -76,7 +77,7 @@ class Workspace(Protocol):
     async def capture(self) -> Capture: ...
 
     async def undo_edits(self) -> None:
-        """Put back the files of the latest snapshot. New files stay."""
+        """Go back to the latest snapshot. What git ignores stays."""
 
 
 class Workspaces(Protocol):

@@ -8,12 +8,22 @@ import psutil
 from filelock import FileLock, Timeout
 
 from adapters.home import subfolder
+from contracts.run import RunSpec
+from contracts.values import digest_of
 
 
 class Claim:
-    def __init__(self, home: Path, run_id: str) -> None:
-        self._pid_file = subfolder(home, "workers") / f"{run_id}.pid"
+    def __init__(self, home: Path, name: str) -> None:
+        self._pid_file = subfolder(home, "workers") / f"{name}.pid"
         self._lock = FileLock(self._pid_file.with_suffix(".lock"))
+
+    @classmethod
+    def of_queue(cls, home: Path, task_queue: str) -> "Claim":
+        return cls(home, digest_of(task_queue)[:32])
+
+    @classmethod
+    def of_run(cls, home: Path, spec: RunSpec) -> "Claim":
+        return cls(home, spec.run_id) if spec.has_its_own_queue else cls.of_queue(home, spec.task_queue)
 
     def take(self) -> bool:
         try:
@@ -48,4 +58,4 @@ class Claim:
 
 def worker_pids(home: Path) -> list[int]:
     claims = (Claim(home, path.stem) for path in subfolder(home, "workers").glob("*.pid"))
-    return [pid for claim in claims if (pid := claim.holder())]
+    return sorted({pid for claim in claims if (pid := claim.holder())})

@@ -33,7 +33,7 @@ async def prepare(session: Session) -> tuple[Session, Request]:
     if provider is None or provider.kind == "local":
         session = Session(read_configuration(_write_small_model_settings(session, folder / FILE_NAME)))
     _announce(session, repository)
-    return session, Request(goal=GOAL, repo=str(repository))
+    return session, Request(goal=GOAL, repos=[str(repository)])
 
 
 async def _make_repository(path: Path) -> Path:

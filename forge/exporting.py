@@ -8,17 +8,17 @@ from forge.session import Session
 from workflows.state import State
 
 
-async def export(session: Session, state: State) -> Delivery:
+async def export(session: Session, state: State, repository: str | None) -> Delivery:
     services, spec = session.services, state.spec
-    if state.facts.delivery:
-        raise BadInput(f"The run has already delivered its work, as {state.facts.delivery.branch}.")
-    snapshot = await work_so_far(session, state)
+    snapshot, scope = await work_so_far(session, state, repository), state.scope(repository)
+    if scope.facts.delivery:
+        raise BadInput(f"The run has already delivered its work, as {scope.facts.delivery.branch}.")
     if snapshot is None:
         raise BadInput("The run has changed nothing, so there is nothing to export.")
     message = f"Unverified: {spec.title}\n\nExported before Forge had delivered it.\n\nForge-Run: {spec.run_id}\n"
     began = (await services.store.runs.starting_with(spec.run_id))[0].created_at  # so the same work is the same commit
     plan = CommitPlan(
-        repository=spec.repository,
+        repository=scope.repository,
         snapshot=snapshot,
         message=await services.store.blobs.put(message.encode()),
         author=spec.author,
@@ -26,6 +26,6 @@ async def export(session: Session, state: State) -> Delivery:
     )
     branch, commit = f"{spec.branch}-unverified-{snapshot[:6]}", await services.workspaces.commit(plan)
     intent = CreateBranch(operation="create_branch", branch=branch, commit=commit, plan=plan)
-    effect = Effect(key=f"{spec.run_id}:export:{branch}", run_id=spec.run_id, step="export", intent=intent)
+    effect = Effect(key=f"{spec.run_id}:export:{commit}", run_id=spec.run_id, step="export", intent=intent)
     await services.effect_activities().apply(effect)
     return Delivery(branch=branch, commit=commit)

@@ -1,13 +1,14 @@
-"""Asking Temporal for a run's state when the store cannot have it: a pause for a broken store lives there."""
+"""Asking Temporal for what the store cannot know: a pause for a broken store, or a workflow's termination."""
 
 from contextlib import suppress
 from datetime import timedelta
 
-from temporalio.client import WorkflowQueryFailedError
+from temporalio.client import WorkflowExecutionStatus, WorkflowQueryFailedError
 from temporalio.service import RPCError
 
 import worker
 from adapters.programs.temporal import EmbeddedTemporal
+from contracts.errors import InfrastructureError
 from forge.session import Session, run_prefix
 from workflows.state import State
 
@@ -16,7 +17,7 @@ async def query_state(session: Session, reference: str, *, start_temporal: bool)
     prefix = run_prefix(reference)
     if not prefix.replace("-", "").isalnum():
         return None
-    if not (start_temporal or session.settings.temporal.address or EmbeddedTemporal(session.home).find()):
+    if not (start_temporal or _is_up(session)):
         return None
     client = await session.connect()
     with suppress(RPCError, WorkflowQueryFailedError):
@@ -27,3 +28,15 @@ async def query_state(session: Session, reference: str, *, start_temporal: bool)
                 state: State | None = await handle.query("state", result_type=State, rpc_timeout=timedelta(seconds=15))
                 return state
     return None
+
+
+async def was_terminated(session: Session, state: State) -> bool:
+    with suppress(RPCError, InfrastructureError):
+        if _is_up(session):
+            handle = (await session.connect()).get_workflow_handle(state.spec.workflow_id)
+            return (await handle.describe()).status == WorkflowExecutionStatus.TERMINATED
+    return False
+
+
+def _is_up(session: Session) -> bool:
+    return bool(session.settings.temporal.address or EmbeddedTemporal(session.home).find())

@@ -1,28 +1,32 @@
 """Talking to a run's workflow, and being its worker while no other process is."""
 
 import asyncio
+import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryFailedError
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 import worker
 from contracts.errors import BadInput, InfrastructureError, StoreUnavailable
-from contracts.events import CommandRefused, StepEnded
-from contracts.run import FINISHED, Command, workflow_id
+from contracts.events import CommandRefused
+from contracts.run import FINISHED, Command
 from forge.attendance import Claim
 from forge.session import Session
 from workflows.inputs import Start
-from workflows.kernel import advance
-from workflows.state import WORKING, State
+from workflows.kernel import terminated
+from workflows.state import State
 
 POLL_SECONDS = 0.1
 CONSULT_SECONDS = 3.0  # how often Temporal is asked for what the store cannot know
 PATIENCE_SECONDS = 60.0
+POLL_LIFE_SECONDS = 70  # a live worker asks again at least once a minute
 MAX_FAILED_WORKFLOW_TASKS = 3
 
 
@@ -30,16 +34,18 @@ class LiveRun:
     def __init__(self, session: Session, client: Client, state: State, workers: AsyncExitStack) -> None:
         self.session, self.state = session, state
         self._client, self._workers = client, workers
-        self._handle = client.get_workflow_handle(workflow_id(state.spec.run_id))
-        self._claim = Claim(session.home, state.spec.run_id)
+        self._handle = client.get_workflow_handle(state.spec.workflow_id)
+        self._claim = Claim.of_run(session.home, state.spec)
         self._hosting = self._working = False
         self._consulted_at = time.monotonic()
         self._task_attempts: set[int] = set()
 
     async def host(self, wait_seconds: float = 0) -> None:
         """Take the run's decisions in this process, unless another one does."""
-        deadline = time.monotonic() + wait_seconds
+        deadline = time.monotonic() + (wait_seconds if self.state.spec.has_its_own_queue else 0)
         while not self._hosting:
+            if await self._served_elsewhere():
+                return
             if self._claim.take():
                 self._workers.callback(self._claim.release)
                 queue = self.state.spec.task_queue
@@ -111,6 +117,19 @@ class LiveRun:
         else:
             await self.consult()  # answered once the workflow task that paused it is complete
 
+    async def _served_elsewhere(self) -> bool:
+        """A cluster's shared queue may have workers on other machines, which no lock here would show."""
+        if self.state.spec.has_its_own_queue or not self.session.settings.temporal.address:
+            return False
+        queue = TaskQueue(name=self.state.spec.task_queue)
+        request = DescribeTaskQueueRequest(namespace=self._client.namespace, task_queue=queue)
+        pollers = (await self._client.workflow_service.describe_task_queue(request)).pollers
+        return any(
+            not each.identity.endswith(f"@{socket.gethostname()}")
+            and time.time() - each.last_access_time.seconds < POLL_LIFE_SECONDS
+            for each in pollers
+        )
+
     async def _tick(self) -> None:
         await asyncio.sleep(POLL_SECONDS)
         await self.host()
@@ -144,16 +163,10 @@ class LiveRun:
 
     async def _record_termination(self) -> None:
         """A terminated workflow runs no more code, so its ending is written for it."""
-        state, now = await self.session.stored_state(self.state.spec.run_id), datetime.now(UTC)
-        if state.status not in FINISHED:
-            state, events, _ = advance(
-                state, Command(id="terminated", name="cancel", actor="Temporal's Terminate"), now
-            )
-            for name in state.in_status(*WORKING):
-                state, more, _ = advance(state, StepEnded(step=name, status="cancelled"), now)
-                events += more
-            await self.session.services.store.runs.append(state.spec.run_id, events, state.status)
-        self.state = state
+        state = await self.session.stored_state(self.state.spec.run_id)
+        self.state, events = terminated(state, datetime.now(UTC))
+        if events:
+            await self.session.services.store.runs.append(state.spec.run_id, events, self.state.status)
 
 
 @asynccontextmanager

@@ -1,11 +1,17 @@
 """A run's status: from the store, and from Temporal when the store cannot know."""
 
-from contracts.errors import StoreUnavailable
+from contracts.errors import BadInput, StoreUnavailable
+from contracts.run import FINISHED
+from contracts.text import clip, one_line, suggest
 from contracts.workspace import UNCHANGED
 from forge.attendance import Claim
 from forge.session import Session
-from views.status import Status, status_of
+from stations.gate import answer_name
+from views.status import Status, artifacts_of, status_of
+from workflows.kernel import terminated
 from workflows.state import State
+
+MAX_SHOWN_CHARS = 20_000
 
 
 async def look_up(session: Session, reference: str) -> tuple[Status, bool]:
@@ -18,7 +24,12 @@ async def look_up(session: Session, reference: str) -> tuple[Status, bool]:
         if queried := await query_state(session, reference, start_temporal=True):
             return await current_status(session, queried), False
         raise
-    unattended = state.status == "running" and Claim(session.home, state.spec.run_id).holder() is None
+    if state.status not in FINISHED:
+        from forge.fallback import was_terminated
+
+        if await was_terminated(session, state):
+            return await current_status(session, terminated(state, state.at)[0]), False
+    unattended = state.status == "running" and Claim.of_run(session.home, state.spec).holder() is None
     if unattended:  # either its worker died, or it paused and could not record that
         from forge.fallback import query_state
 
@@ -27,14 +38,30 @@ async def look_up(session: Session, reference: str) -> tuple[Status, bool]:
 
 
 async def current_status(session: Session, state: State) -> Status:
+    store = session.services.store
     try:
-        return status_of(state, await session.services.store.journals.attempts(state.spec.run_id))
+        status, digests = status_of(state, await store.journals.attempts(state.spec.run_id)), artifacts_of(state)
+        gates = []
+        for gate in status.waiting:
+            asked = state.steps[gate.step].question
+            shown = digests.get(answer_name(gate.name), gate.artifact) if asked else gate.artifact
+            gates.append(gate.but(text=clip((await store.blobs.get(shown)).decode(errors="replace"), MAX_SHOWN_CHARS)))
     except StoreUnavailable:
         return status_of(state, ())
+    return status.but(waiting=gates)
 
 
-async def work_so_far(session: Session, state: State) -> str | None:
+async def work_so_far(session: Session, state: State, repository: str | None = None) -> str | None:
     """The result of a completed run, and otherwise the last tree that an agent left."""
-    journals = session.services.store.journals
-    latest = None if state.status == "completed" else await journals.latest_snapshot(state.spec.run_id)
-    return None if latest == UNCHANGED else latest or state.facts.snapshot
+    if repository is not None and repository not in state.spec.others:
+        raise BadInput(
+            f"The run has no further repository '{one_line(repository)}'; {suggest(repository, state.spec.others)}"
+        )
+    facts = state.scope(repository).facts
+    steps = [name for name, step in state.spec.definition.steps.items() if step.repository == repository]
+    latest = (
+        None
+        if state.status == "completed" or facts.delivery
+        else await session.services.store.journals.latest_snapshot(state.spec.run_id, steps)
+    )
+    return None if latest == UNCHANGED else latest or facts.snapshot

@@ -1,17 +1,16 @@
 """What the commands that start, continue and stop a run do with it, once it is stored."""
 
-import getpass
 import subprocess
 import sys
-import uuid
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, TextIO
+from typing import TextIO
+from urllib.parse import quote
 
 from adapters.home import subfolder
 from catalog.validation import roles_used
 from contracts.errors import BadInput
-from contracts.run import FINISHED, MAX_NOTE_CHARS, Command, workflow_id
+from contracts.run import FINISHED, Command
 from forge.live import LiveRun, attending
 from forge.looking import current_status
 from forge.pinning import changed_authority
@@ -31,16 +30,6 @@ class Watch:
 
     stream: TextIO
     label: str = ""
-
-
-@dataclass(frozen=True)
-class Decision:
-    """A way of letting a run go on."""
-
-    name: Literal["resume", "approve", "waive"]
-    note: str | None = None
-    check: str | None = None
-    accept_changes: bool = False
 
 
 async def follow_new(session: Session, state: State, watch: Watch) -> Status:
@@ -68,14 +57,13 @@ async def detach(session: Session, state: State, watch: Watch) -> Status:
     return await current_status(session, state)
 
 
-async def go_on(ambient: Session, state: State, watch: Watch, decision: Decision) -> Status:
-    _refuse_if_finished(state, _command(decision.name))
-    if len(decision.note or "") > MAX_NOTE_CHARS or len(decision.check or "") > 100:
-        raise BadInput(f"A note can have {MAX_NOTE_CHARS:,} characters, and a check's name 100. Shorten it.")
+async def go_on(ambient: Session, state: State, watch: Watch, command: Command, *, accept_changes: bool) -> Status:
+    """For a command that sets the run to work."""
+    _refuse_if_finished(state, command)
     session = ambient.for_run(state)
     session.require_coherent()
     session.models_of(roles_used(state.spec.definition))
-    authority = await changed_authority(session, state, accept=decision.accept_changes)
+    authority = await changed_authority(session, state, accept=accept_changes)
     progress = Progress(session.services.store, state, watch.stream, watch.label)
     await progress.skip_the_past()
     async with attending(session, state) as run:
@@ -83,22 +71,26 @@ async def go_on(ambient: Session, state: State, watch: Watch, decision: Decision
         await run.ensure_workflow()
         await run.host(HANDOVER_SECONDS if state.status != "running" else 0)
         await run.consult()
-        text = session.services.redact(decision.note or "").strip() or None
-        if run.state.status == "awaiting_intervention" or text or authority or decision.name != "resume":
-            await run.decide(_command(decision.name, text=text, check=decision.check, authority=authority))
+        command = command.but(text=session.words(command.text), authority=authority)
+        only_needs_a_worker = command.name == "resume" and not (command.text or authority)
+        if run.state.status == "awaiting_intervention" or not only_needs_a_worker:
+            await run.decide(command)
         return await _follow(run, progress)
 
 
-async def cancel(session: Session, state: State) -> Status:
-    command = _command("cancel")
+async def tell(session: Session, state: State, command: Command) -> Status:
+    """For a command that calls no model: a worker is started only for as long as the verdict takes."""
     _refuse_if_finished(state, command)
     with suppress(BadInput):  # a run whose settings file is gone or broken can still be given up
         session = session.for_run(state)
     async with attending(session, state) as run:
         await run.ensure_workflow()
         await run.host()
-        await run.decide(command)
-        await run.work(stations=False)
+        await run.decide(command.but(text=session.words(command.text)))
+        if command.name == "cancel":
+            await run.work(stations=False)
+        else:
+            await run.consult()
     return await current_status(session, run.state)
 
 
@@ -110,18 +102,10 @@ async def _follow(run: LiveRun, progress: Progress) -> Status:
 
 def _show_address(run: LiveRun, watch: Watch) -> None:
     if run.session.ui and not watch.label:
-        page = f"{run.session.ui}/namespaces/default/workflows/{workflow_id(run.state.spec.run_id)}"
+        page = f"{run.session.ui}/namespaces/default/workflows/{quote(run.state.spec.workflow_id, safe='')}"
         say(f"Temporal Web UI: {page}", watch.stream)
 
 
 def _refuse_if_finished(state: State, command: Command) -> None:
     if state.status in FINISHED:
         raise BadInput(f"Cannot {command.name}: {objection(state, command)}.")
-
-
-def _command(name: str, **fields: Any) -> Command:
-    try:
-        actor = getpass.getuser()
-    except (KeyError, OSError):
-        actor = None
-    return Command.model_validate({"id": str(uuid.uuid4()), "name": name, "actor": actor, **fields})

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+from catalog import library
 from contracts.authority import ACCEPT_HINT, differences
-from contracts.definition import Definition
-from contracts.documents import Document
+from contracts.checks import Toolchain
 from contracts.errors import BadInput
 from contracts.run import Authority
 from contracts.values import digest_of
 from forge.session import Session
 from forge.starting import find_toolchain, require_runnable
-from workflows.state import State
+from workflows.state import Scope, State
 
 
 async def changed_authority(session: Session, state: State, *, accept: bool) -> Authority | None:
@@ -26,17 +26,22 @@ async def changed_authority(session: Session, state: State, *, accept: bool) -> 
     if not accept:
         listed = "".join(f"\n  {change}" for change in changes)
         raise BadInput(f"What run {state.spec.run_id[:8]} began with has changed:{listed}\n{ACCEPT_HINT}")
-    toolchain = pinned.toolchain
+    authority = pinned.but(settings=await services.store.blobs.put(services.authority), definition_file=definition_file)
     if any(change.startswith("checks.") for change in changes):
-        given = toolchain.checks if toolchain.origin in ("flag", "none") else None
-        toolchain = await find_toolchain(session, state.spec.repository, given)
-        require_runnable(toolchain, session.settings)
-    settings = await services.store.blobs.put(services.authority)
-    return Authority(settings=settings, definition_file=definition_file, toolchain=toolchain)
+        others = {name: await _toolchain_now(session, state.scope(name)) for name in state.spec.others}
+        return authority.but(toolchain=await _toolchain_now(session, state.scope(None)), other_toolchains=others)
+    return authority
+
+
+async def _toolchain_now(session: Session, scope: Scope) -> Toolchain:
+    given = scope.toolchain.checks if scope.toolchain.origin in ("flag", "none") else None
+    toolchain = await find_toolchain(session, scope.repository, given)
+    require_runnable(toolchain, session.settings)
+    return toolchain
 
 
 def _digest_now(path: Path) -> str:
     try:
-        return Document.read(path).parse(Definition).digest
+        return library.read(path).digest
     except BadInput:
         return digest_of("unreadable")

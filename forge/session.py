@@ -1,15 +1,21 @@
 """What one command works with: the settings, the services built from them, and Temporal."""
 
+import getpass
 import os
+import uuid
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import ValidationError
+
 from adapters.home import forge_home
 from catalog.coherence import find_conflicts
+from contracts.documents import problems_of
 from contracts.errors import BadInput
+from contracts.run import MAX_NOTE_CHARS, Command
 from contracts.settings import DEFAULT_KEY_VARIABLES, ProviderSettings
-from contracts.text import one_line
+from contracts.text import one_line, storable
 from forge.settings import Configuration, Unconfirmed, find_configuration, read_configuration
 from worker import Services
 from workflows.fold import fold
@@ -62,6 +68,12 @@ class Session:
                 found[provider.canonical(), model] = provider, model
         return list(found.values())
 
+    def words(self, text: str | None) -> str | None:
+        """What a person typed, fit for the record."""
+        if len(text or "") > MAX_NOTE_CHARS:
+            raise BadInput(f"The text is over {MAX_NOTE_CHARS:,} characters. Shorten it.")
+        return self.services.redact(text or "").strip() or None
+
     async def connect(self) -> "Client":
         """Starts the embedded server if it is not running."""
         from adapters.programs.temporal import EmbeddedTemporal, connect_to_cluster
@@ -74,7 +86,10 @@ class Session:
 
     async def find_run(self, reference: str) -> State:
         prefix = run_prefix(reference)
-        found = await self.services.store.runs.starting_with(prefix) if prefix else []
+        runs = self.services.store.runs
+        found = (await runs.of_workflow(storable(reference)))[:1] or (
+            await runs.starting_with(prefix) if prefix else []
+        )
         if len(found) > 1:
             raise BadInput(f"{len(found)} runs begin with '{prefix}'. Give more of the id; `forge list` shows them.")
         if not found:
@@ -90,3 +105,18 @@ class Session:
 
 def run_prefix(reference: str) -> str:
     return one_line(reference.strip().lower().removeprefix("forge-"))
+
+
+def actor() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return None
+
+
+def command_of(name: str, **fields: object) -> Command:
+    try:
+        return Command.model_validate({"id": str(uuid.uuid4()), "name": name, "actor": actor(), **fields})
+    except ValidationError as error:
+        key, message = next(problems_of(Command, error))
+        raise BadInput(f"Cannot {name}: {key[0] if key else 'the command'}: {message}.") from None

@@ -96,6 +96,7 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
     tools, python = settings.tools, settings.tools.plugin_python
     return settings.but(
         provider=settings.provider and with_model(settings.provider),
+        local_roots=[anchor(root) for root in settings.local_roots],
         providers={name: with_model(provider) for name, provider in settings.providers.items()},
         tools=tools.but(
             plugins_path=anchor(tools.plugins_path), plugin_python=anchor(python) if "/" in (python or "") else python

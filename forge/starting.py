@@ -1,6 +1,7 @@
 """From a person's request to a stored run. Everything that can be refused is, before anything is spent."""
 
 import asyncio
+import re
 import shlex
 import shutil
 import uuid
@@ -8,21 +9,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from pydantic import ValidationError
+
 from adapters.git import source
 from adapters.models import weights
 from adapters.programs.installer import LLAMA_SERVER, find_program
 from adapters.sandbox import wants_podman
 from catalog import detection, library
+from catalog.includes import for_repositories
 from catalog.validation import roles_used
 from contracts.checks import Check, Toolchain
+from contracts.definition import Definition
 from contracts.errors import BadInput
 from contracts.events import Event, RunStarted
 from contracts.facts import Change
 from contracts.naming import fill
-from contracts.run import MAX_GOAL_CHARS, Authority, Repository, RunSpec
+from contracts.run import MAX_GOAL_CHARS, Admission, Authority, Repository, RunSpec
 from contracts.settings import Settings
 from contracts.text import clip, one_line
 from forge.looking import work_so_far
+from forge.revising import find_definition
 from forge.session import Session
 from forge.terminal import warn
 from stations.prompting import render
@@ -35,54 +41,56 @@ _SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"}
 @dataclass(frozen=True)
 class Request:
     goal: str
-    repo: str | None = None
+    repos: Sequence[str] = ()
     base: str | None = None
     workflow: str = "change"
     checks: Sequence[str] = ()
     no_checks: bool = False
     earlier: str | None = None  # a run to follow up
+    yes: bool = False
+    admission: Admission | None = None  # set when the workflow was started through Temporal
 
 
 async def create_run(session: Session, request: Request) -> State:
     services, settings = session.services, session.settings
     session.require_coherent()
     goal = services.redact(_goal(request.goal))
-    path = library.locate(request.workflow)
-    definition = library.load(path, services.roles)
+    definition = await find_definition(session, request.workflow)
     (repository, author, uncommitted), inherited, background = await _starting_point(session, request)
-    models = session.models_of(roles_used(definition))
-    toolchain = await find_toolchain(session, repository, _checks_given(request))
-    require_runnable(toolchain, settings)
-    run_id, title = str(uuid.uuid4()), one_line(goal.splitlines()[0])
+    others = await _other_repositories(request, repository)
+    graph = _graph(definition, sorted(others))
+    run_id = request.admission.run_id if request.admission else str(uuid.uuid4())
+    title = one_line(goal.splitlines()[0])
     branch = fill(settings.git.branch, run_id, title)
-    await source.require_free_branch(repository, branch)
-    if "Warning" in (sandbox := await services.sandbox.probe()):
-        warn(f"The sandbox is {sandbox}.")
-    for model in (model for provider, model in models if provider.kind == "local"):
-        await find_program(LLAMA_SERVER)
-        await asyncio.to_thread(weights.gguf_file, model)
-    await session.connect()
+    models = session.models_of(roles_used(definition))
+    toolchains = {name: await _pin(session, each, request, branch) for name, each in {"": repository, **others}.items()}
+    await _make_ready(session, [model for provider, model in models if provider.kind == "local"])
     if uncommitted:
         warn(
             f"The run starts from commit {repository.base[:12]}. Your uncommitted changes ({uncommitted}) are left out."
         )
-    own_file = path.parent != library.BUILT_IN
+    file = str(library.locate(request.workflow)) if library.is_file(request.workflow) else None
+    queue = settings.temporal.task_queue
     spec = RunSpec(
         run_id=run_id,
+        workflow_id=request.admission.workflow_id if request.admission else f"forge-{run_id}",
         title=title,
         goal=await services.store.blobs.put((goal + background).encode()),
         repository=repository,
-        definition=definition,
+        others=others,
+        definition=graph,
         definition_digest=definition.digest,
-        definition_path=str(path) if own_file else None,
+        definition_path=file,
         settings_path=str(session.configuration.path) if session.configuration.path else None,
         authority=Authority(
             settings=await services.store.blobs.put(services.authority),
-            definition_file=definition.digest if own_file else None,
-            toolchain=toolchain,
+            definition_file=definition.digest if file else None,
+            toolchain=toolchains.pop(""),
+            other_toolchains=toolchains,
         ),
         max_parallel_nodes=settings.limits.max_parallel_nodes,
-        task_queue=f"{settings.temporal.task_queue}-{run_id}",
+        task_queue=queue if request.admission else f"{queue}-{run_id}",
+        passes_gates=request.yes,
         branch=branch,
         inherited=inherited,
         author=settings.git.author or author,
@@ -92,13 +100,57 @@ async def create_run(session: Session, request: Request) -> State:
     return fold([first])
 
 
+async def _pin(session: Session, repository: Repository, request: Request, branch: str) -> Toolchain:
+    toolchain = await find_toolchain(session, repository, _checks_given(request))
+    require_runnable(toolchain, session.settings)
+    await source.require_free_branch(repository, branch)
+    return toolchain
+
+
+async def _make_ready(session: Session, local_models: Sequence[str]) -> None:
+    if "Warning" in (sandbox := await session.services.sandbox.probe()):
+        warn(f"The sandbox is {sandbox}.")
+    for model in local_models:
+        await find_program(LLAMA_SERVER)
+        await asyncio.to_thread(weights.gguf_file, model)
+    await session.connect()
+
+
+async def _other_repositories(request: Request, first: Repository) -> dict[str, Repository]:
+    others: dict[str, Repository] = {}
+    for location in request.repos[1:]:
+        found = (await source.inspect(location, request.base)).repository
+        name = "-".join(re.findall("[A-Za-z0-9]+", found.location.rstrip("/").rpartition("/")[2].removesuffix(".git")))[
+            :20
+        ]
+        if found.location in [each.location for each in (first, *others.values())]:
+            raise BadInput(f"{found.location} is given twice. Give each repository once.")
+        others[name if name[:1].isalpha() and name not in others else f"repo{len(others) + 2}"] = found
+    return others
+
+
+def _graph(definition: Definition, others: Sequence[str]) -> Definition:
+    if others and not any(step.fan_out for step in definition.steps.values()):
+        raise BadInput(
+            f"'{definition.name}' works on one repository. Give one --repo, or a workflow that fans out, such as task."
+        )
+    try:
+        return for_repositories(definition, others)
+    except ValidationError:
+        raise BadInput(
+            f"With {len(others) + 1} repositories there are too many steps, or their names are too long. Give fewer."
+        ) from None
+
+
 async def _starting_point(session: Session, request: Request) -> tuple[source.Source, Change | None, str]:
     """The repository, the undelivered work to go on from, and what to add to the goal."""
     if request.earlier is None:
-        return await source.inspect("." if request.repo is None else request.repo, request.base), None, ""
-    if request.repo or request.base:
+        return await source.inspect(request.repos[0] if request.repos else ".", request.base), None, ""
+    if request.repos or request.base:
         raise BadInput("--from takes the repository and the base from that run. Leave out --repo and --base.")
     state = await session.find_run(request.earlier)
+    if state.spec.others:
+        raise BadInput("--from follows up a run on one repository. Give --repo and --base for each branch instead.")
     if state.status == "running":
         raise BadInput("That run is still running. Let it finish or pause, or cancel it first.")
     spec, facts = state.spec, state.facts

@@ -1,6 +1,7 @@
 """A run's status in words: the output of `forge status`, and the closing summary of `run` and `resume`."""
 
 import shlex
+import textwrap
 from collections.abc import Iterator
 
 from contracts.text import one_line
@@ -22,6 +23,7 @@ def describe(status: Status, *, unattended: bool = False) -> str:
     paragraphs = [
         f"Run {status.run_id[:8]} ({status.definition.name}): {status.status.replace('_', ' ')}. {status.title}",
         status.reason,
+        *(textwrap.indent(gate.text or "", "  | ", lambda _: True).rstrip() for gate in status.waiting),
         table(steps, "  "),
         table(list(_facts(status))),
         table(list(_next(status, unattended)), "  "),
@@ -50,6 +52,12 @@ def spending(usage: UsageView) -> str:
 def _facts(status: Status) -> Iterator[tuple[str, str]]:
     if status.branch:
         yield "Branch", f"{status.branch} in {status.repository}"
+    for other in status.other_repositories.values():
+        if other.branch:
+            yield "Branch", f"{other.branch} in {other.location}{'' if other.verified else ' (unverified)'}"
+        yield from (("Look at", f"{other.location}: {concern}") for concern in other.concerns)
+    for decision in (each for each in status.decisions if each.answer != "revise"):
+        yield "Approved", f"{decision.artifact} ({decision.digest[:12]}), by {decision.actor or 'an operator'}"
     for check in status.checks:
         if waiver := check.waiver:
             yield (
@@ -67,12 +75,25 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
     yield "Total", ", ".join(filter(None, [duration(status.working_ms), spending(status.usage)]))
 
 
-def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:
-    run = status.run_id[:8]
+def _decisions(status: Status, run: str) -> Iterator[tuple[str, str]]:
+    forms = {
+        "approve": ("", "go on"),
+        "choose": (" N", "go on with that option"),
+        "revise": (' "..."', "reply, or send it back"),
+        "ask": (' "..."', "ask about it"),
+    }
+    for gate in status.waiting if status.status != "awaiting_intervention" else ():
+        step = f" --step {gate.step}" if len(status.waiting) > 1 else ""
+        yield from ((f"forge {name} {run}{forms[name][0]}{step}", forms[name][1]) for name in gate.signals)
     if status.pause == "approval":
         yield f"forge approve {run}", "allow it"
     for check in status.waivable:
         yield f"forge waive {run} {shlex.quote(check)}", "go on with these failures, on the record"
+
+
+def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:
+    run = status.run_id[:8]
+    yield from _decisions(status, run)
     if status.status == "awaiting_intervention":
         yield f'forge resume {run} [--note "..."]', "go on"
         yield f"forge transcript {run}", "read what happened"

@@ -3,10 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TextIO
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
+from typing import TextIO
 
 
 def say(text: str = "", stream: TextIO | None = None) -> None:
@@ -19,7 +16,7 @@ def warn(text: str) -> None:
     say(text, sys.stderr)
 
 
-def say_json(value: "BaseModel | Sequence[BaseModel] | dict[str, object]") -> None:
+def say_json(value: object) -> None:
     from pydantic_core import to_jsonable_python
 
     print(json.dumps(to_jsonable_python(value), indent=2), flush=True)

@@ -5,10 +5,13 @@ from contextlib import AbstractAsyncContextManager
 from contracts.agent import Ending, ReportType
 from contracts.checks import Toolchain, Waiver
 from contracts.facts import Change
+from contracts.gates import Decision
 from contracts.run import Repository
 from contracts.station import Ports, Scene
 from contracts.values import Digest, Value
 from contracts.workbench import Workbench
+
+MAX_DECISIONS_SHOWN = 20
 
 
 class Assignment(Value):
@@ -18,16 +21,18 @@ class Assignment(Value):
     toolchain: Toolchain
     change: Change
     waivers: tuple[Waiver, ...] = ()
+    decisions: tuple[Decision, ...] = ()
 
     @classmethod
     def of(cls, scene: Scene) -> "Assignment":
         return cls(
             goal=scene.spec.goal,
             role=scene.role,
-            repository=scene.spec.repository,
+            repository=scene.repository,
             toolchain=scene.toolchain,
             change=scene.facts.change or Change(snapshot=None, summary=""),
             waivers=scene.waivers,
+            decisions=scene.decisions[-MAX_DECISIONS_SHOWN:],
         )
 
     @property

@@ -32,7 +32,7 @@ async def verify_tree(assignment: Assignment, snapshot: str | None, ports: Ports
     """Formatters first, then the checks that the change touches. A failure is run once more."""
     snapshot = await _format(assignment, snapshot, ports)
     async with assignment.workbench(snapshot, ports) as bench:
-        changed, stale = bench.workspace.changed_paths, await bench.workspace.dependencies_changed()
+        changed, stale = bench.workspace.changed_paths, bench.workspace.dependencies_changed()
         ran = await _run_all(touched(assignment.toolchain.checks, changed), assignment, bench, ports)
         refused = list(bench.refused)
     for index, first in enumerate(ran):

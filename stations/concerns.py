@@ -23,13 +23,20 @@ _CHECK_CONFIGURATION = re.compile(r"(^|/)(conftest\.py|pytest\.ini|tox\.ini|Make
 
 
 def find_concerns(diff: str, checks: Sequence[Check] = ()) -> tuple[str, ...]:
-    sections = re.split(r"^diff --git ", diff, flags=re.MULTILINE)[1:]
-    files = [(_path(section), section) for section in sections]
+    files = _sections(diff)
     added = {name for _, section in files for name in _tests(_lines(section, "+"))}
     found = [
         one_line(concern, 200) for path, section in files for concern in _of_file(path, section, added, _judges(checks))
     ]
     return tuple(found[:MAX_CONCERNS])
+
+
+def added_by_file(diff: str) -> dict[str, str]:
+    return {path: _lines(section, "+", max_chars=None) for path, section in _sections(diff)}
+
+
+def _sections(diff: str) -> list[tuple[str, str]]:
+    return [(_path(section), section) for section in re.split(r"^diff --git ", diff, flags=re.MULTILINE)[1:]]
 
 
 def _of_file(path: str, section: str, tests_added: set[str], judges: set[str]) -> Iterator[str]:
@@ -68,9 +75,9 @@ def _path(section: str) -> str:
     return header[: len(header) // 2].strip('"').removeprefix("a/")
 
 
-def _lines(section: str, sign: str) -> str:
+def _lines(section: str, sign: str, max_chars: int | None = 1000) -> str:
     hunks = section.partition("\n@@")[2]
-    return "\n".join(line[1:1000] for line in hunks.split("\n") if line.startswith(sign))
+    return "\n".join(line[1:max_chars] for line in hunks.split("\n") if line.startswith(sign))
 
 
 def _tests(text: str) -> set[str]:

@@ -36,7 +36,7 @@ def project(scene: Scene, options: NoOptions) -> Request:
         branch=spec.branch,
         author=spec.author,
         time=scene.started_at,
-        repository=spec.repository,
+        repository=scene.repository,
         change=scene.facts.change,
         checks=verification.results if verification else (),
     )

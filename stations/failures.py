@@ -23,6 +23,7 @@ _FAILED = re.compile(
       | (?:FAIL|ERROR):\ (?P<unittest>\w+\ \(.*)
       | test\ (?P<cargo>.+)\ \.\.\.\ FAILED
       | ---\ FAIL:\ (?P<go>\S+)
+      | FAIL\t(?P<go_package>\S+)\t
       | not\ ok\ \d+\ (?:-\ )?(?P<tap>.*)
       | [\u2716\u2715\u25cf\u00d7]\ (?P<javascript>(?!failing\ tests).+?)(?:\ \(?[\d.]+\ ?ms\)?)?$
       | (?P<file>[\w./-]+\.\w+)[:(]\d+(?:[:,]\d+)?\)?:?\ (?P<diagnostic>(?:error|[A-Z]+\d+)\b.*)

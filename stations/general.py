@@ -24,6 +24,7 @@ from stations.verify import require_every_check
 class Options(Value):
     artifact: Name
     inputs: tuple[Name, ...] = ()
+    all_inputs: bool = False
     task: str = ""
     edits: bool = False
     self_correct: bool = False
@@ -69,7 +70,10 @@ class Outcome(Value):
 
 
 def project(scene: Scene, options: Options) -> Request:
-    inputs = {name: scene.facts.artifacts.get(name) for name in options.inputs}
+    inputs = {
+        name: scene.facts.artifacts.get(name)
+        for name in (*options.inputs, *(scene.facts.artifacts if options.all_inputs else ()))
+    }
     return Request(assignment=Assignment.of(scene), options=options, inputs=inputs)
 
 

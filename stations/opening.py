@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 
+from contracts.agent import ReportType, Task
 from contracts.conversation import Message
 from contracts.station import Ports
 from contracts.text import clip
@@ -19,7 +20,7 @@ MAX_INPUT_CHARS = 40_000
 
 async def baseline(assignment: Assignment, ports: Ports) -> Assessment:
     """The checks on the base commit, run once for the whole run."""
-    name = f"/baseline-{digest_of(assignment.toolchain.canonical())[:12]}"
+    name = f"/baseline-{digest_of(assignment.repository.canonical() + assignment.toolchain.canonical())[:12]}"
     if saved := await ports.journal.read(name):
         return Assessment.model_validate(saved[0].data)
     assessment = await run_checks(assignment.but(waivers=()), None, ports)
@@ -41,10 +42,41 @@ def opening(
         collection = await asyncio.to_thread(collect, workspace, files, topic, ports.settings.workspace)
         checks = {command_line(check): before.get(check.name, ()) for check in assignment.toolchain.checks}
         return render(
-            template, goal=goal, collection=collection, checks=checks, toolchain=assignment.toolchain, **extra
+            template,
+            goal=goal,
+            collection=collection,
+            checks=checks,
+            toolchain=assignment.toolchain,
+            decisions=assignment.decisions,
+            **extra,
         )
 
     return compose
+
+
+async def consult(
+    assignment: Assignment,
+    ports: Ports,
+    template: str,
+    report: type[ReportType],
+    inputs: Mapping[str, str],
+    **given: object,
+) -> ReportType:
+    """One conversation that changes nothing."""
+
+    async def variables() -> dict[str, object]:
+        return {"inputs": await read_inputs(inputs, ports), **given}
+
+    task = Task(
+        conversation=template,
+        role=assignment.role,
+        repository=assignment.repository,
+        snapshot=assignment.snapshot,
+        toolchain=assignment.toolchain,
+        opening=opening(assignment, ports, template, variables),
+        report=report,
+    )
+    return (await ports.agent.perform(task)).report
 
 
 async def read_inputs(digests: Mapping[str, str | None], ports: Ports) -> dict[str, str | None]:

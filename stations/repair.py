@@ -8,7 +8,7 @@ from contracts.conversation import Message
 from contracts.errors import Blocked, NeedsPerson, PauseKind, StepFailure
 from contracts.facts import Change, Facts, Verification
 from contracts.station import Ports
-from contracts.text import clip
+from contracts.text import clip, one_line
 from contracts.values import Value, digest_of
 from stations.assignment import Assignment
 from stations.checking import failing_checks
@@ -18,6 +18,7 @@ from stations.prompting import render
 from stations.repair_session import Assessment, Revision, Session, Severity
 
 MAX_DIFF_CHARS = 30_000
+MAX_LISTED = 10
 
 Assess = Callable[[str | None], Awaitable[Assessment]]
 
@@ -155,9 +156,18 @@ async def _pause(kind: PauseKind, reason: str, session: Session, assignment: Ass
         diff = await ports.workspaces.diff(assignment.repository, revision.snapshot)
         artifacts |= {f"{name}-diff": await ports.blobs.put(diff), f"{name}-evidence": revision.assessment.evidence}
     latest, before = session.latest.assessment, (await baseline(assignment, ports)).failures
-    listed = [f"  {each}{' (also before the change)' if each in before else ''}" for each in latest.failures[:10]]
-    more = [f"  and {len(latest.failures) - 10} more"] if len(latest.failures) > 10 else []
-    waivable = {result.name: latest.by_source[result.name] for result in latest.results if not result.acceptable}
-    return NeedsPerson(
-        kind, "\n".join([reason, "Still failing:", *listed, *more]), artifacts=artifacts, waivable=waivable
-    )
+    new, old = ([each for each in latest.failures if (each in before) == predates] for predates in (False, True))
+    lines = [
+        clip(reason, 800),
+        *_listed("Failing since the change", new),
+        *_listed("Failing before the change too", old),
+    ]
+    # Nobody is offered a waiver of new failures that they were not shown.
+    failing = [result.name for result in latest.results if not result.acceptable and len(new) <= MAX_LISTED]
+    waivable = {check: latest.by_source[check] for check in failing}
+    return NeedsPerson(kind, "\n".join(lines), artifacts=artifacts, waivable=waivable)
+
+
+def _listed(heading: str, failures: list[str]) -> list[str]:
+    more = [f"  and {len(failures) - MAX_LISTED} more"] if len(failures) > MAX_LISTED else []
+    return [f"{heading}:", *(f"  {one_line(each, 140)}" for each in failures[:MAX_LISTED]), *more] if failures else []

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 from typer.main import get_command
 
-from catalog import library
+from catalog import drawing, library
 from catalog.nodes import NODES
 from catalog.roles import GRANTS
 from contracts import settings
@@ -43,4 +43,9 @@ def test_every_setting_is_documented():
 
 def test_every_command_pause_and_node_is_documented():
     words = [*get_command(app).commands, *get_args(PauseKind), *NODES]
-    assert [word for word in words if f"`{word}" not in page("running") + page("definitions")] == []
+    assert [word for word in words if f"`{word}" not in page("running") + page("nodes")] == []
+
+
+def test_what_is_generated_is_current():
+    assert drawing.node_reference() in page("nodes")
+    assert drawing.mermaid(library.read(library.locate("task"))) in page("definitions")

@@ -1,15 +1,16 @@
 """Where a run is, what it has cost, and what a person can do next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from contracts.checks import CheckResult
 from contracts.conversation import Usage
 from contracts.errors import PauseKind
-from contracts.run import RunStatus, workflow_id
+from contracts.gates import Decision
+from contracts.run import RunStatus
 from contracts.store import Attempt, working_ms
 from contracts.values import Value
-from workflows.state import State, StepStatus
+from workflows.state import Scope, State, StepStatus
 
 
 class UsageView(Usage):
@@ -41,6 +42,21 @@ class StepView(Value):
     working_ms: int
 
 
+class GateView(Value):
+    step: str
+    name: str
+    artifact: str  # its digest
+    signals: tuple[str, ...]
+    text: str | None = None  # the artifact, and the answer to the last question, where they have been read
+
+
+class RepositoryView(Value):
+    location: str
+    branch: str | None
+    verified: bool
+    concerns: tuple[str, ...]
+
+
 class Status(Value):
     run_id: str
     workflow_id: str
@@ -52,6 +68,9 @@ class Status(Value):
     repository: str
     base: str
     steps: tuple[StepView, ...]
+    waiting: tuple[GateView, ...]
+    decisions: tuple[Decision, ...]
+    other_repositories: Mapping[str, RepositoryView]
     summary: str | None
     branch: str | None
     commit: str | None
@@ -72,7 +91,7 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
     verification, definition = facts.current_verification, spec.definition
     return Status(
         run_id=spec.run_id,
-        workflow_id=workflow_id(spec.run_id),
+        workflow_id=spec.workflow_id,
         title=spec.title,
         status=state.status,
         reason=state.reason or _no_change(state),
@@ -85,6 +104,18 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
             for name in definition.reachable_from(definition.entry)
             if name in state.steps
         ),
+        waiting=tuple(
+            GateView(
+                step=name,
+                name=_qualified(state, name, gate.artifact),
+                artifact=gate.digest,
+                signals=tuple(gate.commands),
+            )
+            for name in state.in_status("waiting")
+            if (gate := state.steps[name].gate)
+        ),
+        decisions=state.decisions,
+        other_repositories={name: _repository(state.scope(name)) for name in spec.others},
         summary=facts.change.summary if facts.change else None,
         branch=facts.delivery.branch if facts.delivery else None,
         commit=facts.delivery.commit if facts.delivery else None,
@@ -108,7 +139,29 @@ def artifacts_of(state: State) -> dict[str, str]:
     verification = state.facts.current_verification
     logs = {f"check-{n}": each.output for n, each in enumerate(verification.results if verification else (), start=1)}
     of_pauses = {name: digest for pause in state.pauses for name, digest in pause.artifacts.items()}
-    return {"goal": state.spec.goal, **logs, **state.facts.artifacts, **of_pauses}
+    shared = state.facts.artifacts
+    others = {
+        f"{repository}/{name}": digest
+        for repository, facts in state.other_facts.items()
+        for name, digest in facts.artifacts.items()
+        if shared.get(name) != digest
+    }
+    return {"goal": state.spec.goal, **logs, **shared, **others, **of_pauses}
+
+
+def _qualified(state: State, step: str, artifact: str) -> str:
+    repository = state.spec.definition.steps[step].repository
+    return f"{repository}/{artifact}" if repository else artifact
+
+
+def _repository(scope: Scope) -> RepositoryView:
+    verification, delivery = scope.facts.current_verification, scope.facts.delivery
+    return RepositoryView(
+        location=scope.repository.location,
+        branch=delivery.branch if delivery else None,
+        verified=bool(verification and verification.results),
+        concerns=verification.concerns if verification else (),
+    )
 
 
 def _step(state: State, name: str, attempts: Sequence[Attempt]) -> StepView:
@@ -127,6 +180,6 @@ def _step(state: State, name: str, attempts: Sequence[Attempt]) -> StepView:
 
 def _no_change(state: State) -> str | None:
     change = state.facts.change
-    if state.status == "completed" and change and change.snapshot is None:
+    if state.status == "completed" and change and change.snapshot is None and not state.spec.others:
         return f"No change: {change.summary or 'the model gave no reason.'}"
     return None

@@ -6,6 +6,7 @@ from datetime import datetime
 from contracts import events
 from contracts.effects import EffectRecord
 from contracts.events import Event
+from contracts.run import Command
 from contracts.store import Attempt
 from contracts.values import Value
 
@@ -37,9 +38,9 @@ def _of_run(body: events.Happening) -> str:
             base = f"{spec.repository.base_name} ({spec.repository.base[:12]})"
             return f"started '{spec.definition.name}' revision {spec.definition.revision} on {base}"
         case events.CommandAccepted(command=command):
-            accepted = ", accepting changed settings" if command.authority else ""
-            name = f"{command.name} {command.check}" if command.check else command.name
-            return f"{name} by {command.actor or 'an operator'}{accepted}{_after_colon(command.text)}"
+            return _of_command(command)
+        case events.RunWaiting():
+            return f"waiting: {body.reason}"
         case events.CommandRefused():
             return f"{body.name} refused: {body.reason}"
         case events.RunHalted():
@@ -51,10 +52,19 @@ def _of_run(body: events.Happening) -> str:
     return body.kind
 
 
+def _of_command(command: Command) -> str:
+    revision = f"to revision {command.definition.revision}" if command.definition else None
+    subject = revision or command.check or command.option or (command.artifact or "")[:12]
+    # Whoever can reach Temporal is an operator, and says for themselves who they are.
+    who = f"{command.actor} (self-declared)" if command.actor else "an operator"
+    accepted = ", accepting changed settings" if command.authority else ""
+    return f"{command.name}{f' {subject}' if subject else ''} by {who}{accepted}{_after_colon(command.text)}"
+
+
 def _of_step(body: events.Happening) -> str:
     match body:
         case events.StepReported():
-            return f"outcome: {body.result.outcome}"
+            return body.result.gate.question if body.result.gate else f"outcome: {body.result.outcome}"
         case events.StepErred():
             return f"attempt failed: {body.message}"
         case events.StepBlocked():

@@ -4,9 +4,10 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError
 
 from contracts.effects import Effect
-from contracts.run import Pause
+from contracts.run import Admission, Pause, Ticket
 from contracts.station import Recording, StationCall, StationResult
 from workflows.state import State
 
@@ -21,24 +22,59 @@ def station_queue(task_queue: str) -> str:
     return f"{task_queue}-stations"
 
 
+def door_queue(task_queue: str) -> str:
+    """Only `forge worker` admits runs, not a command that is briefly a worker on the same queue."""
+    return f"{task_queue}-door"
+
+
 async def load_run(run_id: str) -> State:
     state: State = await workflow.execute_local_activity(
         "load_run",
         run_id,
         result_type=State,
+        summary="load the run from the store",
         start_to_close_timeout=timedelta(minutes=2),
         retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=30)),
     )
     return state
 
 
-async def record_events(recording: Recording) -> None:
-    await workflow.execute_local_activity(
+async def admit_run(ticket: Ticket) -> str:
+    """Returns the new run's id. A refusal fails the workflow with its message."""
+    admission = Admission(**dict(ticket), run_id=str(workflow.uuid4()), workflow_id=workflow.info().workflow_id)
+    try:
+        await workflow.execute_activity(
+            "admit_run",
+            admission,
+            task_queue=door_queue(workflow.info().task_queue),
+            summary="check the input and store the run",
+            start_to_close_timeout=timedelta(hours=2),
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            retry_policy=_AFTER_A_LOST_WORKER,
+        )
+    except ActivityError as error:
+        raise ApplicationError(getattr(error.cause, "message", str(error)), non_retryable=True) from None
+    return admission.run_id
+
+
+async def is_searchable() -> bool:
+    return bool(
+        await workflow.execute_local_activity(
+            "is_searchable", summary="look for the search attributes", start_to_close_timeout=timedelta(minutes=1)
+        )
+    )
+
+
+async def record_events(recording: Recording) -> str | None:
+    """Records nothing, and returns the reset's id, if the workflow has been reset and does not know it."""
+    reset: str | None = await workflow.execute_local_activity(
         "record_events",
         recording,
         start_to_close_timeout=timedelta(minutes=1),
         retry_policy=RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_attempts=3),
+        summary=", ".join(event.body.kind for event in recording.events)[:200] or "look for a reset",
     )
+    return reset
 
 
 async def run_station(call: StationCall) -> StationResult:

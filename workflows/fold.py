@@ -7,18 +7,17 @@ event means.
 from collections.abc import Iterable
 
 from contracts import events
-from contracts.checks import Waiver
 from contracts.definition import END
 from contracts.effects import Effect
 from contracts.errors import InvariantViolation
 from contracts.events import Event
 from contracts.facts import Facts
-from contracts.run import FINISHED, Command
+from contracts.run import FINISHED
 from contracts.values import require
+from workflows.commands import obey
 from workflows.state import LIVE, State, StepState, StepStatus
 
 COMMAND_IDS_KEPT = 500
-NOTES_KEPT = 10
 
 # The statuses in which each event may find its step.
 _EXPECTED: dict[str, tuple[StepStatus, ...]] = {
@@ -26,7 +25,9 @@ _EXPECTED: dict[str, tuple[StepStatus, ...]] = {
     "step_reported": ("running",),
     "step_erred": ("running",),
     "step_retried": ("erred",),
-    "step_blocked": ("queued", "running", "reported", "erred"),
+    "step_blocked": ("queued", "running", "reported", "erred", "waiting"),
+    "gate_opened": ("reported",),
+    "gate_reminded": ("waiting",),
     "step_ended": LIVE,
     "effect_applied": ("reported",),
 }
@@ -69,12 +70,13 @@ def _begin(event: Event) -> State:
 def _evolve_run(state: State, body: events.Happening) -> State:
     match body:
         case events.CommandAccepted(command=command):
-            state = _remember(state, command.id)
-            return state.but(cancelling=True) if command.name == "cancel" else _resume(_grant(state, command), command)
+            return obey(_remember(state, command.id), command)
         case events.CommandRefused():
             return _remember(state, body.id)
         case events.RunHalted():
-            return state.but(halt=body.pause)
+            return state.but(halt=body.pause, status="running" if state.status == "waiting" else state.status)
+        case events.RunWaiting():
+            return state.but(status="waiting", reason=body.reason)
         case events.RunPaused():
             return state.but(status="awaiting_intervention", reason=body.reason)
         case events.RunEnded():
@@ -103,10 +105,26 @@ def _evolve_step(state: State, name: str, body: events.Happening) -> State:
             return state.with_step(name, status="erred", error=body.message, failures=step.failures + 1)
         case events.StepRetried():
             return state.with_step(name, status="queued", attempt=step.attempt + 1)
-        case events.StepBlocked():
-            return state.with_step(name, status="blocked", pause=body.pause)
         case events.StepEnded():
             return _end_step(state, body)
+    return _hold_step(state, name, body)
+
+
+def _hold_step(state: State, name: str, body: events.Happening) -> State:
+    step = state.steps[name]
+    match body:
+        case events.StepBlocked():
+            # A gate whose deadline passed opens afresh when the run is resumed.
+            state = state.but(status="running", reason=None) if state.status == "waiting" else state
+            reopening = {"gate": None, "opened_at": None, "reminded": False, "question": None} if step.gate else {}
+            return state.with_step(name, status="blocked", pause=body.pause, **reopening)
+        case events.GateOpened() if step.result:
+            state = state.with_facts(name, step.result.writes)
+            return state.with_step(
+                name, status="waiting", gate=step.result.gate, result=None, opened_at=step.opened_at or state.at
+            )
+        case events.GateReminded():
+            return state.with_step(name, reminded=True)
     raise InvariantViolation(f"{body.kind} cannot happen to a step")
 
 
@@ -118,9 +136,9 @@ def _end_step(state: State, body: events.StepEnded) -> State:
     elif body.status == "completed":
         if step.result is None:
             raise InvariantViolation("only a step that has reported completes")
-        state = state.but(facts=state.facts.merged(step.result.writes))
+        state = state.with_facts(name, step.result.writes)
         state = state.with_step(name, outcome=step.result.outcome, error=None)
-    state = state.with_step(name, status=body.status, result=None, pause=None)
+    state = state.with_step(name, status=body.status, result=None, pause=None, gate=None)
     declared = state.spec.definition.steps[name].targets()
     for target in body.targets:
         require(target in declared, "a step takes only the edges that its definition declares")
@@ -144,40 +162,6 @@ def _enqueue(state: State, name: str) -> State:
     require(step.status not in LIVE, "a step is not entered again before it has ended")
     fresh = StepState(status="queued", visit=step.visit + 1, visits_excused=step.visits_excused, queued_by=state.number)
     return state.but(steps={**state.steps, name: fresh})
-
-
-def _grant(state: State, command: Command) -> State:
-    """An approval or a waiver covers what the pause showed, whatever the command's sender had in mind."""
-    for pause in state.pauses:
-        if command.name == "approve" and pause.subject and command.artifact in (None, pause.subject):
-            return state.but(approved=(*state.approved, pause.subject))
-        if command.name == "waive" and command.check and command.check in pause.waivable:
-            waiver = Waiver(
-                check=command.check, failures=pause.waivable[command.check], actor=command.actor, reason=command.text
-            )
-            return state.but(waivers=(*state.waivers, waiver))
-    return state
-
-
-def _resume(state: State, command: Command) -> State:
-    state = state.but(status="running", reason=None, halt=None, authority=command.authority or state.authority)
-    for name in state.in_status("blocked") or state.in_status("queued"):
-        step = state.steps[name]
-        notes = [
-            *step.notes.items(),
-            *([(command.id, command.text)] if command.text and command.name != "waive" else []),
-        ]
-        at_its_bound = step.pause and step.pause.kind == "loop_bound"
-        state = state.with_step(
-            name,
-            status="queued",
-            pause=None,
-            failures=0,
-            resumes=step.resumes + 1,
-            notes=dict(notes[-NOTES_KEPT:]),
-            visits_excused=step.visit - 1 if at_its_bound else step.visits_excused,
-        )
-    return state
 
 
 def _remember(state: State, command_id: str) -> State:

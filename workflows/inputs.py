@@ -10,8 +10,8 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from contracts.events import CommandRefused
-from contracts.run import Command
-from contracts.text import one_line
+from contracts.run import Command, Ticket
+from contracts.text import Redactor, one_line
 from contracts.values import Value
 
 NO_PAYLOAD = RawValue(Payload())
@@ -24,11 +24,12 @@ class Start(Value):
     run_id: str
 
 
-def decode_start(payload: RawValue) -> Start:
+def decode_start(payload: RawValue) -> Start | Ticket:
     try:
-        return Start.model_validate(_plain(payload))
+        given = _plain(payload)
+        return (Start if isinstance(given, dict) and "run_id" in given else Ticket).model_validate(given)
     except Exception as error:
-        message = f"ForgeTicket cannot use this input ({_fault(error)}). Start runs with `forge run`."
+        message = f'ForgeTicket cannot use this input ({_fault(error)}). Give it {{"goal": "...", "repo": "..."}}.'
         raise ApplicationError(message, non_retryable=True) from None
 
 
@@ -36,7 +37,8 @@ def decode_command(name: str, payloads: Sequence[RawValue]) -> Command | Command
     fallback_id = str(workflow.uuid4())
     try:
         (payload,) = payloads or [NO_PAYLOAD]
-        return Command.model_validate({"id": fallback_id, **(_plain(payload) or {}), "name": name})
+        given = Redactor([]).json(_plain(payload)) or {}  # only so that the store can hold its text
+        return Command.model_validate({"id": fallback_id, **given, "name": name})  # type: ignore[dict-item]
     except Exception as error:
         return CommandRefused(id=fallback_id, name=one_line(name), reason=f"the signal is malformed ({_fault(error)})")
 

@@ -2,17 +2,18 @@
 
 The rules, in the order they are tried:
 
-1. A step whose effects have all been applied ends, and takes the edges of its outcome.
+1. A step whose effects have all been applied opens its gate, or ends and takes the edges of its outcome.
 2. A step that erred is tried again while it has attempts. Then it takes its failure edges, or blocks.
 3. A cancelled run starts nothing, and ends once its working steps have been joined.
 4. A run with a blocked step starts nothing, and pauses once its working steps have been joined.
-5. Queued steps start in the order they were reached, up to the bound.
-6. A run with nothing left to do ends.
+5. A gate's reminder or deadline falls due. A deadline blocks the step; it never approves.
+6. Queued steps start in the order they were reached, up to the bound.
+7. A run with nothing to do waits at its open gates, or ends.
 
 It knows no node by name: topology lives in definitions alone.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from contracts import events
@@ -43,12 +44,45 @@ class Transition(NamedTuple):
 def advance(state: State, happening: Happening | Command | None, at: datetime) -> Transition:
     """With no happening, takes the decisions that are due: that is how a run begins."""
     recorded: list[Event] = []
-    body = _admit(state, happening) or _decide(state)
+    body = _admit(state, happening) or _decide(state, at)
     while body:
         recorded.append(Event(number=state.number + 1, at=max(at, state.at), body=body))
         state = evolve(state, recorded[-1])
-        body = _decide(state)
+        body = _decide(state, at)
     return Transition(state, tuple(recorded), _actions(state))
+
+
+def terminated(state: State, at: datetime) -> tuple[State, tuple[Event, ...]]:
+    """The ending of a run whose workflow was terminated in Temporal."""
+    if state.status in FINISHED:
+        return state, ()
+    state, recorded, _ = advance(state, Command(id="terminated", name="cancel", actor="Temporal's Terminate"), at)
+    for name in state.in_status(*WORKING):
+        state, more, _ = advance(state, events.StepEnded(step=name, status="cancelled"), at)
+        recorded += more
+    return state, recorded
+
+
+def timers(state: State) -> list[tuple[datetime, Happening]]:
+    """What will fall due at the open gates, soonest first. None runs while the run is paused."""
+    due: list[tuple[datetime, Happening]] = []
+    for name in () if state.pauses else state.in_status("waiting"):
+        step = state.steps[name]
+        if step.gate and step.opened_at and step.gate.remind_after_ms and not step.reminded:
+            due.append(
+                (step.opened_at + timedelta(milliseconds=step.gate.remind_after_ms), events.GateReminded(step=name))
+            )
+        if step.gate and step.opened_at and step.gate.deadline_ms:
+            pause = Pause(
+                kind="deadline", message=f"Nobody answered at '{name}' in time. Resuming opens the gate again."
+            )
+            due.append(
+                (
+                    step.opened_at + timedelta(milliseconds=step.gate.deadline_ms),
+                    events.StepBlocked(step=name, pause=pause),
+                )
+            )
+    return sorted(due, key=lambda timer: timer[0])
 
 
 def _admit(state: State, happening: Happening | Command | None) -> Happening | None:
@@ -67,14 +101,18 @@ def _actions(state: State) -> tuple[Action, ...]:
     return (*stations, *(Action(name, state.steps[name].effects[0]) for name in state.in_status("reported")))
 
 
-def _decide(state: State) -> Happening | None:
+def _decide(state: State, now: datetime) -> Happening | None:
     if state.status in FINISHED:
         return None
     for name in state.in_status("reported"):
         step = state.steps[name]
         if step.result and not step.effects:
             targets = state.spec.definition.steps[name].after(step.result.outcome)
-            return events.StepEnded(step=name, status="completed", targets=targets)
+            return (
+                events.GateOpened(step=name)
+                if step.result.gate
+                else events.StepEnded(step=name, status="completed", targets=targets)
+            )
     for name in state.in_status("erred"):
         return _after_error(state, name)
     if state.cancelling:
@@ -83,9 +121,28 @@ def _decide(state: State) -> Happening | None:
     if state.pauses:
         reason = "\n".join(dict.fromkeys(pause.message for pause in state.pauses))
         return events.RunPaused(reason=reason) if state.status == "running" and not working else None
+    if at_a_gate := _unattended_approval(state) or next((due for at, due in timers(state) if at <= now), None):
+        return at_a_gate
     if queued := state.in_status("queued"):
         return _start(state, queued[0]) if len(working) < state.spec.max_parallel_nodes else None
     return None if working else _conclude(state)
+
+
+def _unattended_approval(state: State) -> Happening | None:
+    """`--yes` passes a planning gate once. If the run comes back to it, a person decides."""
+    for name in state.in_status("waiting") if state.spec.passes_gates else ():
+        step = state.steps[name]
+        if step.gate and step.gate.planning and step.visit == 1:
+            answer = {"name": "choose", "option": 1} if step.gate.options else {"name": "approve"}
+            command = {
+                "id": f"yes-{state.number}",
+                "actor": "--yes",
+                "step": name,
+                "artifact": step.gate.digest,
+                **answer,
+            }
+            return events.CommandAccepted(command=Command.model_validate(command))
+    return None
 
 
 def _after_error(state: State, name: str) -> Happening:
@@ -107,14 +164,18 @@ def _start(state: State, name: str) -> Happening:
 
 
 def _wind_down(state: State) -> Happening | None:
-    for name in state.in_status("queued", "blocked"):
+    for name in state.in_status("queued", "waiting", "blocked"):
         return events.StepEnded(step=name, status="cancelled")
     if state.in_status(*WORKING):
         return None
     return events.RunEnded(status="cancelled", reason="Cancelled on request.")
 
 
-def _conclude(state: State) -> Happening:
+def _conclude(state: State) -> Happening | None:
+    if questions := [
+        f"{gate.question} (step '{name}')." for name in state.in_status("waiting") if (gate := state.steps[name].gate)
+    ]:
+        return None if state.status == "waiting" else events.RunWaiting(reason="\n".join(questions))
     definition = state.spec.definition
     for name in state.in_status("failed"):
         if not definition.steps[name].optional:

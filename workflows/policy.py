@@ -1,9 +1,19 @@
 """The transition policy: the one place that says whether a command fits a run's position."""
 
+from collections.abc import Callable
+
 from contracts.events import CommandAccepted, CommandRefused
 from contracts.run import FINISHED, Command
 from contracts.text import suggest
 from workflows.state import State
+
+_NEEDS_TEXT = ("revise", "ask", "steer")
+
+
+def judge(state: State, command: Command) -> CommandAccepted | CommandRefused:
+    if reason := objection(state, command):
+        return CommandRefused(id=command.id, name=command.name, reason=reason)
+    return CommandAccepted(command=command)
 
 
 def objection(state: State, command: Command) -> str | None:
@@ -13,32 +23,76 @@ def objection(state: State, command: Command) -> str | None:
         return None
     if state.cancelling:
         return "the run is being cancelled"
-    if command.name != "resume":
-        return _objection_to_a_grant(state, command)
+    if command.name in _NEEDS_TEXT and not (command.text or "").strip():
+        return "it needs some text"
+    return _RULES.get(command.name, _to_an_answer)(state, command)
+
+
+def _to_a_resume(state: State, command: Command) -> str | None:
     if state.status == "awaiting_intervention":
         return None
     if command.text:
-        return "the run is not paused, so no step is waiting for a note; resume it without one"
+        return "the run is not paused, so no step is waiting for a note; use `steer`"
     # A run whose worker died is still running, and may be given new settings before it goes on.
     return None if command.authority else "the run is not paused"
 
 
-def _objection_to_a_grant(state: State, command: Command) -> str | None:
-    pauses = state.pauses if state.status == "awaiting_intervention" else []
-    if command.name == "approve":
-        subjects = [pause.subject for pause in pauses if pause.subject]
-        if not subjects:
-            return "nothing is waiting for approval"
-        return None if command.artifact in (None, *subjects) else "that is not what is now waiting for approval"
-    checks = [check for pause in pauses for check in pause.waivable]
-    if not checks:
+def _to_a_waiver(state: State, command: Command) -> str | None:
+    checks = [check for pause in state.pauses for check in pause.waivable]
+    if state.status != "awaiting_intervention" or not checks:
         return "the run is not paused on a failing check"
     return (
         None if command.check in checks else f"no failing check has that name; {suggest(command.check or '', checks)}"
     )
 
 
-def judge(state: State, command: Command) -> CommandAccepted | CommandRefused:
-    if reason := objection(state, command):
-        return CommandRefused(id=command.id, name=command.name, reason=reason)
-    return CommandAccepted(command=command)
+def _to_an_answer(state: State, command: Command) -> str | None:
+    if state.status == "awaiting_intervention":
+        subjects = [pause.subject for pause in state.pauses if pause.subject]
+        if command.name != "approve" or not subjects:
+            return "the run is paused; resume it first"
+        return None if command.artifact in (None, *subjects) else "that is not what is now waiting for approval"
+    if not state.in_status("waiting"):
+        return "no gate is waiting"
+    meant = state.gates_meant_by(command)
+    if len(meant) > 1:
+        return f"several gates are waiting; name the step: {', '.join(meant)}"
+    gate = state.steps[meant[0]].gate if meant else None
+    if gate is None:
+        return "that is not what is now waiting; look at the status again"
+    if command.name not in gate.commands:
+        return f"this gate takes: {', '.join(gate.commands)}"
+    if command.name == "choose" and not 1 <= (command.option or 0) <= gate.options:
+        return f"the options are 1 to {gate.options}"
+    return None
+
+
+def _to_a_migration(state: State, command: Command) -> str | None:
+    old, new = state.spec.definition, command.definition
+    if new is None or new.name != old.name:
+        return f"it needs a revision of '{old.name}'"
+    if state.status != "waiting":
+        return "the run is not waiting at a gate"
+    if any(step.arrivals for step in state.steps.values()):
+        return "a join has heard from only some of its steps"
+    targets = {name: new.counterpart(name, old.steps[name]) for name in state.in_status("waiting")}
+    for name, target in targets.items():
+        if target is None or list(targets.values()).count(target) > 1:
+            return f"revision {new.revision} has no gate of its own for '{name}'; map it under [resume]"
+    if len(targets) > 1 and any(
+        new.sources(name) != old.sources(name) for name, step in new.steps.items() if step.join
+    ):
+        return "several gates are open, and the joins after them differ"
+    return None
+
+
+_RULES: dict[str, Callable[[State, Command], str | None]] = {
+    "resume": _to_a_resume,
+    "retry": _to_a_resume,
+    "waive": _to_a_waiver,
+    "migrate": _to_a_migration,
+    "steer": lambda state, command: None,
+    "pause": lambda state, command: (
+        "the run is already paused" if state.halt or state.status == "awaiting_intervention" else None
+    ),
+}

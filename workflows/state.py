@@ -1,15 +1,16 @@
 """A run's state. It is frozen, and checks its own invariants whenever one is made."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, model_validator
 
-from contracts.checks import Waiver
+from contracts.checks import Toolchain, Waiver
 from contracts.effects import Effect
 from contracts.events import Reduction
 from contracts.facts import Facts
-from contracts.run import FINISHED, Authority, Pause, RunSpec, RunStatus
+from contracts.gates import Decision, Gate
+from contracts.run import FINISHED, Authority, Command, Pause, Repository, RunSpec, RunStatus
 from contracts.values import Digest, Value, require
 
 StepStatus = Literal[
@@ -18,13 +19,14 @@ StepStatus = Literal[
     "running",
     "reported",  # its station is done, and its effects are being applied
     "erred",  # an attempt failed, and the kernel is about to say what follows
+    "waiting",  # at a gate
     "blocked",
     "completed",
     "failed",
     "cancelled",
 ]
 WORKING: tuple[StepStatus, ...] = ("running", "reported", "erred")
-LIVE: tuple[StepStatus, ...] = ("queued", "blocked", *WORKING)
+LIVE: tuple[StepStatus, ...] = ("queued", "waiting", "blocked", *WORKING)
 
 
 class StepState(Value):
@@ -43,15 +45,28 @@ class StepState(Value):
     outcome: str | None = None
     error: str | None = None
     pause: Pause | None = None
+    gate: Gate | None = None
+    opened_at: AwareDatetime | None = None  # when the gate's reminder and deadline began to run
+    reminded: bool = False
+    question: str | None = None
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
         counts = (self.visit, self.visits_excused, self.attempt, self.failures, self.resumes)
         require(min(counts) >= 0, "counts are never negative")
         require((self.status == "blocked") == (self.pause is not None), "a blocked step, only, has a pause")
+        require((self.status == "waiting") == (self.gate is not None), "a waiting step, only, has a gate")
         require(self.status != "reported" or self.result, "a step that has reported has a result")
         require(self.status != "completed" or not self.effects, "a completed step has no effect outstanding")
         return self
+
+
+class Scope(NamedTuple):
+    """A run as one of its repositories sees it."""
+
+    repository: Repository
+    toolchain: Toolchain
+    facts: Facts
 
 
 class State(Value):
@@ -63,6 +78,8 @@ class State(Value):
     reason: str | None = None
     steps: Mapping[str, StepState]
     facts: Facts = Facts()
+    other_facts: Mapping[str, Facts] = {}  # of each further repository
+    decisions: tuple[Decision, ...] = ()
     waivers: tuple[Waiver, ...] = ()
     approved: tuple[Digest, ...] = ()
     halt: Pause | None = None
@@ -89,6 +106,29 @@ class State(Value):
     def pauses(self) -> list[Pause]:
         of_steps = [self.steps[name].pause for name in self.in_status("blocked")]
         return [pause for pause in (self.halt, *of_steps) if pause]
+
+    def gates_meant_by(self, command: Command) -> list[str]:
+        gates = {name: gate for name in self.in_status("waiting") if (gate := self.steps[name].gate)}
+        return [
+            name
+            for name, gate in gates.items()
+            if command.step in (None, name) and command.artifact in (None, gate.digest)
+        ]
+
+    def scope(self, repository: str | None) -> Scope:
+        if repository is None:
+            return Scope(self.spec.repository, self.authority.toolchain, self.facts)
+        own = self.other_facts.get(repository, Facts())
+        return Scope(self.spec.others[repository], self.authority.other_toolchains[repository], own)
+
+    def with_facts(self, step: str, writes: Facts) -> "State":
+        declared = self.spec.definition.steps[step]
+        if name := declared.repository:
+            return self.but(other_facts={**self.other_facts, name: self.scope(name).facts.merged(writes)})
+        # Every repository sees the documents that are written outside the fan-out, and none of another copy's.
+        shared = Facts() if declared.fan_out else Facts(artifacts=writes.artifacts, options=writes.options)
+        others = {name: self.scope(name).facts.merged(shared) for name in self.spec.others}
+        return self.but(facts=self.facts.merged(writes), other_facts=others)
 
     def with_step(self, name: str, **changes: object) -> "State":
         return self.but(steps={**self.steps, name: self.steps[name].but(**changes)})

@@ -1,7 +1,8 @@
 """The pure halves of a step: projecting its request, and reducing its result to a happening."""
 
-from catalog.nodes import NODES
+from catalog.nodes import NODES, Access
 from contracts.events import Happening, StepBlocked, StepErred, StepReported
+from contracts.facts import Facts
 from contracts.station import Scene, StationCall, StationResult
 from contracts.values import require
 from workflows.state import State
@@ -11,12 +12,15 @@ def project(state: State, name: str) -> StationCall:
     step, declared = state.steps[name], state.spec.definition.steps[name]
     node = NODES[declared.uses]
     options = node.station.options.model_validate(declared.options)
-    if node.access(options).needs_verification:
-        require(state.facts.current_verification, f"step '{name}' needs the current tree to be verified")
+    repository, toolchain, facts = state.scope(declared.repository)
+    _require_preconditions(state, name, node.access(options), facts)
     scene = Scene(
         spec=state.spec,
-        toolchain=state.authority.toolchain,
-        facts=state.facts,
+        repository=repository,
+        toolchain=toolchain,
+        facts=facts,
+        decisions=state.decisions,
+        question=step.question,
         role=declared.role or node.role or "",
         started_at=step.started_at or state.at,
         waivers=state.waivers,
@@ -49,7 +53,26 @@ def reduce(call: StationCall, result: StationResult) -> Happening:
     )
     foreign = ", ".join(sorted(reduction.writes.fields() - access.owns))
     require(not foreign, f"node '{call.node}' writes only the fields it owns, not {foreign}")
-    require(reduction.outcome in node.outcomes, f"node '{call.node}' has no outcome '{reduction.outcome}'")
+    for outcome in reduction.gate.outcomes.values() if reduction.gate else [reduction.outcome]:
+        require(outcome in node.outcomes, f"node '{call.node}' has no outcome '{outcome}'")
+    require(reduction.outcome not in node.needs_a_person, f"only a person gives the outcome '{reduction.outcome}'")
     for intent in reduction.effects:
         require(intent.operation in access.effects, f"node '{call.node}' may not ask for {intent.operation}")
     return StepReported(step=call.step, result=reduction)
+
+
+def _require_preconditions(state: State, name: str, access: Access, facts: Facts) -> None:
+    """Validation has proved these for every path. A migration or a bug could still bring a run here without them."""
+    require(
+        not access.needs_verification or facts.current_verification,
+        f"step '{name}' needs the current tree to be verified",
+    )
+    require(not access.gates or access.gates in facts.artifacts, f"step '{name}' needs the artifact '{access.gates}'")
+    if state.spec.definition.tickets and "change" in access.owns:
+        latest = {decision.artifact: decision for decision in state.decisions if decision.planning}
+        approved = [
+            each
+            for each in latest.values()
+            if each.answer != "revise" and facts.artifacts.get(each.artifact) == each.digest
+        ]
+        require(approved, f"step '{name}' needs an approval of an artifact as it now stands")

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
+from itertools import count
 from typing import Any
 
 from temporalio import workflow
@@ -14,14 +15,19 @@ from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 from contracts import events
 from contracts.errors import PauseKind
 from contracts.events import Event, Happening
-from contracts.run import FINISHED, Command, Pause
+from contracts.run import FINISHED, Command, Pause, Ticket
 from contracts.station import Recording
 from workflows import calls, steps
 from workflows.inputs import NO_PAYLOAD, Start, decode_command, decode_start
-from workflows.kernel import Action, advance
-from workflows.state import State
+from workflows.kernel import Action, advance, timers
+from workflows.state import WORKING, State
+from workflows.story import Narrator, status_of
 
 STORE_RETRY_INTERVAL = timedelta(seconds=30)
+_RESET = (
+    "This workflow was reset in Temporal. A run cannot be rewound, because its writes have already happened. "
+    "It stands where the store has it: resume it from there, or cancel it and start another."
+)
 
 
 # A start with several inputs raises TypeError before any code here can refuse it.
@@ -48,7 +54,7 @@ class ForgeTicket:
             raise
         if self._state.status == "failed":
             raise ApplicationError(self._state.reason or "The run failed.", non_retryable=True)
-        return {"run_id": start.run_id, "status": self._state.status}
+        return status_of(self._state)
 
     @workflow.signal(dynamic=True)
     def command(self, name: str, payloads: Sequence[RawValue]) -> None:
@@ -59,54 +65,87 @@ class ForgeTicket:
     def state(self) -> State | None:
         return self._loaded
 
+    @workflow.query
+    def status(self) -> dict[str, Any]:
+        return status_of(self._loaded) if self._loaded else {"status": "running", "reason": "Starting.", "waiting": []}
+
     @property
     def _state(self) -> State:
         if self._loaded is None:
             raise ApplicationError("The run has not been loaded.")
         return self._loaded
 
-    async def _drive(self, start: Start) -> None:
+    async def _drive(self, start: Start | Ticket) -> None:
+        if isinstance(start, Ticket):
+            start = Start(run_id=await calls.admit_run(start))
         self._loaded = await calls.load_run(start.run_id)
-        self._feed(None)
-        while True:
+        narrator = Narrator(searchable=await calls.is_searchable())
+        for turn in count():
+            self._feed(None)  # first, so that an answer that comes after a deadline finds it passed
             while self._inbox:
                 self._feed(self._inbox.popleft())
-            if await self._record():
-                renew = workflow.info().is_continue_as_new_suggested() and not self._state.cancelling
+            recorded = await self._record() if self._unrecorded or not turn else True
+            narrator.tell(self._state)
+            if recorded:
+                # Never on the first turn, so that every execution gets some work done.
+                renew = turn > 0 and workflow.info().is_continue_as_new_suggested() and not self._state.cancelling
                 idle = not self._under_way and not self._inbox
                 if idle and self._state.status in FINISHED:
                     return
                 if idle and renew:
                     workflow.continue_as_new(start)
                 self._reconcile(may_start=not renew)
-            with suppress(TimeoutError):
-                patience = STORE_RETRY_INTERVAL if self._unrecorded else None
-                await workflow.wait_condition(lambda: bool(self._inbox), timeout=patience)
+            await self._sleep()
+
+    async def _sleep(self) -> None:
+        """Until something happens, or on a durable timer until something falls due."""
+        patience, summary = None, None
+        if self._unrecorded:
+            patience, summary = STORE_RETRY_INTERVAL, "try the store again"
+        elif due := timers(self._state):
+            patience = max(due[0][0] - workflow.now(), timedelta(milliseconds=10))
+            summary = f"{'reminder' if due[0][1].kind == 'gate_reminded' else 'deadline'} at {_step_of(due[0][1])}"
+        with suppress(TimeoutError):
+            await workflow.wait_condition(lambda: bool(self._inbox), timeout=patience, timeout_summary=summary)
 
     def _feed(self, happening: Happening | Command | None) -> None:
+        step = _step_of(happening)
         try:
             transition = advance(self._state, happening, workflow.now())
         except Exception as error:  # uncaught, it would fail workflow tasks for ever
-            step = getattr(happening, "step", None)
-            transition = advance(self._state, _trouble(step, "internal", _bug(error)), workflow.now())
+            live = step in self._state.in_status(*WORKING)
+            transition = advance(self._state, _trouble(step if live else None, "internal", _bug(error)), workflow.now())
         self._loaded, self._actions = transition.state, transition.actions
         self._unrecorded.extend(transition.events)
-        if isinstance(step := getattr(happening, "step", None), str):
-            self._under_way.pop(step, None)
+        self._under_way.pop(step or "", None)
 
     async def _record(self) -> bool:
         """While the store refuses, the events and the pause live here, in Temporal."""
-        if not self._unrecorded:
-            return True
-        state = self._state
-        recording = Recording(run_id=state.spec.run_id, events=tuple(self._unrecorded), status=state.status)
+        state, first = self._state, workflow.info().original_execution_run_id
+        recording = Recording(
+            run_id=state.spec.run_id, events=tuple(self._unrecorded), status=state.status, first_execution=first
+        )
         try:
-            await calls.record_events(recording)
+            reset = await calls.record_events(recording)
         except FailureError as error:
             self._halt(Pause(kind="store_unavailable", message=str(error.cause or error)))
             return False
         self._unrecorded.clear()
-        return True
+        return await self._after_reset(reset) if reset else True
+
+    async def _after_reset(self, reset: str) -> bool:
+        """What this history remembers is out of date, and the run's writes have already happened."""
+        for task in self._under_way.values():
+            task.cancel()
+        await asyncio.gather(*self._under_way.values(), return_exceptions=True)
+        self._under_way.clear()
+        self._inbox.clear()
+        self._loaded = await calls.load_run(self._state.spec.run_id)
+        if self._state.status in FINISHED:
+            return True
+        self._feed(events.RunHalted(pause=Pause(kind="reset", message=_RESET, reset=reset)))
+        self._halt(Pause(kind="reset", message=_RESET))
+        return await self._record()
 
     def _halt(self, pause: Pause) -> None:
         if self._state.status in FINISHED:
@@ -149,6 +188,10 @@ class ForgeTicket:
         if pause := await calls.apply_effect(action.effect):
             return events.StepBlocked(step=action.step, pause=pause)
         return events.EffectApplied(step=action.step, key=action.effect.key)
+
+
+def _step_of(happening: Happening | Command | None) -> str | None:
+    return None if isinstance(happening, Command) else getattr(happening, "step", None)
 
 
 def _trouble(step: str | None, kind: PauseKind, message: str) -> Happening:

@@ -7,6 +7,7 @@ import ssl
 from asyncio import StreamReader, StreamWriter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -48,9 +49,11 @@ class Proxy:
     def __init__(self, rule: Callable[[], Awaitable[Rule]], indexes: Sequence[Index] = ()) -> None:
         self.refused: list[str] = []
         self._rule = rule
-        self._private = {authority_of(index.url): index for index in indexes if index.authorization}
+        self._private = [index for index in indexes if index.authorization]
         secure = {
-            at: urlsplit(index.url).hostname for at, index in self._private.items() if index.url.startswith("https")
+            authority_of(each.url): urlsplit(each.url).hostname
+            for each in self._private
+            if each.url.startswith("https")
         }
         self._stand_ins = {at: stand_in_for(host or "") for at, host in secure.items()}
         self._upstream_tls = ssl.create_default_context(cadata=machine_bundle()) if secure else None
@@ -97,17 +100,19 @@ class Proxy:
         if not _HOST.fullmatch(host) or not (tunnel or url.scheme == "http"):
             raise _Refusal(400, "Forge's proxy takes CONNECT and absolute http addresses")
         at, addresses = authority(host, port), await self._permitted_addresses(host, port)
-        index, stand_in = self._private.get(at), self._stand_ins.get(at)
+        private, stand_in = [each for each in self._private if authority_of(each.url) == at], self._stand_ins.get(at)
         far_reader, far_writer = await _connect(addresses, port, self._upstream_tls if stand_in else None, host)
         try:
             if tunnel:
                 writer.write(_ESTABLISHED)
-            if tunnel and index:
+            if tunnel and private:
                 if stand_in:
                     await writer.start_tls(stand_in[0])
                 request = await _read_request(reader)
             elif not tunnel:
                 request = request._replace(target=(url.path or "/") + (f"?{url.query}" if url.query else ""))
+            # One host can serve several indexes, and their files from beside them: the nearest path wins.
+            index = max(private, key=lambda each: _shared_folders(each.url, request.target), default=None)
             if index or not tunnel:
                 far_writer.write(_head(request, at.removesuffix(":443" if stand_in else ":80"), index))
             # With a credential, exactly one request goes out, and nothing else that the client sends.
@@ -141,6 +146,11 @@ async def _read_request(reader: StreamReader) -> _Request:
     if not line or not all(map(_HEADER.fullmatch, headers)):
         raise _Refusal(400, "Malformed request")
     return _Request(line[1], line[2], headers)
+
+
+def _shared_folders(url: str, path: str) -> int:
+    pairs = zip(urlsplit(url).path.split("/"), path.split("/"), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _head(request: _Request, host: str, index: Index | None) -> bytes:

@@ -21,12 +21,16 @@ class Source(NamedTuple):
     uncommitted: int = 0  # how many paths differ from HEAD in the user's checkout
 
 
+def is_url(location: str) -> bool:
+    return bool(_URL.match(location))
+
+
 async def inspect(location: str, base: str | None) -> Source:
     if not location.strip():
         raise BadInput("--repo is empty. Give a path or a URL, or leave it out.")
     if base is not None and (not base.strip() or base.startswith("-")):
         raise BadInput(f"'{one_line(base)}' cannot be a base. Give a branch, tag or commit.")
-    return await (_remote if _URL.match(location) else _local)(location, base)
+    return await (_remote if is_url(location) else _local)(location, base)
 
 
 async def require_free_branch(repository: Repository, name: str) -> None:

@@ -41,7 +41,6 @@ class GitWorkspace:
         self, folder: Path, mirror: Mirror, blobs: Blobs, settings: WorkspaceSettings, redact: Redactor
     ) -> None:
         self.root, self.home = folder / "tree", subfolder(folder, "home")
-        self.set_up_on: str | None = None
         self._mirror, self._blobs, self._settings, self._redact = mirror, blobs, settings, redact
         self._git = Git(self.root, env={"GIT_DIR": str(self.root / ".git"), "GIT_WORK_TREE": str(self.root)})
         self._frozen = GitIgnoreSpec.from_lines(settings.frozen_paths)
@@ -56,17 +55,23 @@ class GitWorkspace:
         self._configure()
         await self._git("read-tree", "--reset", "-u", self._mirror.repository.base)
         self._current = await snapshots.load(self._blobs, snapshot)
-        self.set_up_on = self._current.set_up_on
         await self._restore(self._current.files, self._current.files)
 
     @property
     def changed_paths(self) -> Sequence[str]:
         return sorted(self._current.files)
 
-    async def dependencies_changed(self) -> tuple[str, ...]:
-        before, now = (await snapshots.load(self._blobs, self.set_up_on)).files, self._current.files
-        differing = [path for path in sorted({*before, *now}) if before.get(path, 0) != now.get(path, 0)]
-        return tuple(path for path in differing if is_dependency_file(path) and not re.search(r"lock|go\.sum", path))
+    @property
+    def set_up_on(self) -> str | None:
+        return self._current.set_up_on
+
+    def dependencies_changed(self) -> tuple[str, ...]:
+        return tuple(filter(is_dependency_file, _differing(self._current.as_set_up, self._current.files)))
+
+    async def mark_set_up(self, snapshot: str) -> None:
+        await self.capture()
+        declared = {path: version for path, version in self._current.files.items() if is_dependency_file(path)}
+        await self._adopt(self._current.but(set_up_on=snapshot, as_set_up=declared))
 
     def keep_out(self, paths: Collection[str]) -> None:
         """Setup's output is no part of any change, whatever git makes of it."""
@@ -163,11 +168,7 @@ class GitWorkspace:
         versions = {path: _version(file) for path, file in found.items()}
         # A file that can no longer be kept stays as it last was, rather than losing its earlier edits.
         versions |= {path: self._current.files[path] for path in held_back.keys() & self._current.files.keys()}
-        differing = [
-            path
-            for path in sorted({*versions, *self._current.files})
-            if versions.get(path, 0) != self._current.files.get(path, 0)
-        ]
+        differing = _differing(versions, self._current.files)
         refused = await self.refusals(differing)
         await self._restore(refused, self._current.files)
         for path in differing:
@@ -175,16 +176,18 @@ class GitWorkspace:
                 await self._blobs.put(file.content)
         kept = {path: version for path, version in versions.items() if path not in refused}
         kept |= {path: self._current.files[path] for path in refused.keys() & self._current.files.keys()}
-        snapshot = Snapshot(version=1, files=kept, set_up_on=self.set_up_on if kept else None)
+        await self._adopt(self._current.but(files=kept))
+        return Capture(digest_of(self._current.canonical()), capture.describe(held_back), capture.describe(refused))
+
+    async def undo_edits(self) -> None:
+        changed = {record[3:].rstrip("/") for record in await self._git.records(*_STATUS) if record[0] != "!"}
+        await self._restore((changed - set(self._kept_out)) | self._current.files.keys(), self._current.files)
+
+    async def _adopt(self, snapshot: Snapshot) -> None:
+        snapshot = snapshot if snapshot.files else Snapshot(version=1, files={})
         if snapshot != self._current:
             await snapshots.save(self._blobs, snapshot)
             self._current = snapshot
-        return Capture(digest_of(snapshot.canonical()), capture.describe(held_back), capture.describe(refused))
-
-    async def undo_edits(self) -> None:
-        status = await self._git.records(*_STATUS)
-        tracked = {record[3:] for record in status if record[3:] in self.base}
-        await self._restore(tracked | self._current.files.keys(), self._current.files)
 
     async def _size_limit(self, status: Sequence[str]) -> int:
         """A large file that the repository already has may be edited or moved."""
@@ -240,6 +243,10 @@ class GitWorkspace:
         if entry is None or entry.mode == SUBMODULE:
             return None
         return File(files.mode_of(entry.mode), await self._git("cat-file", "blob", entry.object_id))
+
+
+def _differing(one: Mapping[str, FileVersion | None], other: Mapping[str, FileVersion | None]) -> list[str]:
+    return [path for path in sorted({*one, *other}) if (path in one, one.get(path)) != (path in other, other.get(path))]
 
 
 def _version(file: File | None) -> FileVersion | None:

@@ -20,6 +20,7 @@ from adapters.home import subfolder
 from adapters.programs.installer import TEMPORAL, find_program
 from adapters.programs.ports import free_port
 from contracts.errors import InfrastructureError
+from contracts.run import SEARCH_ATTRIBUTES
 from contracts.settings import TemporalSettings
 from contracts.text import decode_output, one_line
 
@@ -101,7 +102,15 @@ class EmbeddedTemporal:
         ]
         with (self._folder / "server.log").open("wb") as log:
             process = psutil.Popen(
-                [str(program), "server", "start-dev", *arguments, "--log-level", "error"],
+                [
+                    str(program),
+                    "server",
+                    "start-dev",
+                    *arguments,
+                    *(f"--search-attribute={name}=Keyword" for name in SEARCH_ATTRIBUTES),
+                    "--log-level",
+                    "error",
+                ],
                 env={"HOME": str(self._folder)},  # it outlives this command, so it inherits no secret
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,

@@ -111,7 +111,13 @@ class Bubblewrap:
         shared += [*toolchain.folders, *map(Path, self._way_out.settings.read_only_paths)]
         for path in shared:
             if not any(path != other and path.is_relative_to(other) for other in shared):
-                yield from ("--ro-bind-try", str(path), str(path))
+                # A program finds its own files from where its link leads, so the link must stay one.
+                is_link = path.is_symlink() and path in toolchain.folders and not path.is_dir()
+                yield from (
+                    ("--symlink", str(path.readlink()), str(path))
+                    if is_link
+                    else ("--ro-bind-try", str(path), str(path))
+                )
         if any(self._home.is_relative_to(path) for path in shared):
             yield from ("--tmpfs", str(self._home))
         for mount in (*etc_mounts(self._home), *execution.mounts):
@@ -125,7 +131,11 @@ def _require_started(ended: Exit, execution: Execution) -> None:
     said = ended.stderr or ended.output
     if ended.code != 1 or not said.startswith(("bwrap: ", "nsenter: ")) or said.strip().count("\n"):
         return
-    if said.startswith(("bwrap: execvp", "bwrap: Can't chdir")):
+    if said.startswith("bwrap: Can't chdir"):
+        raise ProgramMissing(
+            f"'{execution.argv[0]}' is to run in {execution.cwd}, which is not there. Correct its `cwd`."
+        )
+    if said.startswith("bwrap: execvp"):
         raise ProgramMissing(
             f"'{execution.argv[0]}' cannot be run in the sandbox ({one_line(said, 200)}). "
             "Install it and put it on PATH, or add its folder to sandbox.read_only_paths."

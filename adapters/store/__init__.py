@@ -6,6 +6,7 @@ from adapters.store.blobs import SqlBlobs
 from adapters.store.database import Database
 from adapters.store.effects import SqlEffects
 from adapters.store.journals import SqlJournals
+from adapters.store.revisions import SqlRevisions
 from adapters.store.runs import SqlRuns
 
 
@@ -17,4 +18,5 @@ class SqlStore:
         self.runs = SqlRuns(self.database)
         self.blobs = SqlBlobs(self.database)
         self.journals = SqlJournals(self.database)
+        self.revisions = SqlRevisions(self.database)
         self.effects = SqlEffects(self.database)

@@ -1,5 +1,6 @@
 """Station attempts and the journals that they write, each under its fence."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -70,8 +71,9 @@ class SqlJournals(Tables):
         ]
 
     @transaction
-    def latest_snapshot(self, connection: sa.Connection, run_id: str) -> str | None:
+    def latest_snapshot(self, connection: sa.Connection, run_id: str, steps: Sequence[str]) -> str | None:
         query = sa.select(messages.c.snapshot).where(messages.c.run_id == run_id, messages.c.snapshot.is_not(None))
+        query = query.join_from(messages, station_attempts).where(_attempts.step.in_(steps))
         snapshot: str | None = connection.scalar(query.order_by(messages.c.id.desc()).limit(1))
         return snapshot
 

@@ -18,7 +18,7 @@ class SqlRuns(Tables):
         if isinstance(events[0].body, RunStarted):
             spec = events[0].body.spec
             row = {"title": spec.title, "definition": spec.definition.name, "repository": spec.repository.location}
-            row |= {"run_id": run_id, "status": status}
+            row |= {"run_id": run_id, "workflow_id": spec.workflow_id, "status": status}
             connection.execute(self.insert_if_absent(schema.runs).values(**row, created_at=events[0].at))
         # Writing first takes the lock under which the rest is read.
         this_run = schema.runs.update().where(schema.runs.c.run_id == run_id)
@@ -40,9 +40,16 @@ class SqlRuns(Tables):
 
     @transaction
     def starting_with(self, connection: sa.Connection, prefix: str = "") -> list[RunRecord]:
-        query = schema.runs.select().where(schema.runs.c.run_id.startswith(prefix, autoescape=True))
-        rows = connection.execute(query.order_by(schema.runs.c.created_at.desc())).mappings()
-        return [RunRecord.model_validate(dict(row)) for row in rows]
+        return _records(connection, schema.runs.c.run_id.startswith(prefix, autoescape=True))
+
+    @transaction
+    def of_workflow(self, connection: sa.Connection, workflow_id: str) -> list[RunRecord]:
+        return _records(connection, schema.runs.c.workflow_id == workflow_id)
+
+
+def _records(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[RunRecord]:
+    rows = connection.execute(schema.runs.select().where(condition).order_by(schema.runs.c.created_at.desc()))
+    return [RunRecord.model_validate(dict(row)) for row in rows.mappings()]
 
 
 def _encode(event: Event) -> str:

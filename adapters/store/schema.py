@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -34,6 +34,7 @@ runs = sa.Table(
     sa.Column("repository", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("created_at", Instant, nullable=False),
+    sa.Column("workflow_id", sa.Text),
 )
 
 # Triggers refuse every update and delete.
@@ -100,4 +101,27 @@ effects = sa.Table(
     sa.Column("evidence", sa.Text),
     sa.Column("updated_at", Instant, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
+)
+
+# Triggers keep these two append-only as well.
+definitions = sa.Table(
+    "definitions",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("revision", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+)
+
+publications = sa.Table(
+    "publications",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("actor", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("at", Instant, nullable=False),
+    sa.ForeignKeyConstraint(["name", "revision"], ["definitions.name", "definitions.revision"]),
 )

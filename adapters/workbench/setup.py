@@ -46,13 +46,14 @@ class Installer:
     async def install_anew(self, workspace: GitWorkspace) -> tuple[str, ...]:
         snapshot = (await workspace.capture()).snapshot
         refused = await self._install(workspace, snapshot, update=True)
-        workspace.set_up_on = snapshot
+        await workspace.mark_set_up(snapshot)
         return refused
 
     async def _install(self, workspace: GitWorkspace, snapshot: str | None, *, update: bool) -> tuple[str, ...]:
         if self.commands.sandbox.path_of(workspace.mounts(writable=True)[0]) != WORKSPACE:
             # With no sandbox each workspace has another path, and installed programs remember theirs.
             output = await self._run(workspace)
+            workspace.keep_out(output.paths)
             if not update:
                 await workspace.undo_edits()
         else:
@@ -61,7 +62,7 @@ class Installer:
                     await self._announce("Setup is cached")
                 output = entry.output or await self._fill(entry, snapshot)
                 await entry.copy_into(workspace, updates=update)
-        workspace.keep_out(output.paths)
+            workspace.keep_out(output.paths)
         self._installed = True
         return output.refused
 

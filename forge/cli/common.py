@@ -1,20 +1,42 @@
 """Options that commands share, and the one place where errors become messages and exit codes."""
 
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from forge.terminal import warn
+
+if TYPE_CHECKING:
+    from forge.session import Session
+    from forge.settings import Unconfirmed
 
 Result = TypeVar("Result")
 
 SettingsFile = Annotated[Path | None, typer.Option("--settings", metavar="FILE", help="The settings file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or its workflow id.")]
+WhichRepository = Annotated[
+    str | None, typer.Option("--repo", metavar="NAME", help="In a fan-out, one after the first.")
+]
 
 REFUSED, INTERRUPTED = 2, 130
+
+
+def with_session(
+    settings: Path | None,
+    command: Callable[["Session"], Awaitable[Result]],
+    unconfirmed: "Unconfirmed" = "ignore",
+    *,
+    if_interrupted: str = "Stopped.",
+) -> Result:
+    async def opened() -> Result:
+        from forge.session import Session
+
+        return await command(Session.open(settings, unconfirmed))
+
+    return execute(opened(), if_interrupted=if_interrupted)
 
 
 def execute(command: Coroutine[Any, Any, Result], *, if_interrupted: str = "Stopped.") -> Result:

@@ -1,11 +1,14 @@
 """Commands that only read: list, status, timeline, diff, artifact, transcript."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forge.cli.common import AsJson, Run, SettingsFile, execute
+from forge.cli.common import AsJson, Run, SettingsFile, WhichRepository, with_session
 from forge.terminal import say, say_bytes, say_json, table
+
+if TYPE_CHECKING:
+    from forge.session import Session
 
 app = typer.Typer()
 
@@ -14,10 +17,9 @@ app = typer.Typer()
 def list_runs(settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """List the runs, newest first."""
 
-    async def command() -> None:
-        from forge.session import Session
+    async def command(session: "Session") -> None:
 
-        runs = await Session.open(settings).services.store.runs.starting_with()
+        runs = await session.services.store.runs.starting_with()
         if as_json:
             return say_json(runs)
         rows = [
@@ -27,34 +29,31 @@ def list_runs(settings: SettingsFile = None, as_json: AsJson = False) -> None:
         header = ("RUN", "STATUS", "CREATED", "WORKFLOW", "GOAL")
         return say(table([header, *rows]) if rows else 'No runs yet. Try `forge demo`, or `forge run "GOAL"`.')
 
-    execute(command())
+    with_session(settings, command)
 
 
 @app.command()
 def status(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Show where a run is, what it has cost, and what to do next."""
 
-    async def command() -> None:
+    async def command(session: "Session") -> None:
         from forge.looking import look_up
-        from forge.session import Session
         from forge.summary import describe
 
-        found, unattended = await look_up(Session.open(settings), run)
+        found, unattended = await look_up(session, run)
         return say_json(found) if as_json else say(describe(found, unattended=unattended))
 
-    execute(command())
+    with_session(settings, command)
 
 
 @app.command()
 def timeline(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Show a run's events, station attempts and effects, in order."""
 
-    async def command() -> None:
+    async def command(session: "Session") -> None:
         from contracts.text import one_line
-        from forge.session import Session
         from views.timeline import timeline_of
 
-        session = Session.open(settings)
         store, run_id = session.services.store, (await session.find_run(run)).spec.run_id
         entries = timeline_of(
             await store.runs.events(run_id), await store.journals.attempts(run_id), await store.effects.of_run(run_id)
@@ -64,25 +63,22 @@ def timeline(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -
         ]
         return say_json(entries) if as_json else say(table(rows))
 
-    execute(command())
+    with_session(settings, command)
 
 
 @app.command()
-def diff(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+def diff(run: Run, repo: WhichRepository = None, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Show a run's change against its base: the result, or the work so far."""
 
-    async def command() -> None:
+    async def command(session: "Session") -> None:
         from forge.looking import work_so_far
-        from forge.session import Session
 
-        session = Session.open(settings)
         state = await session.find_run(run)
-        patch = await session.services.workspaces.diff(
-            state.spec.repository, await work_so_far(session, state), binary=True
-        )
+        snapshot = await work_so_far(session, state, repo)
+        patch = await session.services.workspaces.diff(state.scope(repo).repository, snapshot, binary=True)
         return say_json({"diff": patch.decode(errors="replace")}) if as_json else say_bytes(patch)
 
-    execute(command())
+    with_session(settings, command)
 
 
 @app.command()
@@ -94,13 +90,11 @@ def artifact(
 ) -> None:
     """Print one of a run's artifacts, or list them."""
 
-    async def command() -> None:
+    async def command(session: "Session") -> None:
         from contracts.errors import BadInput
         from contracts.text import one_line, suggest
-        from forge.session import Session
         from views.status import artifacts_of
 
-        session = Session.open(settings)
         digests = artifacts_of(await session.find_run(run))
         if name is None:
             return say_json(dict(digests)) if as_json else say("\n".join(digests))
@@ -111,7 +105,7 @@ def artifact(
             return say_json({"name": name, "digest": digests[name], "text": content.decode(errors="replace")})
         return say_bytes(content)
 
-    execute(command())
+    with_session(settings, command)
 
 
 @app.command()
@@ -123,13 +117,11 @@ def transcript(
 ) -> None:
     """Show every prompt, reply and tool result of a run."""
 
-    async def command() -> None:
+    async def command(session: "Session") -> None:
         from contracts.errors import BadInput
         from contracts.text import one_line, suggest
-        from forge.session import Session
         from views.transcript import entries_of, in_full
 
-        session = Session.open(settings)
         state = await session.find_run(run)
         if step is not None and step not in state.steps:
             raise BadInput(f"The run has no step '{one_line(step)}'; {suggest(step, state.steps)}")
@@ -141,4 +133,4 @@ def transcript(
             say(in_full(entry))
         return None
 
-    execute(command())
+    with_session(settings, command)

@@ -1,12 +1,15 @@
-"""Commands for getting started, and for stopping: init, check, doctor, down."""
+"""Commands for getting started, and for stopping: init, check, doctor, worker, up, down."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forge.cli.common import REFUSED, AsJson, SettingsFile, execute
+from forge.cli.common import REFUSED, AsJson, SettingsFile, execute, with_session
 from forge.terminal import say, say_json, warn
+
+if TYPE_CHECKING:
+    from forge.session import Session
 
 app = typer.Typer()
 
@@ -80,6 +83,24 @@ def doctor(
 
     if not execute(command()):
         raise typer.Exit(REFUSED)
+
+
+@app.command()
+def worker(settings: SettingsFile = None) -> None:
+    """Work on the shared task queue, where Temporal's own tools start runs, until stopped."""
+
+    async def command(session: "Session") -> None:
+        from forge.serving import serve
+
+        await serve(session)
+
+    with_session(settings, command, "refuse", if_interrupted="Stopped. Runs carry on with the next worker.")
+
+
+@app.command()
+def up(settings: SettingsFile = None) -> None:
+    """Run embedded Temporal and a worker in the foreground."""
+    worker(settings)
 
 
 @app.command()

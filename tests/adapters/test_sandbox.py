@@ -172,3 +172,35 @@ def test_a_sandbox_that_does_not_work_says_how_to_get_one(tmp_path, monkeypatch)
     ):
         with pytest.raises(InfrastructureError, match=remedy):
             asyncio.run(choose_sandbox(WayOut(settings, list), tmp_path).probe())
+
+
+def test_a_linked_program_finds_its_own_files(run, tmp_path, monkeypatch):
+    write_files(
+        tmp_path,
+        {
+            "tool/bin/main": '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")/../lib/data"',
+            "tool/lib/data": "found",
+            "links/x": "",
+        },
+    )
+    (tmp_path / "tool/bin/main").chmod(0o755)
+    (tmp_path / "links/mytool").symlink_to("../tool/bin/main")
+    monkeypatch.setenv("PATH", str(tmp_path / "links"), prepend=":")
+    assert run("mytool").output == "found"
+
+
+def test_two_indexes_on_one_host_each_get_their_own_credential(run, site, monkeypatch):
+    indexes = [{"kind": kind, "url": f"{site.url}/{kind}/", "password_env": kind.upper()} for kind in ("python", "npm")]
+    for kind in ("python", "npm"):
+        monkeypatch.setenv(kind.upper(), f"token-for-{kind}")
+    for kind in ("python", "npm"):
+        run(
+            "python3",
+            "-c",
+            FETCH,
+            f"{site.url}/{kind}/x",
+            "GET",
+            settings={"indexes": indexes},
+            egress=Egress(True, ("python", "npm")),
+        )
+    assert [header for *_, header in site.requests] == ["Bearer token-for-python", "Bearer token-for-npm"]

@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 
 from adapters.store import SqlStore, schema
 from contracts.conversation import Message, Usage
-from contracts.errors import InvariantViolation, StoreUnavailable, Superseded
+from contracts.errors import BadInput, InvariantViolation, StoreUnavailable, Superseded
 from contracts.events import Event, StepStarted
 from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.postgres import postgres_server
@@ -108,3 +108,19 @@ def test_a_superseded_attempt_can_record_nothing(store, run_id, runner):
 def test_blobs_hold_any_bytes_once(store, runner):
     first, second = runner.run(together(store.blobs.put(b"\0\xff") for _ in range(2)))
     assert (first, runner.run(store.blobs.get(first))) == (second, b"\0\xff")
+
+
+def test_a_revision_never_changes_and_activation_can_go_backwards(store, runner):
+    revisions, first = store.revisions, define(IMPLEMENT_ONLY)
+    assert [runner.run(revisions.publish(first, "me", "why")) for _ in range(2)] == [True, False]
+    runner.run(revisions.publish(first.but(revision=3), "me", "more"))
+    for refused in (first.but(description="changed"), first.but(revision=2)):
+        with pytest.raises(BadInput, match="Set revision = 4"):
+            runner.run(revisions.publish(refused, "me", "why"))
+    active = [runner.run(revisions.get("test")).revision]
+    for revision in (3, 1):
+        runner.run(revisions.activate("test", revision, "me", None))
+        active.append(runner.run(revisions.get("test")).revision)
+    assert (active, len(runner.run(revisions.history("test")))) == ([1, 3, 1], 5)
+    with pytest.raises(StoreUnavailable, match="append-only"), store.database.transaction() as connection:
+        connection.exec_driver_sql("UPDATE definitions SET body = ''")

@@ -72,6 +72,7 @@ def test_setup_runs_on_the_agents_changes_only_with_leave(bench, wire, repo, ans
         FIX,
         finish(),
     )
+    wire.play(finish())
     status = bench.run(repo)
     if answer != "allowed":
         assert (status.pause, setups(bench)) == ("approval", 1) and "+right" in bench.artifact("diff")
@@ -97,6 +98,7 @@ def test_a_setup_that_the_agent_broke_is_its_own_to_mend(bench, wire, repo):
         finish(),
     )
     bench.configure(checks={"setup": [["sh", "-ec", INSTALL]], "setup_again": "allow"})
+    wire.play(finish())
     assert bench.run(repo).verified
     assert "requirements.txt" in bench.results()[1] and bench.results()[2].startswith("left")
 
@@ -141,3 +143,9 @@ def test_a_refused_host_is_told_to_the_model_and_shown_in_the_evidence(bench, wi
     status = bench.run(repo)
     assert f"The sandbox refused {site.authority}" in bench.results()[0]
     assert (status.refused_hosts, site.requests) == ((site.authority,), [])
+
+
+def test_a_lock_file_edited_by_hand_is_pointed_out_to_the_model_and_in_the_evidence(bench, wire, repo):
+    wire.play(FIX, call("write_file", path="uv.lock", content="nonsense"), finish(), finish())
+    assert bench.run(repo).concerns[0].startswith("uv.lock: changed after setup")
+    assert "have setup run again" in bench.results()[2]

@@ -20,7 +20,7 @@ def detect(files, **settings):
         ({"package.json": '{"scripts": {"test": "node --test"}}', "pnpm-lock.yaml": ""}, ["pnpm test"]),
         ({"package.json": '{"scripts": {"test": "echo \\"Error: no test specified\\""}}'}, []),
         ({"package.json": "[not json"}, []),
-        ({"Cargo.toml": "", "go.mod": ""}, ["cargo test", "go test ./..."]),
+        ({"Cargo.toml": "", "go.mod": ""}, ["cargo test --no-fail-fast", "go test ./..."]),
         ({**CALCULATOR, "Makefile": "check:\n\ttrue\n"}, ["make check"]),
         ({"main.py": "", "Makefile": "test := 1\n"}, []),
     ],

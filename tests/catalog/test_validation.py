@@ -1,8 +1,13 @@
+import json
+import tomllib
+
+import jsonschema
 import pytest
 
 from catalog import library
 from catalog.roles import GRANTS
 from contracts.errors import BadInput
+from tests.support.common import ROOT
 from tests.support.runs import definition_text
 
 VERIFY_AND_DELIVER = 'v = { uses = "verify", next = "d" }\nd = { uses = "deliver_branch", next = "end" }'
@@ -37,6 +42,18 @@ def test_built_in_definitions_are_valid(name):
             'a = { uses = "agent", with = { artifact = "x", inputs = ["y"] }, next = "end" }',
             "no earlier step writes 'y'",
         ),
+        (
+            'g = { uses = "approval_gate", with = { artifact = "plan" }, next = "end" }',
+            "'revise' must lead somewhere of its own",
+        ),
+        (
+            'g = { uses = "approval_gate", with = { artifact = "x" }, on = { approved = "end", revise = "g" } }',
+            "may not have been written",
+        ),
+        ('a = { uses = "implement", repository = "other", next = "end" }', "Forge sets this itself"),
+        ('a = { include = "flow.toml", next = "end" }', "go round in a circle"),
+        ('a = { include = "biuld", next = "end" }', "did you mean 'build'"),
+        ('a = { include = "change", nxt = "end" }', "did you mean 'next'"),
         (agent("a", 'next = "end"') + agent("b", 'next = "end"'), "steps.b: no edge leads here"),
         (agent("a", 'next = "a", max_visits = 2'), "no path leads from here to 'end'"),
         (agent("a", 'on = { findings = "a" }, next = "end"'), "cycle with no bound"),
@@ -77,3 +94,19 @@ def test_a_bounded_loop_is_accepted(tmp_path):
     assert (
         load(tmp_path, agent("a", 'on = { findings = "a" }, next = "end", max_visits = 3')).steps["a"].max_visits == 3
     )
+
+
+def test_a_ticket_definition_shows_the_path_that_avoids_approval(tmp_path):
+    text = library.locate("task").read_text().replace('ready = "plan"', 'ready = "route"')
+    (tmp_path / "flow.toml").write_text(
+        text + '[steps.route]\nuses = "has_change"\non = { yes = "build", no = "plan" }'
+    )
+    with pytest.raises(BadInput, match=r"without approval.*Path: triage \(ready\) -> route \(yes\)"):
+        library.load(tmp_path / "flow.toml", GRANTS)
+
+
+@pytest.mark.parametrize("name", library.built_in_names())
+def test_the_published_schema_is_current_and_takes_the_built_in_definitions(name):
+    schema = json.loads((ROOT / "docs/definition.schema.json").read_text())
+    assert schema == library.json_schema()
+    jsonschema.validate(tomllib.loads(library.locate(name).read_text()), schema)

@@ -124,7 +124,7 @@ def test_a_waiver_covers_the_failures_that_were_shown_and_no_other(bench, wire, 
     wire.play(FIX, finish(), finish("blocked", "test_old is unrelated."))
     status = bench.run(repo, UNDELIVERED.replace('next = "end"', 'next = "again"') + again)
     assert "failed before the change too" in last_text(wire.requests[2]) and "test_old" in last_text(wire.requests[0])
-    assert (status.waivable, "(also before the change)" in status.reason) == (("python3 -m unittest",), True)
+    assert (status.waivable, "before the change too:" in status.reason) == (("python3 -m unittest",), True)
     assert bench.command("waive", check="another").status == "awaiting_intervention"
     wire.play(*attempt("0"), FIX, finish())
     (check,) = bench.command("waive", check="python3 -m unittest", text="Known.").checks
@@ -155,3 +155,17 @@ def test_undoing_the_whole_change_is_no_repair(bench, wire, repo):
     commit(repo, {"calc.py": FIXED})
     wire.play(*attempt("0"), FIX, finish(), *attempt("b + a"))
     assert bench.run(repo).branch and "has been undone" in last_text(wire.requests[4])
+
+
+def test_one_check_cannot_leave_a_file_for_the_next(bench, wire, repo):
+    bench.configure(checks={"commands": [["touch", "made"], ["ls", "made"]]}, limits={"max_repair_turns": 0})
+    wire.play(FIX, finish())
+    assert bench.run(repo).waivable == ("ls made",)
+
+
+def test_a_new_failure_is_never_hidden_behind_old_ones(bench, wire, repo):
+    old = "".join(f"    def test_a{number}(self): self.fail()\n" for number in range(11))
+    commit(repo, {"calc.py": FIXED, "test_a.py": f"import unittest\nclass T(unittest.TestCase):\n{old}"})
+    bench.configure(limits={"max_repair_turns": 0})
+    wire.play(*attempt("0"))
+    assert "Failing since the change:\n  python3 -m unittest: test_add " in bench.run(repo).reason

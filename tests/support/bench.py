@@ -8,10 +8,11 @@ from catalog import library
 from contracts.events import EffectApplied
 from contracts.run import Authority, Command
 from contracts.settings import Settings
+from forge.looking import current_status
 from forge.starting import find_toolchain
 from tests.support.common import merged, wire_settings
 from tests.support.runs import define, first_event
-from views.status import artifacts_of, status_of
+from views.status import artifacts_of
 from views.transcript import entries_of
 from worker import Services
 from workflows import steps
@@ -38,7 +39,7 @@ class Bench:
             self.wait(self.services.models.close())
             self.services.store.database.engine.dispose()
 
-    def start(self, repo, workflow="change", goal="Fix add"):
+    def start(self, repo, workflow="change", goal="Fix add", **spec):
         services = self.services
         definition = define(workflow) if "=" in workflow else library.load(library.locate(workflow), services.roles)
         repository = self.wait(source.inspect(str(repo), None)).repository
@@ -47,13 +48,13 @@ class Bench:
             toolchain=self.wait(find_toolchain(self, repository, None)),
         )
         goal = self.wait(services.store.blobs.put(goal.encode()))
-        event = first_event(definition, goal=goal, repository=repository, authority=authority)
+        event = first_event(definition, goal=goal, repository=repository, authority=authority, **spec)
         self.run_id, self.state, self.actions = event.body.spec.run_id, fold([event]), ()
         self.wait(services.store.runs.append(self.run_id, [event], "running"))
         self.feed(None)
 
-    def run(self, repo, workflow="change", goal="Fix add"):
-        self.start(repo, workflow, goal)
+    def run(self, repo, workflow="change", goal="Fix add", **spec):
+        self.start(repo, workflow, goal, **spec)
         return self.drive()
 
     def resume(self, note=None, accept=False):
@@ -72,7 +73,7 @@ class Bench:
     def drive(self):
         while self.actions:
             self.step()
-        return status_of(self.state, self.wait(self.services.store.journals.attempts(self.run_id)))
+        return self.wait(current_status(self, self.state))
 
     def step(self):
         name, effect = self.actions[0]

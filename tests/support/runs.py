@@ -26,6 +26,7 @@ def define(steps):
 def first_event(definition, **changes):
     spec = RunSpec(
         run_id=str(uuid.uuid4()),
+        workflow_id="test",
         title="Fix it",
         goal=DIGEST,
         repository=Repository(location="/nowhere", base="0" * 40, base_name="trunk"),

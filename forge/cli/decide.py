@@ -1,0 +1,168 @@
+"""Commands by which a person decides. Each is also a Temporal signal of the same name."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+from forge.cli.common import REFUSED, AsJson, Run, SettingsFile, with_session
+from forge.cli.conclusion import EXIT_CODES, NOTHING_LOST, decide, report
+from forge.terminal import warn
+
+if TYPE_CHECKING:
+    from forge.session import Session
+    from views.status import Status
+    from workflows.state import State
+
+    Act = Callable[[Session, State], Awaitable[Status]]
+
+app = typer.Typer()
+
+RunOrAll = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or a unique prefix of it.")]
+All = Annotated[bool, typer.Option("--all", help="Every run that has not ended.")]
+Text = Annotated[str, typer.Argument(metavar="TEXT")]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="For the agent, and for the record.")]
+Step = Annotated[str | None, typer.Option(metavar="NAME", help="Which gate, if several are waiting.")]
+Artifact = Annotated[str | None, typer.Option(metavar="DIGEST", help="Refuse unless this is what is waiting.")]
+
+
+@app.command()
+def approve(
+    run: Run,
+    note: Note = None,
+    step: Step = None,
+    artifact: Artifact = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Approve what is waiting, and carry on."""
+    decide(run, settings, as_json, "approve", text=note, step=step, artifact=artifact)
+
+
+@app.command()
+def revise(run: Run, text: Text, step: Step = None, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+    """Send what is waiting back with feedback, or answer triage's questions."""
+    decide(run, settings, as_json, "revise", text=text, step=step)
+
+
+@app.command()
+def ask(run: Run, text: Text, step: Step = None, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+    """Ask about what is waiting. The run stays at its gate."""
+    decide(run, settings, as_json, "ask", text=text, step=step)
+
+
+@app.command()
+def choose(
+    run: Run,
+    option: Annotated[int, typer.Argument(metavar="N")],
+    note: Note = None,
+    step: Step = None,
+    artifact: Artifact = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Choose one of the options that are waiting, and carry on."""
+    decide(run, settings, as_json, "choose", option=option, text=note, step=step, artifact=artifact)
+
+
+@app.command()
+def waive(
+    run: Run,
+    check: Annotated[str, typer.Argument(metavar="CHECK")],
+    note: Note = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a check fail in the ways that the pause shows, on the record, and carry on."""
+    decide(run, settings, as_json, "waive", check=check, text=note)
+
+
+@app.command()
+def retry(run: Run, note: Note = None, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+    """Carry a paused run on with a fresh budget. This never counts as an approval."""
+    decide(run, settings, as_json, "retry", text=note)
+
+
+@app.command()
+def resume(
+    run: RunOrAll = None,
+    note: Note = None,
+    accept_changes: Annotated[bool, typer.Option("--accept-changes", help="Go on with changed settings.")] = False,
+    every: All = False,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Carry on a run that paused, or whose worker was stopped or killed."""
+
+    async def one(session: "Session", state: "State") -> "Status":
+        from forge import operating
+        from forge.session import command_of
+
+        watch = operating.Watch(sys.stderr if as_json else sys.stdout, f"{state.spec.run_id[:8]} ")
+        return await operating.go_on(
+            session, state, watch, command_of("resume", text=note), accept_changes=accept_changes
+        )
+
+    if run is not None and not every:
+        decide(run, settings, as_json, "resume", accept_changes=accept_changes, text=note)
+    statuses, refused = with_session(
+        settings, lambda session: _for_each(session, run, every, one), if_interrupted=NOTHING_LOST
+    )
+    report(statuses, as_json)
+    raise typer.Exit(REFUSED if refused else max((EXIT_CODES[each.status] for each in statuses), default=0))
+
+
+@app.command()
+def steer(run: Run, text: Text, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+    """Tell the agent something. It hears it before its next model call."""
+    _tell(run, False, settings, as_json, "steer", text=text)
+
+
+@app.command()
+def pause(run: RunOrAll = None, every: All = False, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+    """Pause a run once its model call in flight is answered."""
+    _tell(run, every, settings, as_json, "pause")
+
+
+@app.command()
+def cancel(run: RunOrAll = None, every: All = False, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+    """Stop a run for good. Its work stays readable with `forge diff`."""
+    _tell(run, every, settings, as_json, "cancel")
+
+
+def _tell(run: str | None, every: bool, settings: Path | None, as_json: bool, name: str, **fields: Any) -> NoReturn:
+    async def one(session: "Session", state: "State") -> "Status":
+        from forge import operating
+        from forge.session import command_of
+
+        return await operating.tell(session, state, command_of(name, **fields))
+
+    statuses, refused = with_session(settings, lambda session: _for_each(session, run, every, one))
+    report(statuses if every else statuses[0], as_json)
+    raise typer.Exit(REFUSED if refused else 0)
+
+
+async def _for_each(session: "Session", reference: str | None, every: bool, act: "Act") -> tuple[list["Status"], bool]:
+    """Also says whether any run refused. With --all, one refusal does not stop the others."""
+    import asyncio
+
+    from contracts.errors import BadInput, ForgeError
+    from contracts.run import FINISHED
+
+    if (reference is not None) == every:
+        raise BadInput("Give either a run or --all.")
+    if reference is not None:
+        return [await act(session, await session.find_run(reference))], False
+
+    async def tolerant(run_id: str) -> "Status | None":
+        try:
+            return await act(session, await session.stored_state(run_id))
+        except ForgeError as error:
+            warn(f"forge: {run_id[:8]}: {error}")
+            return None
+
+    records = await session.services.store.runs.starting_with()
+    results = await asyncio.gather(*(tolerant(each.run_id) for each in records if each.status not in FINISHED))
+    return [result for result in results if result], None in results

@@ -1,0 +1,33 @@
+from tests.support.repos import FIX, FIXED, forge_branches, git, make_repo
+from tests.support.task import task_reply
+from tests.support.wire import Hold, call, finish, last_text
+
+
+def test_steer_and_pause_reach_the_agent_before_its_next_call(forge, wire, repo):
+    read = call("read_file", path="calc.py")
+    wire.play(first := Hold(read), second := Hold(FIX), finish())
+    process, run_id = forge.begin_run(repo)
+    first.wait()
+    forge("steer", run_id, "Keep the signature.")
+    first.released.set()
+    second.wait()
+    assert last_text(wire.requests[1]).endswith("Keep the signature.")
+    forge("pause", run_id)
+    second.released.set()
+    assert "Paused by" in forge.finish(process, expect=3).stdout and len(wire.requests) == 2
+    assert forge.json("resume", run_id)["verified"]
+
+
+def test_one_plan_fans_out_to_a_branch_in_each_repository(forge, wire, repo, tmp_path):
+    other = make_repo(tmp_path / "billing")
+    wire.otherwise = task_reply
+    assert "works on one repository" in forge("run", "Fix add", "--repo", repo, "--repo", other, expect=2).stderr
+    output = forge("run", "Fix add", "--repo", repo, "--repo", other, "--workflow", "task", expect=3).stdout
+    run_id = output.split()[2]
+    assert "| First plan." in output and f"forge approve {run_id[:8]}" in output
+    assert "this gate takes" in forge("choose", run_id, 1, expect=2).stderr
+    status = forge.json("approve", run_id)
+    assert status["verified"] and status["other_repositories"]["billing"]["verified"]
+    for each in (repo, other):
+        assert git(each, "show", f"{forge_branches(each)[0]}:calc.py") == FIXED.strip()
+    assert "+    return a + b" in forge("diff", run_id, "--repo", "billing").stdout

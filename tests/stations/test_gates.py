@@ -1,0 +1,100 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from contracts.run import Command
+from tests.support.bench import IMPLEMENT_ONLY
+from tests.support.repos import FIX, forge_branches
+from tests.support.task import task_reply
+from tests.support.wire import call, finish, last_text
+from workflows.kernel import advance
+
+GATED = """
+plan = { uses = "write_artifact", with = { kind = "plan", offer_options = true }, next = "gate" }
+gate = { uses = "approval_gate", with = { artifact = "plan"%s }, on = { approved = "do", revise = "plan" } }
+do = { uses = "implement", next = "end" }
+"""
+READ = call("read_file", path="calc.py")
+
+
+def test_the_task_workflow_from_a_vague_goal_to_a_branch(bench, wire, repo):
+    wire.play(finish(questions=["Which function?"]))
+    wire.otherwise = task_reply
+    assert bench.run(repo, "task").waiting[0].text == "- Which function?\n"
+    assert bench.command("approve").waiting[0].name == "questions"
+    first = bench.command("revise", text="The add function.").waiting[0]
+    assert "The add function." in last_text(wire.requests[1]) and first.text == "First plan.\n"
+
+    asked = bench.command("ask", text="Why?").waiting[0]
+    assert (asked.artifact, asked.text) == (first.artifact, "> Why?\n\nBecause of the tests.\n")
+    second = bench.command("revise", text="Shorter.").waiting[0]
+    assert bench.command("approve", artifact=first.artifact).status == "waiting"
+    assert all(tool["function"]["name"] != "write_file" for request in wire.requests for tool in request["tools"])
+
+    status = bench.command("approve", artifact=second.artifact)
+    assert (status.verified, forge_branches(repo)) == (True, [status.branch])
+    assert (status.decisions[-1].digest, status.decisions[-1].actor) == (second.artifact, "tester")
+    assert all("Second plan." in request["messages"][1]["content"] for request in (wire.requests[5], wire.requests[-1]))
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "gate"),
+    [("notes.txt", "token = ghp_" + "a1" * 18, "secrets"), (".github/workflows/ci.yml", "on: push", "protected-paths")],
+)
+def test_yes_passes_the_plan_but_not_a_secret_or_a_protected_path(bench, wire, repo, path, content, gate):
+    wire.play(finish(), task_reply, FIX, call("write_file", path=path, content=content))
+    wire.otherwise = task_reply
+    status = bench.run(repo, "task", passes_gates=True)
+    assert (status.decisions[0].actor, status.waiting[0].name, forge_branches(repo)) == ("--yes", gate, [])
+    assert path in status.waiting[0].text and content not in status.waiting[0].text
+    assert bench.command("approve").branch
+
+
+def test_an_option_is_chosen_by_number(bench, wire, repo):
+    wire.play(finish(artifact="Cause.", options=["Patch it.", "Rewrite it."]), FIX, finish())
+    assert "## Option 2\n\nRewrite it." in bench.run(repo, GATED % "").waiting[0].text
+    assert [bench.command(name, option=3).status for name in ("approve", "choose", "retry")] == ["waiting"] * 3
+    assert bench.command("choose", option=2).status == "completed"
+    assert 'Chose option 2 of "plan"' in last_text(wire.requests[1])
+
+
+def test_an_approval_sent_too_early_has_no_later_effect(bench, wire, repo):
+    wire.play(finish(artifact="Plan."))
+    bench.start(repo, GATED % "")
+    assert bench.command("approve").status == "waiting"
+
+
+def test_a_reminder_comes_once_and_a_deadline_pauses_and_never_approves(bench, wire, repo):
+    wire.play(finish(artifact="Plan."))
+    bench.run(repo, GATED % ", remind_after_ms = 3_600_000, deadline_ms = 86_400_000")
+    state, kinds = bench.state, []
+    for hours in (0.5, 2, 3, 25):
+        state, recorded, _ = advance(state, None, datetime.now(UTC) + timedelta(hours=hours))
+        kinds.append([event.body.kind for event in recorded])
+    assert kinds == [[], ["gate_reminded"], [], ["step_blocked", "run_paused"]]
+    assert advance(state, Command(id="late", name="approve"), state.at).events[0].body.kind == "command_refused"
+    assert advance(state, Command(id="again", name="resume"), state.at).state.steps["gate"].status == "running"
+
+
+def test_a_waiting_run_can_be_paused_and_comes_back_to_its_gate(bench, wire, repo):
+    wire.play(finish(artifact="Plan."))
+    bench.run(repo, GATED % "")
+    statuses = [bench.command(name).status for name in ("pause", "approve", "resume", "cancel")]
+    assert statuses == ["awaiting_intervention", "awaiting_intervention", "waiting", "cancelled"]
+
+
+def test_retry_gives_a_fresh_budget(bench, wire, repo):
+    bench.configure(limits={"max_total_tokens": 200})
+    wire.play(READ, READ, FIX, finish())
+    assert [bench.run(repo, IMPLEMENT_ONLY).pause, bench.resume().pause] == ["budget", "budget"]
+    assert bench.command("retry").status == "completed"
+
+
+@pytest.mark.parametrize(("path", "outcome"), [("*.py", "yes"), ("web/", "no")])
+def test_a_router_branches_on_what_the_change_touches(bench, wire, repo, path, outcome):
+    wire.play(FIX, finish())
+    steps = (
+        f'do = {{ uses = "implement", next = "route" }}\n'
+        f'route = {{ uses = "touches", with = {{ paths = ["{path}"] }}, next = "end" }}'
+    )
+    assert bench.run(repo, steps).steps[1].outcome == outcome

@@ -1,0 +1,88 @@
+"""What an accepted command does to the state. Part of the fold, and as binding on stored runs."""
+
+from contracts.checks import Waiver
+from contracts.events import Reduction
+from contracts.gates import Decision
+from contracts.run import Command, Pause
+from workflows.state import State, StepState
+
+NOTES_KEPT = 10
+
+
+def obey(state: State, command: Command) -> State:
+    state = state.but(authority=command.authority or state.authority)
+    match command.name:
+        case "cancel":
+            return state.but(cancelling=True)
+        case "steer":
+            return state  # agents read it from the event table, before their next call
+        case "pause":
+            return state.but(
+                status="running",
+                reason=None,
+                halt=Pause(kind="paused", message=f"Paused by {command.actor or 'an operator'}."),
+            )
+        case "migrate":
+            return _migrate(state, command)
+    if command.name in ("approve", "revise", "ask", "choose") and state.status != "awaiting_intervention":
+        return _answer(state.but(status="running", reason=None), state.gates_meant_by(command)[0], command)
+    return _resume(_grant(state, command), command)
+
+
+def _answer(state: State, name: str, command: Command) -> State:
+    step = state.steps[name]
+    if command.name == "ask" or step.gate is None:
+        return state.with_step(name, status="queued", gate=None, question=command.text, attempt=step.attempt + 1)
+    gate, said = step.gate, command.model_dump(include={"actor", "text", "option"})
+    decision = Decision.model_validate(
+        {"answer": command.name, **gate.model_dump(include={"artifact", "digest", "planning"}), **said}
+    )
+    state = state.but(decisions=(*state.decisions, decision))
+    return state.with_step(name, status="queued", gate=None, result=Reduction(outcome=gate.outcomes[decision.answer]))
+
+
+def _grant(state: State, command: Command) -> State:
+    """An approval or a waiver covers what the pause showed, whatever the command's sender had in mind."""
+    for pause in state.pauses:
+        if command.name == "approve" and pause.subject and command.artifact in (None, pause.subject):
+            return state.but(approved=(*state.approved, pause.subject))
+        if command.name == "waive" and command.check and command.check in pause.waivable:
+            waiver = Waiver(
+                check=command.check, failures=pause.waivable[command.check], actor=command.actor, reason=command.text
+            )
+            return state.but(waivers=(*state.waivers, waiver))
+    return state
+
+
+def _resume(state: State, command: Command) -> State:
+    state = state.but(status="running", reason=None, halt=None)
+    for name in state.in_status("blocked") or state.in_status("queued"):
+        step = state.steps[name]
+        notes = [
+            *step.notes.items(),
+            *([(command.id, command.text)] if command.text and command.name != "waive" else []),
+        ]
+        at_its_bound = step.pause and step.pause.kind == "loop_bound"
+        state = state.with_step(
+            name,
+            status="queued",
+            pause=None,
+            failures=0,
+            resumes=step.resumes + 1,
+            notes=dict(notes[-NOTES_KEPT:]),
+            visits_excused=step.visit - 1 if at_its_bound else step.visits_excused,
+        )
+    return state
+
+
+def _migrate(state: State, command: Command) -> State:
+    new = command.definition or state.spec.definition
+    # A step that is new, or is now another node, keeps only its count of visits, which names its conversations.
+    steps = {name: StepState(visit=state.steps[name].visit if name in state.steps else 0) for name in new.steps}
+    for name in sorted(state.steps, key=lambda name: (state.steps[name].status == "waiting", name)):
+        if target := new.counterpart(name, state.spec.definition.steps[name]):
+            steps[target] = state.steps[name].but(visit=max(steps[target].visit, state.steps[name].visit))
+    spec = state.spec.but(definition=new, definition_digest=command.artifact or new.digest, definition_path=None)
+    return state.but(
+        spec=spec, steps=steps, authority=state.authority.but(definition_file=None), status="running", reason=None
+    )
