@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -114,7 +115,13 @@ class Toolbox:
         return await self._with_snapshot(result, ran_a_program="exec" in capabilities) if changes_kept else result
 
     async def _with_snapshot(self, result: Message, *, ran_a_program: bool) -> Message:
-        capture = await self.context.workspace.capture()
+        try:
+            capture = await self.context.workspace.capture()
+        except PermissionError as error:  # pausing would only run the same call again, for ever
+            name = Path(error.filename or "").name
+            return _noting(result, f"[Your changes cannot be recorded until '{name}' is readable again.]").but(
+                is_error=True
+            )
         held_back = tuple(entry for entry in capture.held_back if entry not in self.conversation.held_back)
         notes = [f"[Undone: {entry}]" for entry in capture.undone]
         # That a program's caches are ignored is no news to the model. That a file it wrote is, is.

@@ -65,7 +65,7 @@ class LiveRun:
     async def ensure_workflow(self) -> None:
         """The event table is enough to start it again, should Temporal never have had it or have lost it."""
         status = await self._temporal_status()
-        if status == WorkflowExecutionStatus.TERMINATED:
+        if status == WorkflowExecutionStatus.TERMINATED or await self.session.has_lost_its_workflow(self.state):
             await self._record_termination()
         elif status != WorkflowExecutionStatus.RUNNING and (await self._from_store()).status not in FINISHED:
             spec = self.state.spec
@@ -83,14 +83,15 @@ class LiveRun:
         self._consulted_at = time.monotonic()
         with suppress(RPCError, WorkflowQueryFailedError):
             state = await self._handle.query("state", result_type=State, rpc_timeout=timedelta(seconds=15))
-            if state and state.number > self.state.number:
+            if state and state.spec.run_id == self.state.spec.run_id and state.number > self.state.number:
                 self.state = state
 
     async def decide(self, command: Command) -> None:
         """Send a command and wait for the verdict. A refusal is raised with its reason."""
         before, deadline = self.state.number, time.monotonic() + PATIENCE_SECONDS
         with suppress(RPCError):  # the workflow may have just ended, which the state will show
-            await self._handle.signal(command.name, command)
+            if self.state.status not in FINISHED:
+                await self._handle.signal(command.name, command)
         while command.id not in self.state.command_ids:
             if self.state.status in FINISHED:
                 raise BadInput(f"Cannot {command.name}: the run has already ended as {self.state.status}.")

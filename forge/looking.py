@@ -27,7 +27,7 @@ async def look_up(session: Session, reference: str) -> tuple[Status, bool]:
     if state.status not in FINISHED:
         from forge.fallback import was_terminated
 
-        if await was_terminated(session, state):
+        if await session.has_lost_its_workflow(state) or await was_terminated(session, state):
             return await current_status(session, terminated(state, state.at)[0]), False
     unattended = state.status == "running" and Claim.of_run(session.home, state.spec).holder() is None
     if unattended:  # either its worker died, or it paused and could not record that

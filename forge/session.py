@@ -4,6 +4,7 @@ import getpass
 import os
 import uuid
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 from adapters.home import forge_home
 from catalog.coherence import find_conflicts
 from contracts.documents import problems_of
-from contracts.errors import BadInput
+from contracts.errors import BadInput, StoreUnavailable
 from contracts.run import MAX_NOTE_CHARS, Command
 from contracts.settings import DEFAULT_KEY_VARIABLES, ProviderSettings
 from contracts.text import one_line, storable
@@ -98,6 +99,14 @@ class Session:
                 "a run with a store of its own needs its --settings."
             )
         return await self.stored_state(found[0].run_id)
+
+    async def has_lost_its_workflow(self, state: State) -> bool:
+        """Whether a later run has its workflow id, which Temporal allows only once this run's workflow has closed."""
+        if state.spec.has_its_own_queue:
+            return False
+        with suppress(StoreUnavailable):
+            return (await self.services.store.runs.of_workflow(state.spec.workflow_id))[0].run_id != state.spec.run_id
+        return False
 
     async def stored_state(self, run_id: str, known: State | None = None) -> State:
         return fold(await self.services.store.runs.events(run_id, known.number if known else 0), known)

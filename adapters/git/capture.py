@@ -13,22 +13,6 @@ from contracts.workspace import IGNORED
 MAX_NEW_FILES_IN_A_FOLDER = 1000
 MAX_SNAPSHOT_BYTES = 200_000_000
 
-# Never part of a change, whatever the repository's .gitignore says.
-BY_PRODUCTS = (
-    "__pycache__/",
-    "*.pyc",
-    "*.egg-info/",
-    ".coverage",
-    ".hypothesis/",
-    ".mypy_cache/",
-    ".pytest_cache/",
-    ".ruff_cache/",
-    ".tox/",
-    ".venv/",
-    "node_modules/",
-    ".DS_Store",
-)
-
 
 class Sorting(NamedTuple):
     changed: list[str]

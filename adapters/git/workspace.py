@@ -2,14 +2,13 @@
 
 import asyncio
 import os
-import re
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from adapters.git import capture, files, snapshots
+from adapters.git import capture, files, metadata, snapshots
 from adapters.git.command import Git, object_format
 from adapters.git.files import File
 from adapters.git.mirror import SUBMODULE, Entry, Mirror
@@ -51,8 +50,8 @@ class GitWorkspace:
 
     async def check_out(self, snapshot: str | None) -> None:
         self.base = await self._mirror.entries()
-        await Git(self.root.parent)("init", "--quiet", "--template=", f"--object-format={self._algorithm}", "tree")
-        self._configure()
+        await metadata.create(self.root, self._mirror)
+        self.keep_out(())
         await self._git("read-tree", "--reset", "-u", self._mirror.repository.base)
         self._current = await snapshots.load(self._blobs, snapshot)
         await self._restore(self._current.files, self._current.files)
@@ -76,34 +75,21 @@ class GitWorkspace:
     def keep_out(self, paths: Collection[str]) -> None:
         """Setup's output is no part of any change, whatever git makes of it."""
         self._kept_out = paths
-        self._write_excludes()
+        metadata.exclude(self.root, self.base, paths)
 
-    async def untracked(self) -> set[str]:
-        """Ignored paths too. A new folder counts as one path, unless a snapshot has files in it."""
-        listed = {
-            record[3:].rstrip("/")
-            for record in await self._git.records(*_STATUS, "--untracked-files=normal")
-            if record[0] in "?!"
-        }
-        own = {str(folder) for path in self._current.files for folder in PurePosixPath(path).parents}
-        within = (
-            {record[3:].rstrip("/") for record in await self._git.records(*_STATUS) if record[0] in "?!"}
-            if listed & own
-            else set()
-        )
-        found = (listed - own) | {
-            path for path in within if any(path.startswith(f"{folder}/") for folder in listed & own)
-        }
-        return {
-            path for path in found if storable(path) == path and not found & set(map(str, PurePosixPath(path).parents))
-        }
+    async def untracked(self) -> list[str]:
+        """What is in neither the base nor the snapshot, ignored or not. A folder that is wholly new is one path."""
+        known = {".", *(each for path in (*self.base, *self._current.files) for each in _lineage(path))}
+        found = (record[3:] for record in await self._git.records(*_STATUS) if storable(record) == record)
+        outermost = (next((each for each in _lineage(path) if each not in known), None) for path in found)
+        return sorted(set(filter(None, outermost)))
 
     def mounts(self, *, writable: bool) -> list[Mount]:
         skills = [Mount(Path(self._settings.skills_path), SKILLS)] if self._settings.skills_path else []
         return [
             Mount(self.root, WORKSPACE, writable),
             Mount(self.root / ".git", f"{WORKSPACE}/.git"),
-            Mount(self._mirror.folder / "objects", "/base-objects"),
+            Mount(self._mirror.folder / "objects", f"/{metadata.BASE_OBJECTS}"),
             *skills,
         ]
 
@@ -145,7 +131,7 @@ class GitWorkspace:
     async def refusals(self, paths: Sequence[str]) -> dict[str, str]:
         reasons = dict.fromkeys(self._frozen.match_files(paths), "it is frozen by workspace.frozen_paths")
         for path in paths:
-            for folder in map(str, (PurePosixPath(path), *PurePosixPath(path).parents)):
+            for folder in _lineage(path):
                 if folder in self.base and self.base[folder].mode == SUBMODULE:
                     reasons[path] = f"it is in the submodule {folder}, and Forge does not change submodules"
         if paths and self._has_attributes:
@@ -202,24 +188,6 @@ class GitWorkspace:
     def _has_attributes(self) -> bool:
         return any(path.endswith(".gitattributes") for path in self.base)
 
-    def _configure(self) -> None:
-        git_folder = self.root / ".git"
-        (git_folder / "info").mkdir(exist_ok=True)
-        (git_folder / "HEAD").write_text(f"{self._mirror.repository.base}\n")
-        # One relative path finds the objects both here, through this link, and in the sandbox, at the mount.
-        (self.root.parent / "base-objects").symlink_to(self._mirror.folder / "objects")
-        (git_folder / "objects/info/alternates").write_text("../../../base-objects\n")
-        if (shallow := self._mirror.folder / "shallow").exists():
-            (git_folder / "shallow").write_bytes(shallow.read_bytes())
-        # The files are the blobs' own bytes, so what is verified is exactly what is committed.
-        (git_folder / "info/attributes").write_text("* -text -eol -ident -working-tree-encoding\n")
-        self._write_excludes()
-
-    def _write_excludes(self) -> None:
-        built = [path.removesuffix("Cargo.toml") + "target" for path in self.base if path.endswith("Cargo.toml")]
-        exact = ["/" + re.sub(r"[][*?\\ ]", r"\\\g<0>", path).replace("\n", "?") for path in (*built, *self._kept_out)]
-        (self.root / ".git/info/exclude").write_bytes(os.fsencode("\n".join([*capture.BY_PRODUCTS, *exact, ""])))
-
     def _read_changes(self, paths: Iterable[str]) -> dict[str, File | None]:
         found = {}
         for path in paths:
@@ -243,6 +211,11 @@ class GitWorkspace:
         if entry is None or entry.mode == SUBMODULE:
             return None
         return File(files.mode_of(entry.mode), await self._git("cat-file", "blob", entry.object_id))
+
+
+def _lineage(path: str) -> list[str]:
+    """The path's folders from the root down, and then the path."""
+    return [str(each) for each in (*reversed(PurePosixPath(path).parents), PurePosixPath(path))]
 
 
 def _differing(one: Mapping[str, FileVersion | None], other: Mapping[str, FileVersion | None]) -> list[str]:

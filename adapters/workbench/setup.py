@@ -82,7 +82,6 @@ class Installer:
 
     async def _run(self, workspace: GitWorkspace) -> Output:
         refused: list[str] = []
-        before = await workspace.untracked()
         egress = Egress(public=True, ecosystems=_ecosystems(workspace))
         decoy = await asyncio.to_thread(workspace.disposable_git_folder)
         async with self.commands.sandbox.open(await self.platform(), egress) as cell:
@@ -97,8 +96,7 @@ class Installer:
                     raise EnvironmentFailure(
                         f"Setup failed: `{step.name}` ({ended.describe()}). {remedy}", ended.explained()
                     )
-        made = sorted(await workspace.untracked() - before)
-        return Output(paths=tuple(made), refused=tuple(dict.fromkeys(refused)))
+        return Output(paths=tuple(await workspace.untracked()), refused=tuple(dict.fromkeys(refused)))
 
     @asynccontextmanager
     async def _base(self) -> AsyncIterator[Path]:

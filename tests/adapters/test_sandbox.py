@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import sys
 import uuid
 from pathlib import Path
@@ -14,7 +13,7 @@ from adapters.sandbox import choose_sandbox
 from contracts.errors import InfrastructureError, ProgramMissing
 from contracts.sandbox import Egress, Execution, Mount
 from contracts.settings import SandboxSettings
-from tests.support.common import PODMAN, missing, processes_with, sandbox_settings, wait_until
+from tests.support.common import PODMAN, need, processes_with, sandbox_settings, wait_until
 from tests.support.repos import write_files
 from tests.support.site import AUTHORIZATION, PASSWORD, Site, make_certificate
 
@@ -151,8 +150,7 @@ def test_a_program_in_the_home_folder_does_not_bring_the_folder_along(run, tmp_p
 
 @pytest.mark.parametrize("program", ["python3", "node", "cargo", "make", "git"])
 def test_the_users_own_toolchain_runs(run, program):
-    if not shutil.which(program):
-        missing(program)
+    need(program)
     assert run(program, "--version", programs=["rustc"]).code == 0
 
 

@@ -145,7 +145,12 @@ def test_deadlines_terminate_and_reset(door, forge, wire, tmp_path):
     assert "in time" in door.until("late", "awaiting_intervention")["reason"]
     assert "gate_reminded" in [each["kind"] for each in forge.json("timeline", "late")]
     door("terminate", "late")
-    assert forge.json("status", "late")["status"] == "cancelled"
+    ended = forge.json("status", "late")
+    assert ended["status"] == "cancelled"
+    door.start("late", workflow="task")
+    door.until("late", "waiting")
+    assert "already ended" in forge("cancel", ended["run_id"], expect=2).stderr
+    assert forge.json("status", "late")["status"] == "waiting"
 
     door.start("rewound", workflow="task")
     door.until("rewound", "waiting")

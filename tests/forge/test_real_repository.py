@@ -5,7 +5,7 @@ import subprocess
 import tomllib
 
 from adapters.programs.temporal import EmbeddedTemporal
-from tests.support.common import missing
+from tests.support.common import missing, need
 from tests.support.postgres import programs_folder
 from tests.support.repos import FIX, commit, forge_branches, git, make_repo
 from tests.support.site import AUTHORIZATION, PASSWORD, Site
@@ -42,6 +42,7 @@ def typescript_compiler(tmp_path):
 
 
 def test_a_change_that_needs_a_new_dependency_reaches_a_verified_branch(forge, own_home, wire, tmp_path, runner):
+    need("npm")
     _, temporal = runner.run(EmbeddedTemporal(own_home).connect())
     postgres = programs_folder()
     package = {"scripts": {"test": "tsc --strict --outDir /tmp/out label.ts && node /tmp/out/label.js"}}
@@ -104,6 +105,7 @@ def test_a_change_that_needs_a_new_dependency_reaches_a_verified_branch(forge, o
 
 
 def test_init_proposes_what_doctor_then_tries(forge, wire, repo):
+    need("npm")
     commit(repo, {"web/package.json": '{"scripts": {"test": "node -e 0"}}'})
     assert "Check: web: npm test" in forge("init", cwd=repo).stdout
     proposed = tomllib.loads((repo / "forge.settings.toml").read_text())

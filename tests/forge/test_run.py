@@ -7,6 +7,7 @@ import uuid
 from tests.support.cli import Forge
 from tests.support.common import KEY, wait_until
 from tests.support.repos import FIX, FIXED, forge_branches, git, make_repo
+from tests.support.task import task_reply
 from tests.support.wire import Hold, Wire, call, error, finish
 
 
@@ -102,14 +103,16 @@ def test_a_bad_key_pauses_and_a_good_one_resumes_from_any_directory(forge, wire,
     assert wire.headers[-1]["authorization"] == "Bearer sk-the-right-one"
 
 
-def test_at_a_terminal_a_pause_asks_there(forge, wire, repo):
-    wire.play(finish("blocked", "Which operator?"), FIX, finish())
+def test_at_a_terminal_gates_and_pauses_ask_there(forge, wire, repo):
+    wire.play(finish(), task_reply, task_reply, finish("blocked", "Which operator?"), FIX)
+    wire.otherwise = task_reply
     controller, terminal = pty.openpty()
-    os.write(controller, b"Use plus.\n")
-    argv = [*forge.command, "run", "Fix add", "--repo", repo]
+    os.write(controller, b"? Why?\napprove\nUse plus.\n")
+    argv = [*forge.command, "run", "Fix add", "--repo", repo, "--workflow", "task"]
     with subprocess.Popen(argv, env=forge.env, stdin=terminal, stdout=terminal, stderr=terminal) as process:
         os.close(terminal)
         screen = subprocess.run(["cat"], stdin=controller, capture_output=True, text=True).stdout
     os.close(controller)
     assert process.returncode == 0, screen
-    assert "Which operator?" in screen and "Use plus." in json.dumps(wire.requests[1])
+    assert all(words in screen for words in ("First plan.", "Because of the tests.", "Which operator?"))
+    assert "Use plus." in json.dumps(wire.requests[4])

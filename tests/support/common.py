@@ -1,4 +1,5 @@
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -17,6 +18,11 @@ PODMAN = pytest.param("podman", marks=pytest.mark.podman)
 def missing(what):
     """A real component that this machine lacks: a skip for a contributor, a failure in CI."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")
+
+
+def need(program):
+    if not shutil.which(program):
+        missing(program)
 
 
 def wait_until(condition, seconds=90):

@@ -10,6 +10,7 @@ import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.common import need
 from tests.support.wire import Hold
 
 PASSWORD = "index-password-7d41"
@@ -93,6 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 def make_certificate(folder):
     """Self-signed, with its key in the same file, as a careless bundle might have it."""
+    need("openssl")
     path = folder / "site.pem"
     argv = [
         "openssl",
