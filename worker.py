@@ -147,13 +147,13 @@ def workflow_worker(client: "Client", services: Services, task_queue: str) -> "W
     from activities.records import RecordActivities
     from workflows.ticket import ForgeTicket
 
-    records = RecordActivities(services.store.runs, partial(has_search_attributes, client))
+    records = RecordActivities(services.store.runs, services.store.revisions, partial(has_search_attributes, client))
     restrictions = SandboxRestrictions.default.with_passthrough_modules(*PURE_MODULES)
     return Worker(
         client,
         task_queue=task_queue,
         workflows=[ForgeTicket],
-        activities=[records.load_run, records.record_events, records.is_searchable],
+        activities=[records.load_run, records.record_events, records.is_searchable, records.vet_migration],
         no_remote_activities=True,
         workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),

@@ -1,5 +1,6 @@
 """The workflow's own dealings with the store: admitting a run, and reading and writing its events."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -9,25 +10,39 @@ from temporalio.exceptions import ApplicationError
 from activities.liveness import heartbeating
 from contracts.errors import ForgeError, InvariantViolation, StoreUnavailable
 from contracts.events import RunHalted
-from contracts.run import Admission
+from contracts.revisions import Revisions
+from contracts.run import Admission, Command
 from contracts.station import Recording
 from contracts.store import Runs
 from workflows.fold import fold
+from workflows.migration import migration_objection
 from workflows.state import State
 
 
 @dataclass(frozen=True)
 class RecordActivities:
     runs: Runs
+    revisions: Revisions
     searchable: Callable[[], Awaitable[bool]]
 
     @activity.defn
     async def load_run(self, run_id: str) -> State:
         try:
-            return fold(await self.runs.events(run_id))
+            state = fold(await self.runs.events(run_id))
         except InvariantViolation as error:
             message = f"The store has no sound history of run {run_id}: {error}."
             raise ApplicationError(message, non_retryable=True) from None
+        if state.spec.workflow_id != activity.info().workflow_id:
+            raise ApplicationError(
+                f"Run {run_id} belongs to the workflow {state.spec.workflow_id}.", non_retryable=True
+            )
+        return state
+
+    @activity.defn
+    async def vet_migration(self, run_id: str, command: Command) -> str | None:
+        state, new = fold(await self.runs.events(run_id)), command.definition
+        published = await self.revisions.get(new.name, new.revision) if new else None
+        return await asyncio.to_thread(migration_objection, state, command, published)
 
     @activity.defn
     async def record_events(self, recording: Recording) -> str | None:

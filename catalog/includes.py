@@ -24,7 +24,10 @@ def inlined(name: str, include: Include, inner: Definition) -> tuple[str, dict[s
         return include.next if target == END else [f"{name}-{target}"]
 
     steps = {f"{name}-{each}": retargeted(step, rename) for each, step in inner.steps.items()}
-    return f"{name}-{inner.entry}", {each: step.but(fan_out=fan_out or step.fan_out) for each, step in steps.items()}
+    for each, step in steps.items():
+        own = step.fan_out and step.fan_out.but(group=f"{name}-{step.fan_out.group}")
+        steps[each] = step.but(fan_out=fan_out or own)
+    return f"{name}-{inner.entry}", steps
 
 
 def retargeted(step: Step, rename: Callable[[str], Sequence[str]]) -> Step:

@@ -19,7 +19,7 @@ from contracts.facts import artifact_field
 MAX_POSITIONS = 20_000
 
 
-class _Position(NamedTuple):
+class Position(NamedTuple):
     live: frozenset[str]
     arrivals: frozenset[tuple[str, str]] = frozenset()  # (join, source)
     verified: bool = False
@@ -41,10 +41,10 @@ class _Breach(Exception):
         self.step, self.message = step, message
 
 
-def explore(definition: Definition, access: Mapping[str, Access]) -> list[Problem]:
+def explore(definition: Definition, access: Mapping[str, Access], start: Position | None = None) -> list[Problem]:
     graph = _Graph(definition, access)
-    start = _Position(frozenset({definition.entry}))
-    paths: dict[_Position, tuple[_Move, ...]] = {start: ()}
+    start = start or Position(frozenset({definition.entry}))
+    paths: dict[Position, tuple[_Move, ...]] = {start: ()}
     problems: dict[tuple[str, str], Problem] = {}
 
     def report(breach: _Breach, path: tuple[_Move, ...]) -> None:
@@ -74,12 +74,13 @@ def explore(definition: Definition, access: Mapping[str, Access]) -> list[Proble
 class _Graph:
     def __init__(self, definition: Definition, access: Mapping[str, Access]) -> None:
         self._access, self._tickets = access, definition.tickets
+        self._fan_outs = {name: step.fan_out for name, step in definition.steps.items()}
         self._gated = {each.gates for each in access.values() if each.gates}
         self._joins = {name: definition.sources(name) for name, step in definition.steps.items() if step.join}
         self._clashes = {frozenset(pair): why for pair in combinations(access, 2) if (why := self._clash(*pair))}
         self.moves = {name: list(_moves(name, definition)) for name in definition.steps}
 
-    def breaches(self, position: _Position) -> Iterator[_Breach]:
+    def breaches(self, position: Position) -> Iterator[_Breach]:
         for first, second in combinations(sorted(position.live), 2):
             if why := self._clashes.get(frozenset((first, second))):
                 yield _Breach(second, f"it can run beside '{first}', {why}; put one after the other")
@@ -97,7 +98,7 @@ class _Graph:
             missing = sorted(source for source in self._joins[join] if (join, source) not in position.arrivals)
             yield _Breach(join, f"this join can wait for ever for '{missing[0]}'; lead each of its ends here")
 
-    def after(self, position: _Position, move: _Move) -> _Position:
+    def after(self, position: Position, move: _Move) -> Position:
         live, arrivals = set(position.live) - {move.step}, set(position.arrivals)
         for target in move.targets:
             if target in self._joins:
@@ -109,6 +110,12 @@ class _Graph:
             if target in live:
                 raise _Breach(target, 'it can be reached again before it has ended; add join = "all"')
             live.add(target)
+        group = self._fan_outs[move.step]
+        leaves = group and any(self._fan_outs.get(target) != group for target in move.targets)
+        if leaves and any(self._fan_outs.get(name) == group for name in live):
+            raise _Breach(
+                move.step, "a fan-out must end once, and this ends it while its other steps run; join them first"
+            )
         access = self._access[move.step]
         owns = access.owns
         written = position.written | ({access.writes} & self._gated if move.outcome else set())
@@ -117,7 +124,7 @@ class _Graph:
         approved |= {access.gates} if access.gates and move.outcome == "approved" else set()
         verifies = "verification" in owns and move.outcome is not None
         verified = verifies or (position.verified and "change" not in owns)
-        return _Position(
+        return Position(
             frozenset(live - {END}),
             frozenset(arrivals),
             verified,

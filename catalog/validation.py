@@ -29,7 +29,9 @@ def find_problems(definition: Definition, roles: Collection[str]) -> list[Proble
     if problems:
         return problems
     access = {name: access_of(step) for name, step in definition.steps.items()}
-    return [*_of_graph(definition), *_of_inputs(definition, access)] or explore(definition, access)
+    return [*_of_graph(definition), *_of_inputs(definition, access), *_of_fan_outs(definition, access)] or explore(
+        definition, access
+    )
 
 
 def access_of(step: Step) -> Access:
@@ -109,3 +111,10 @@ def _of_inputs(definition: Definition, access: dict[str, Access]) -> Iterator[Pr
             if not any(name in definition.reachable_from(*definition.steps[w].targets()) for w in writers):
                 remedy = "add a step that does, or remove the input"
                 yield Problem(("steps", name, "with"), f"no earlier step writes '{artifact}'; {remedy}")
+
+
+def _of_fan_outs(definition: Definition, access: dict[str, Access]) -> Iterator[Problem]:
+    if any(step.fan_out and "change" in access[name].owns for name, step in definition.steps.items()):
+        for name, step in definition.steps.items():
+            if "delivery" in access[name].owns and not step.fan_out:
+                yield Problem(("steps", name), "this would deliver only the first repository; move it into the fan-out")

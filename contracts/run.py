@@ -1,9 +1,9 @@
 """What a run pins when it begins, and the commands and pauses that steer it."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, StringConstraints, model_validator
 
 from contracts.checks import Toolchain
 from contracts.definition import Definition
@@ -17,6 +17,7 @@ MAX_NOTE_CHARS = 8_000
 MAX_REASON_CHARS = 4_000
 SEARCH_ATTRIBUTES = ("ForgeStatus", "ForgeStep", "ForgeProject", "ForgeDefinition")
 
+Location = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]+$")]
 RunStatus = Literal["running", "waiting", "awaiting_intervention", "completed", "failed", "cancelled"]
 FINISHED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
 
@@ -89,15 +90,21 @@ class Command(Value):
     option: int | None = None
     definition: Definition | None = None  # for `migrate`, whose `artifact` is that revision's digest
     check: str | None = Field(default=None, max_length=100)
-    authority: Authority | None = None
+    authority: Authority | None = None  # for `resume --accept-changes`
+
+    @model_validator(mode="after")
+    def _carries_only_its_own(self) -> Self:
+        if (self.authority and self.name != "resume") or (self.definition and self.name != "migrate"):
+            raise ValueError("only `resume` takes an authority, and only `migrate` a definition")
+        return self
 
 
 class Ticket(Value):
     """The input of a workflow that someone starts through Temporal."""
 
     goal: str = Field(max_length=MAX_GOAL_CHARS)
-    repo: str | tuple[str, ...]
-    base: str | None = None
+    repo: Location | Annotated[tuple[Location, ...], Field(min_length=1, max_length=50)]
+    base: Location | None = None
     workflow: str = "change"
 
 

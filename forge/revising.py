@@ -12,7 +12,7 @@ from contracts.run import FINISHED, Command
 from contracts.text import one_line, suggest
 from contracts.values import Value
 from forge.session import Session, command_of
-from workflows.policy import objection
+from workflows.migration import migration_objection
 from workflows.state import State
 
 
@@ -58,10 +58,16 @@ def migration(state: State, definition: Definition, reason: str | None = None) -
 
 
 def prospects(states: Sequence[State], definition: Definition) -> list[Prospect]:
-    return [_prospect(state, migration(state, definition)) for state in states]
+    return [_prospect(state, definition) for state in states]
 
 
-def _prospect(state: State, command: Command) -> Prospect:
+def _prospect(state: State, definition: Definition) -> Prospect:
+    command = migration(state, definition)
     old, new = state.spec.definition, command.definition
     moves = {name: new.counterpart(name, old.steps[name]) if new else None for name in state.in_status("waiting")}
-    return Prospect(run_id=state.spec.run_id, revision=old.revision, moves=moves, objection=objection(state, command))
+    return Prospect(
+        run_id=state.spec.run_id,
+        revision=old.revision,
+        moves=moves,
+        objection=migration_objection(state, command, definition),
+    )

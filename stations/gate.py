@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
+from contracts.errors import NeedsPerson, StepFailure
 from contracts.events import Reduction
 from contracts.facts import Facts
 from contracts.gates import Answer, Gate
@@ -56,8 +57,12 @@ def project(scene: Scene, options: Options) -> Request:
 async def operate(request: Request, ports: Ports) -> Outcome:
     if request.question is None:
         return Outcome(answer=None)
-    report = await consult(request.assignment, ports, "answer", Document, request.inputs, question=request.question)
-    return Outcome(answer=await ports.keep_text(f"> {request.question}\n\n{report.artifact or report.summary}\n"))
+    try:
+        report = await consult(request.assignment, ports, "answer", Document, request.inputs, question=request.question)
+        answer = report.artifact or report.summary
+    except (NeedsPerson, StepFailure) as trouble:  # a question must never take the gate away
+        answer = f"There is no answer. {trouble}"
+    return Outcome(answer=await ports.keep_text(f"> {request.question}\n\n{answer}\n"))
 
 
 def reduce(request: Request, outcome: Outcome) -> Reduction:

@@ -77,7 +77,7 @@ def _of_step(body: events.Happening) -> str:
 def _of_attempt(attempt: Attempt) -> Entry:
     seconds, usage = (attempt.active_at - attempt.started_at).total_seconds(), attempt.usage
     spent = f", {usage.calls} model calls, {usage.total_tokens:,} tokens" if usage.calls else ""
-    text = f"attempt {attempt.id}: {attempt.status}, {seconds:.1f} s{spent}"
+    text = f"attempt {attempt.status}, {seconds:.1f} s{spent}"
     return Entry(at=attempt.started_at, kind="attempt", step=attempt.step, text=text)
 
 

@@ -4,10 +4,11 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from contracts.effects import Effect
-from contracts.run import Admission, Pause, Ticket
+from contracts.events import CommandRefused
+from contracts.run import Admission, Command, Pause, Ticket
 from contracts.station import Recording, StationCall, StationResult
 from workflows.state import State
 
@@ -55,6 +56,20 @@ async def admit_run(ticket: Ticket) -> str:
     except ActivityError as error:
         raise ApplicationError(getattr(error.cause, "message", str(error)), non_retryable=True) from None
     return admission.run_id
+
+
+async def vet_migration(run_id: str, command: Command) -> Command | CommandRefused:
+    try:
+        reason = await workflow.execute_local_activity(
+            "vet_migration",
+            args=[run_id, command],
+            summary="prove the new revision from this position",
+            start_to_close_timeout=timedelta(minutes=1),
+            retry_policy=RetryPolicy(maximum_attempts=2),
+        )
+    except FailureError as error:
+        reason = f"it could not be checked ({error.cause or error})"
+    return CommandRefused(id=command.id, name=command.name, reason=reason) if reason else command
 
 
 async def is_searchable() -> bool:

@@ -37,7 +37,8 @@ def decode_command(name: str, payloads: Sequence[RawValue]) -> Command | Command
     fallback_id = str(workflow.uuid4())
     try:
         (payload,) = payloads or [NO_PAYLOAD]
-        given = Redactor([]).json(_plain(payload)) or {}  # only so that the store can hold its text
+        given = Redactor([]).json(_plain(payload))  # only so that the store can hold its text
+        given = {} if given is None else given  # `false` is no approval
         return Command.model_validate({"id": fallback_id, **given, "name": name})  # type: ignore[dict-item]
     except Exception as error:
         return CommandRefused(id=fallback_id, name=one_line(name), reason=f"the signal is malformed ({_fault(error)})")

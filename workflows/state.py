@@ -115,6 +115,15 @@ class State(Value):
             if command.step in (None, name) and command.artifact in (None, gate.digest)
         ]
 
+    def approved_artifacts(self, facts: Facts) -> frozenset[str]:
+        """Those whose present version a person's last word on was a yes."""
+        last = {
+            each.artifact: each
+            for each in self.decisions
+            if each.planning and facts.artifacts.get(each.artifact) == each.digest
+        }
+        return frozenset(name for name, decision in last.items() if decision.answer != "revise")
+
     def scope(self, repository: str | None) -> Scope:
         if repository is None:
             return Scope(self.spec.repository, self.authority.toolchain, self.facts)

@@ -69,10 +69,4 @@ def _require_preconditions(state: State, name: str, access: Access, facts: Facts
     )
     require(not access.gates or access.gates in facts.artifacts, f"step '{name}' needs the artifact '{access.gates}'")
     if state.spec.definition.tickets and "change" in access.owns:
-        latest = {decision.artifact: decision for decision in state.decisions if decision.planning}
-        approved = [
-            each
-            for each in latest.values()
-            if each.answer != "revise" and facts.artifacts.get(each.artifact) == each.digest
-        ]
-        require(approved, f"step '{name}' needs an approval of an artifact as it now stands")
+        require(state.approved_artifacts(facts), f"step '{name}' needs an approval of an artifact as it now stands")

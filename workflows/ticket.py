@@ -20,6 +20,7 @@ from contracts.station import Recording
 from workflows import calls, steps
 from workflows.inputs import NO_PAYLOAD, Start, decode_command, decode_start
 from workflows.kernel import Action, advance, timers
+from workflows.policy import objection
 from workflows.state import WORKING, State
 from workflows.story import Narrator, status_of
 
@@ -83,7 +84,7 @@ class ForgeTicket:
         for turn in count():
             self._feed(None)  # first, so that an answer that comes after a deadline finds it passed
             while self._inbox:
-                self._feed(self._inbox.popleft())
+                self._feed(await self._vetted(self._inbox.popleft()))
             recorded = await self._record() if self._unrecorded or not turn else True
             narrator.tell(self._state)
             if recorded:
@@ -96,6 +97,11 @@ class ForgeTicket:
                     workflow.continue_as_new(start)
                 self._reconcile(may_start=not renew)
             await self._sleep()
+
+    async def _vetted(self, happening: Happening | Command) -> Happening | Command:
+        if isinstance(happening, Command) and happening.name == "migrate" and not objection(self._state, happening):
+            return await calls.vet_migration(self._state.spec.run_id, happening)
+        return happening
 
     async def _sleep(self) -> None:
         """Until something happens, or on a durable timer until something falls due."""

@@ -110,3 +110,16 @@ def test_the_published_schema_is_current_and_takes_the_built_in_definitions(name
     schema = json.loads((ROOT / "docs/definition.schema.json").read_text())
     assert schema == library.json_schema()
     jsonschema.validate(tomllib.loads(library.locate(name).read_text()), schema)
+
+
+@pytest.mark.parametrize(
+    ("inner", "message"),
+    [
+        (agent("a", 'next = ["b", "c"]') + agent("b", 'next = "end"') + agent("c", 'next = "end"'), "must end once"),
+        ('v = { uses = "verify", next = "end" }', "only the first repository"),
+    ],
+)
+def test_a_fan_out_that_would_lose_a_repository_is_refused(tmp_path, inner, message):
+    (tmp_path / "inner.toml").write_text(definition_text(inner))
+    with pytest.raises(BadInput, match=message):
+        load(tmp_path, 'w = { include = "inner.toml", each_repository = true, next = "v" }\n' + VERIFY_AND_DELIVER)

@@ -42,6 +42,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
         ("[git]\nbranch = “x”", "Line 2 has the typographic character"),
         (b"# caf\xe9", "s.toml:1: this is not UTF-8"),
         pytest.param("a = " + "[" * 5000, "nested too deeply", id="nested"),
+        pytest.param(".".join("a" * 500) + " = 1", "nested too deeply", id="dotted"),
         pytest.param("#" * (MAX_DOCUMENT_BYTES + 1), "over the limit of 256 KiB", id="large"),
     ],
 )

@@ -125,6 +125,7 @@ def test_a_parked_run_keeps_its_revision_unless_it_is_migrated(door, forge, tmp_
 def test_bad_input_fails_the_workflow_with_a_readable_message(door, wire):
     cases = {
         "outside": ({"repo": "/"}, "local_roots"),
+        "none": ({"repo": []}, "repo"),
         "empty": ({"goal": " "}, "goal is empty"),
         "typo": ({"workflow": "tsak"}, "did you mean 'task'"),
         "file": ({"workflow": "/tmp/x.toml"}, "published name"),

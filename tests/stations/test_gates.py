@@ -3,8 +3,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from contracts.run import Command
+from forge.revising import prospects
 from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.repos import FIX, forge_branches
+from tests.support.runs import define
 from tests.support.task import task_reply
 from tests.support.wire import call, finish, last_text
 from workflows.kernel import advance
@@ -98,3 +100,19 @@ def test_a_router_branches_on_what_the_change_touches(bench, wire, repo, path, o
         f'route = {{ uses = "touches", with = {{ paths = ["{path}"] }}, next = "end" }}'
     )
     assert bench.run(repo, steps).steps[1].outcome == outcome
+
+
+def test_a_question_that_finds_no_answer_leaves_the_gate_open(bench, wire, repo):
+    wire.play(finish(artifact="Plan."), finish("blocked", "No idea."))
+    bench.run(repo, GATED % "")
+    assert "There is no answer" in bench.command("ask", text="Why?").waiting[0].text
+
+
+def test_a_migration_that_would_strand_the_run_is_refused(bench, wire, repo):
+    wire.play(finish(artifact="Plan."))
+    bench.run(repo, GATED % "")
+    spec = """
+    spec = { uses = "write_artifact", with = { kind = "spec" }, next = "plan" }
+    sign = { uses = "approval_gate", with = { artifact = "spec" }, on = { approved = "do", revise = "spec" } }"""
+    revision = define(spec + (GATED % "").replace('approved = "do"', 'approved = "sign"'))
+    assert "'spec' may not have been written" in prospects([bench.state], revision)[0].objection

@@ -24,9 +24,10 @@ def define(steps):
 
 
 def first_event(definition, **changes):
+    run_id = str(uuid.uuid4())
     spec = RunSpec(
-        run_id=str(uuid.uuid4()),
-        workflow_id="test",
+        run_id=run_id,
+        workflow_id=run_id,
         title="Fix it",
         goal=DIGEST,
         repository=Repository(location="/nowhere", base="0" * 40, base_name="trunk"),

@@ -14,6 +14,7 @@ from adapters.programs.installer import TEMPORAL, find_program
 from adapters.programs.temporal import EmbeddedTemporal
 from catalog.nodes import NODES
 from tests.support.repos import FIX
+from tests.support.task import task_reply
 from tests.support.wire import Hold, finish
 from workflows.fold import fold
 from workflows.inputs import Start
@@ -75,13 +76,19 @@ def test_bad_signals_are_recorded_and_ignored(bench, client, repo, wire):
 
     async def scenario(handle):
         await until(handle, lambda state: state.status == "awaiting_intervention")
-        for name, arguments in [("resume", ["text"]), ("resume", [{"step": 7}]), ("resume", [{}, {}]), ("explode", [])]:
+        for name, arguments in [
+            ("resume", ["text"]),
+            ("resume", [{"step": 7}]),
+            ("resume", [{}, {}]),
+            ("explode", []),
+            ("resume", [False]),
+        ]:
             await handle.signal(name, args=arguments)
         await handle.signal("cancel")
         return await handle.result()
 
     assert on_temporal(bench, client, scenario)["status"] == "cancelled"
-    assert [event.body.kind for event in stored(bench)].count("command_refused") == 4
+    assert [event.body.kind for event in stored(bench)].count("command_refused") == 5
 
 
 @pytest.mark.parametrize("inputs", [["text"], [{"run_id": 7}], [{"run_id": "unknown"}], [{}, {}]], ids=json.dumps)
@@ -148,3 +155,23 @@ def test_continuing_as_new_loses_no_step_and_no_signal(bench, repo, wire):
     kinds = [event.body.kind for event in stored(bench)]
     assert (result["status"], continued) == ("completed", True)
     assert (kinds.count("step_started"), kinds.count("command_refused"), len(wire.requests)) == (9, sent, 10)
+
+
+def test_a_second_workflow_cannot_attach_to_a_run(bench, client, repo):
+    bench.start(repo, workflow_id="the-first")
+    with pytest.raises(WorkflowFailureError):
+        on_temporal(bench, client, lambda handle: handle.result())
+
+
+def test_a_signal_cannot_migrate_a_run_to_an_unpublished_graph(bench, client, repo, wire):
+    wire.otherwise = task_reply
+    bench.run(repo, "task")
+    graph = bench.state.spec.definition.but(tickets=False)
+
+    async def scenario(handle):
+        await handle.signal(
+            "migrate", {"id": "m", "definition": json.loads(graph.canonical()), "artifact": graph.digest}
+        )
+        return await until(handle, lambda state: "m" in state.command_ids)
+
+    assert on_temporal(bench, client, scenario).spec.definition.tickets
