@@ -154,7 +154,7 @@ def workflow_worker(client: "Client", services: Services, task_queue: str) -> "W
         task_queue=task_queue,
         workflows=[ForgeTicket],
         activities=[records.load_run, records.record_events, records.is_searchable, records.vet_migration],
-        no_remote_activities=True,
+        graceful_shutdown_timeout=timedelta(seconds=10),  # to finish recording
         workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
     )
@@ -172,9 +172,9 @@ async def activity_workers(
     from temporalio.worker import Worker
 
     from activities.records import DoorActivities
-    from workflows.calls import door_queue, station_queue
+    from workflows.calls import door_queue, effect_queue, station_queue
 
-    queues: dict[str, Callable[..., object]] = {task_queue: services.effect_activities().apply_effect}
+    queues: dict[str, Callable[..., object]] = {effect_queue(task_queue): services.effect_activities().apply_effect}
     if stations:
         await services.sandbox.sweep()
         await asyncio.to_thread(services.workspaces.sweep)

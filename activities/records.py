@@ -52,7 +52,8 @@ class RecordActivities:
             if not any(isinstance(each.body, RunHalted) and each.body.pause.reset == execution for each in history):
                 return execution
         if recording.events:
-            await self.runs.append(recording.run_id, recording.events, recording.status)
+            async with heartbeating():
+                await self.runs.append(recording.run_id, recording.events, recording.status)
         return None
 
     @activity.defn

@@ -23,6 +23,10 @@ def station_queue(task_queue: str) -> str:
     return f"{task_queue}-stations"
 
 
+def effect_queue(task_queue: str) -> str:
+    return f"{task_queue}-effects"
+
+
 def door_queue(task_queue: str) -> str:
     """Only `forge worker` admits runs, not a command that is briefly a worker on the same queue."""
     return f"{task_queue}-door"
@@ -81,11 +85,16 @@ async def is_searchable() -> bool:
 
 
 async def record_events(recording: Recording) -> str | None:
-    """Records nothing, and returns the reset's id, if the workflow has been reset and does not know it."""
-    reset: str | None = await workflow.execute_local_activity(
+    """Records nothing, and returns the reset's id, if the workflow has been reset and does not know it.
+
+    Never a local activity. That would write before Temporal had kept the decision, and a workflow task that was
+    lost and run again could then decide otherwise than the store says.
+    """
+    reset: str | None = await workflow.execute_activity(
         "record_events",
         recording,
-        start_to_close_timeout=timedelta(minutes=1),
+        start_to_close_timeout=timedelta(minutes=2),
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_attempts=3),
         summary=", ".join(event.body.kind for event in recording.events)[:200] or "look for a reset",
     )
@@ -111,6 +120,7 @@ async def apply_effect(effect: Effect) -> Pause | None:
     pause = await workflow.execute_activity(
         "apply_effect",
         effect,
+        task_queue=effect_queue(workflow.info().task_queue),
         summary=f"{effect.intent.operation} {effect.intent.subject}"[:200],
         start_to_close_timeout=timedelta(hours=1),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,

@@ -36,6 +36,7 @@ _RESET = (
 class ForgeTicket:
     def __init__(self) -> None:
         self._loaded: State | None = None
+        self._shown: State | None = None  # queries are never ahead of a store that works
         self._inbox: deque[Happening | Command] = deque()
         self._unrecorded: list[Event] = []
         self._actions: tuple[Action, ...] = ()
@@ -64,11 +65,11 @@ class ForgeTicket:
 
     @workflow.query
     def state(self) -> State | None:
-        return self._loaded
+        return self._shown
 
     @workflow.query
     def status(self) -> dict[str, Any]:
-        return status_of(self._loaded) if self._loaded else {"status": "running", "reason": "Starting.", "waiting": []}
+        return status_of(self._shown) if self._shown else {"status": "running", "reason": "Starting.", "waiting": []}
 
     @property
     def _state(self) -> State:
@@ -86,6 +87,7 @@ class ForgeTicket:
             while self._inbox:
                 self._feed(await self._vetted(self._inbox.popleft()))
             recorded = await self._record() if self._unrecorded or not turn else True
+            self._shown = self._state
             narrator.tell(self._state)
             if recorded:
                 # Never on the first turn, so that every execution gets some work done.
