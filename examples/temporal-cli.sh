@@ -6,8 +6,13 @@ id=fix-42
 
 # Prints the digest of the artifact that the run waits on, once that is not the one given.
 next_artifact() {
+    failures=0
     while :; do
-        status=$(temporal workflow query --workflow-id $id --type status --output json)
+        # A workflow that is busy refuses a query, so a few failures are no reason to stop.
+        if ! status=$(temporal workflow query --workflow-id $id --type status --output json); then
+            failures=$((failures + 1))
+            [ $failures -lt 20 ] || exit 1
+        fi
         case $status in *'"awaiting_intervention"'* | *'"cancelled"'* | *'"failed"'*) echo "$status" >&2 && exit 1 ;; esac
         digest=$(echo "$status" | sed -n 's/.*"artifact": *"\([0-9a-f]*\)".*/\1/p')
         if [ -n "$digest" ] && [ "$digest" != "$1" ]; then echo "$digest" && return; fi

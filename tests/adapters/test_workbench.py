@@ -122,7 +122,7 @@ def test_checks_and_commands_share_the_services_and_env(bench, wire, repo, kind)
         ({"setup": [["sh", "-c", "echo no such package; exit 1"]]}, ["checks.setup", "no such package"]),
         ({"setup": [["no-such-installer"]]}, ["checks.setup", "no-such-installer"]),
         (
-            {"services": [{"argv": ["sh", "-c", "echo warming; sleep 600"], "ready": ["false"], "timeout_ms": 1000}]},
+            {"services": [{"argv": ["sh", "-c", "echo warming; sleep 600"], "ready": ["false"], "timeout_ms": 4000}]},
             ["not ready", "warming"],
         ),
         (
