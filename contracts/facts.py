@@ -71,6 +71,11 @@ class Facts(Value):
         fresh = self.verification and self.verification.snapshot == self.snapshot
         return self.verification if fresh else None
 
+    @property
+    def verified(self) -> bool:
+        """With no checks, nothing was verified."""
+        return bool(self.current_verification and self.current_verification.results)
+
     def fields(self) -> frozenset[str]:
         """The names of what is set. Each artifact is a field of its own."""
         plain = {name for name, value in self if name not in ("artifacts", "options") and value is not None}

@@ -119,7 +119,7 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         summary=facts.change.summary if facts.change else None,
         branch=facts.delivery.branch if facts.delivery else None,
         commit=facts.delivery.commit if facts.delivery else None,
-        verified=bool(verification and verification.results),  # with no checks, nothing was verified
+        verified=facts.verified,
         checks=verification.results if verification else (),
         concerns=verification.concerns if verification else (),
         held_back=facts.change.held_back if facts.change else (),
@@ -159,7 +159,7 @@ def _repository(scope: Scope) -> RepositoryView:
     return RepositoryView(
         location=scope.repository.location,
         branch=delivery.branch if delivery else None,
-        verified=bool(verification and verification.results),
+        verified=scope.facts.verified,
         concerns=verification.concerns if verification else (),
     )
 

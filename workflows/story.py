@@ -13,7 +13,7 @@ from workflows.state import LIVE, State
 
 
 def status_of(state: State) -> dict[str, Any]:
-    spec, verification = state.spec, state.facts.current_verification
+    spec = state.spec
     return {
         "run_id": spec.run_id,
         "status": state.status,
@@ -29,7 +29,7 @@ def status_of(state: State) -> dict[str, Any]:
             if (gate := state.steps[name].gate)
         ],
         "branch": state.facts.delivery.branch if state.facts.delivery else None,
-        "verified": bool(verification and verification.results),
+        "verified": state.facts.verified,
     }
 
 

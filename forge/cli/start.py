@@ -37,13 +37,11 @@ def check(
 ) -> None:
     """Check the settings, definitions and plugins. Contacts nothing."""
 
-    async def command() -> None:
+    async def command(session: "Session") -> None:
         from catalog import library
         from catalog.coherence import unusable_grants
         from contracts.errors import BadInput
-        from forge.session import Session
 
-        session = Session.open(settings, "read")
         session.require_coherent()
         services = session.services
         paths = [*map(library.locate, library.built_in_names()), *(definitions or ())]
@@ -57,7 +55,7 @@ def check(
         say(f"Settings:     {session.configuration.document.name}\nModels:       {models}")
         say(f"Tools:        {', '.join(services.plugins)}\nDefinitions:  {', '.join(names)}")
 
-    execute(command())
+    with_session(settings, command, "read")
 
 
 @app.command()
@@ -68,12 +66,11 @@ def doctor(
 ) -> None:
     """Try each real part: git, the store, the sandbox, Temporal, and one short call to each model."""
 
-    async def command() -> bool:
+    async def command(session: "Session") -> bool:
         from forge.doctor import examine
-        from forge.session import Session
 
         findings = []
-        async for finding in examine(Session.open(settings, "refuse"), repo):
+        async for finding in examine(session, repo):
             findings.append(finding)
             if not as_json:
                 say(f"{'ok' if finding.ok else 'FAILED':<7}{finding.part:<10}{finding.detail}")
@@ -81,7 +78,7 @@ def doctor(
             say_json(findings)
         return all(finding.ok for finding in findings)
 
-    if not execute(command()):
+    if not with_session(settings, command, "refuse"):
         raise typer.Exit(REFUSED)
 
 
