@@ -6,18 +6,25 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 
+from activities.effects import Executor
+from activities.herald import Herald
+from activities.intake import Intake
+from activities.proposals import Proposals
 from adapters.egress.way import WayOut
-from adapters.git.branches import BranchCreator
+from adapters.git.branches import Pusher
 from adapters.git.workspaces import GitWorkspaces
 from adapters.models import Models
+from adapters.providers import Connections
+from adapters.providers.operations import operations
 from adapters.sandbox import choose_sandbox
+from adapters.skills import laid_over
 from adapters.store import SqlStore
 from adapters.workbench import Benches
 from agent.host import PluginHost
@@ -27,9 +34,9 @@ from catalog.roles import SHIPPED_TOOLS, resolve_roles
 from contracts.agent import Role
 from contracts.authority import describe_authority
 from contracts.errors import BadInput
-from contracts.run import SEARCH_ATTRIBUTES, Admission
+from contracts.run import SEARCH_ATTRIBUTES, Admission, Repository
 from contracts.sandbox import Sandbox
-from contracts.settings import Settings
+from contracts.settings import Settings, WorkspaceSettings
 from contracts.text import Redactor
 from contracts.tools import Plugin
 
@@ -37,8 +44,10 @@ if TYPE_CHECKING:
     from temporalio.client import Client
     from temporalio.worker import Worker
 
-    from activities.effects import EffectActivities
+    from activities.outside import OutsideActivities
     from activities.stations import StationActivities
+
+ADMISSIONS_AT_ONCE = 4
 
 # These do no I/O on import, so the workflow sandbox need not load them again for every run.
 PURE_MODULES = (
@@ -81,6 +90,7 @@ class Services:
         names = self.settings.secret_variables()
         names |= {name for plugin in self.plugins.values() for name in plugin.manifest.environment}
         values = [os.environ[name].strip() for name in names if name in os.environ]
+        values += self.connections.tokens_in_files()
         return Redactor([*values, *(unquote(urlsplit(value).password or "") for value in values if "://" in value)])
 
     @cached_property
@@ -93,11 +103,25 @@ class Services:
 
     @cached_property
     def workspaces(self) -> GitWorkspaces:
-        return GitWorkspaces(self.home, self.store.blobs, self.settings.workspace, self.redact)
+        return self._workspaces(self.settings.workspace)
+
+    @cached_property
+    def connections(self) -> Connections:
+        return Connections(self.settings, os.environ)
+
+    def _workspaces(self, settings: WorkspaceSettings) -> GitWorkspaces:
+        return GitWorkspaces(self.home, self.store.blobs, settings, self.redact, self.connections.git_settings)
+
+    async def pin(self, connection: str, name: str, base: str | None = None) -> Repository:
+        return await self.workspaces.pin(connection, name, self.connections.host(connection), base)
 
     @cached_property
     def workbenches(self) -> Benches:
         return Benches(self.home, self.workspaces, self.sandbox, self.settings.tools.allowed_commands or ())
+
+    async def close(self) -> None:
+        await self.models.close()
+        await self.connections.close()
 
     def _own_servers(self) -> list[tuple[str, int]]:
         """Temporal and the store, which no sandbox may reach, whatever the settings allow."""
@@ -115,16 +139,38 @@ class Services:
     def station_activities(self) -> "StationActivities":
         from activities.stations import StationActivities
 
-        host = PluginHost(self.sandbox, self.settings.tools.plugin_python, os.environ)
-        equipment = Equipment(
-            self.settings, self.roles, self.plugins, host, self.models, self.workspaces, self.workbenches
+        return StationActivities(
+            self.store, cache(self._equipment), self.connections.project, self.authority, self.redact
         )
-        return StationActivities(self.store, equipment, self.authority, self.redact)
 
-    def effect_activities(self) -> "EffectActivities":
-        from activities.effects import EffectActivities
+    def _equipment(self, project: str | None) -> Equipment:
+        settings, workspaces, benches = self.settings.for_project(project), self.workspaces, self.workbenches
+        if own_skills := project in settings.projects and settings.projects[project or ""].skills_path:
+            skills = laid_over(self.home, settings.workspace.skills_path, own_skills)
+            workspaces = self._workspaces(settings.workspace.but(skills_path=str(skills)))
+            benches = Benches(self.home, workspaces, self.sandbox, settings.tools.allowed_commands or ())
+        host = PluginHost(self.sandbox, settings.tools.plugin_python, os.environ)
+        return Equipment(settings, resolve_roles(settings), self.plugins, host, self.models, workspaces, benches)
 
-        return EffectActivities(self.store.effects, {"create_branch": BranchCreator(self.workspaces)}, self.redact)
+    @cached_property
+    def executor(self) -> Executor:
+        pusher = Pusher(self.workspaces)
+        every = {"create_branch": pusher, "push": pusher, **operations(self.connections, self.store.blobs)}
+        return Executor(self.store.effects, self.store.brakes, every, self.redact, self.connections.settle_seconds)
+
+    @cached_property
+    def herald(self) -> Herald:
+        proposals = Proposals(self.store, self.executor, self.connections.project, self.workspaces, self.pin)
+        return Herald(self.store, self.executor, self.connections.project, proposals)
+
+    @cached_property
+    def intake(self) -> Intake:
+        return Intake(self.store, self.settings, self.connections.project, self.redact)
+
+    def outside_activities(self) -> "OutsideActivities":
+        from activities.outside import OutsideActivities
+
+        return OutsideActivities(self.executor, self.herald, self.intake)
 
 
 async def has_search_attributes(client: "Client") -> bool:
@@ -145,6 +191,7 @@ def workflow_worker(client: "Client", services: Services, task_queue: str) -> "W
     from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
     from activities.records import RecordActivities
+    from workflows.poll import ForgePoll
     from workflows.ticket import ForgeTicket
 
     records = RecordActivities(services.store.runs, services.store.revisions, partial(has_search_attributes, client))
@@ -152,7 +199,7 @@ def workflow_worker(client: "Client", services: Services, task_queue: str) -> "W
     return Worker(
         client,
         task_queue=task_queue,
-        workflows=[ForgeTicket],
+        workflows=[ForgeTicket, ForgePoll],
         activities=[records.load_run, records.record_events, records.is_searchable, records.vet_migration],
         graceful_shutdown_timeout=timedelta(seconds=10),  # to finish recording
         workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
@@ -174,17 +221,27 @@ async def activity_workers(
     from activities.records import DoorActivities
     from workflows.calls import door_queue, effect_queue, station_queue
 
-    queues: dict[str, Callable[..., object]] = {effect_queue(task_queue): services.effect_activities().apply_effect}
+    outside = services.outside_activities()
+    queues: dict[str, list[Callable[..., object]]] = {
+        effect_queue(task_queue): [outside.apply_effect, outside.announce, outside.poll_project]
+    }
     if stations:
         await services.sandbox.sweep()
         await asyncio.to_thread(services.workspaces.sweep)
-        queues[station_queue(task_queue)] = services.station_activities().run_station
+        queues[station_queue(task_queue)] = [services.station_activities().run_station]
     if admit:
-        queues[door_queue(task_queue)] = DoorActivities(admit).admit_run
+        queues[door_queue(task_queue)] = [DoorActivities(admit).admit_run]
+    slots = {door_queue(task_queue): ADMISSIONS_AT_ONCE}
     often = timedelta(seconds=1)  # a cancel reaches an activity in the answer to a heartbeat
     workers = [
-        Worker(client, task_queue=queue, activities=[activity], max_heartbeat_throttle_interval=often)
-        for queue, activity in queues.items()
+        Worker(
+            client,
+            task_queue=queue,
+            activities=activities,
+            max_heartbeat_throttle_interval=often,
+            max_concurrent_activities=slots.get(queue, 100),
+        )
+        for queue, activities in queues.items()
     ]
     running = [asyncio.create_task(worker.run()) for worker in workers]
     try:

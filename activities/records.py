@@ -8,7 +8,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from activities.liveness import heartbeating
-from contracts.errors import ForgeError, InvariantViolation, StoreUnavailable
+from contracts.errors import ForgeError, Held, InvariantViolation, StoreUnavailable, TransientError
 from contracts.events import RunHalted
 from contracts.revisions import Revisions
 from contracts.run import Admission, Command
@@ -70,7 +70,7 @@ class DoorActivities:
         async with heartbeating():
             try:
                 await self.admit(admission)
-            except StoreUnavailable:
+            except (StoreUnavailable, TransientError, Held):
                 raise
             except (ForgeError, ValueError, OSError) as refusal:
                 raise ApplicationError(str(refusal), non_retryable=True) from None

@@ -2,6 +2,7 @@
 
 import asyncio
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +11,24 @@ from temporalio import activity
 
 from activities.journal import FencedJournal
 from activities.liveness import heartbeating
+from activities.throttle import Throttle
 from agent.approvals import Approvals
 from agent.orders import Orders
 from agent.runner import Equipment, Runner
 from catalog.nodes import NODES
 from contracts.authority import ACCEPT_HINT, differences
-from contracts.errors import EnvironmentFailure, NeedsPerson, StepFailure, StoreUnavailable, Superseded
+from contracts.errors import (
+    EnvironmentFailure,
+    Held,
+    NeedsPerson,
+    StepFailure,
+    StoreUnavailable,
+    Superseded,
+    TransientError,
+)
+from contracts.projects import Project
 from contracts.run import MAX_REASON_CHARS, Pause
-from contracts.station import Ports, StationCall, StationResult
+from contracts.station import Ports, StationCall, StationResult, Wait
 from contracts.store import Store
 from contracts.text import Redactor, clip, one_line
 from contracts.values import digest_of
@@ -26,7 +37,8 @@ from contracts.values import digest_of
 @dataclass(frozen=True)
 class StationActivities:
     store: Store
-    equipment: Equipment
+    equipment: Callable[[str | None], Equipment]  # for a project
+    projects: Callable[[str | None], Project]
     authority: bytes
     redact: Redactor
 
@@ -39,24 +51,35 @@ class StationActivities:
                 return StationResult(pause=Pause.of(error))
 
     async def attempt(self, call: StationCall) -> StationResult:
+        throttle = Throttle(self.store.brakes, self.equipment(call.project).settings.limits, call)
+        if not await throttle.may_begin(works=NODES[call.node].role is not None):
+            return StationResult(wait=Wait(seconds=0))
         fence = await self.store.journals.begin(call.run_id, call.step, call.node)
         try:
-            result = await self._result(call, fence)
+            result = await self._result(call, fence, throttle)
         except asyncio.CancelledError:
             with suppress(StoreUnavailable, Superseded):
                 await self.store.journals.end(fence, "stopped")
             raise
-        await self.store.journals.end(fence, "paused" if result.pause else "failed" if result.error else "completed")
+        ending = "paused" if result.pause else "failed" if result.error else "held" if result.wait else "completed"
+        await self.store.journals.end(fence, ending)
         return StationResult.model_validate(self.redact.json(result.plain()))
 
-    async def _result(self, call: StationCall, fence: int) -> StationResult:
+    async def _result(self, call: StationCall, fence: int, throttle: Throttle) -> StationResult:
         station = NODES[call.node].station
         try:
             await self._require_same_authority(call)
-            outcome = await station.operate(station.request.model_validate(call.request), self._ports(call, fence))
+            outcome = await station.operate(
+                station.request.model_validate(call.request), self._ports(call, fence, throttle)
+            )
             return StationResult(outcome=outcome.model_dump(mode="json"))
         except Superseded:
             raise
+        except (Held, TransientError) as error:
+            await self.store.brakes.explain(call.run_id, self.redact(str(error)))
+            return StationResult(
+                wait=Wait(seconds=error.seconds if isinstance(error, Held) else error.retry_after_seconds or 0)
+            )
         except EnvironmentFailure as error:
             log = await self.store.blobs.put(self.redact(error.log).encode())
             return StationResult(pause=Pause.of(error).but(artifacts={"log": log}))
@@ -81,8 +104,8 @@ class StationActivities:
                 "authority_changed", f"This worker's settings are not the run's: {changes}. {ACCEPT_HINT}"
             )
 
-    def _ports(self, call: StationCall, fence: int) -> Ports:
-        node, equipment = NODES[call.node], self.equipment
+    def _ports(self, call: StationCall, fence: int, throttle: Throttle) -> Ports:
+        node, equipment = NODES[call.node], self.equipment(call.project)
         journal = FencedJournal(self.store.journals, call, fence, self.redact)
         agent = Runner(
             equipment=equipment,
@@ -92,6 +115,7 @@ class StationActivities:
             scope=f"{call.run_id}/{call.step}",
             resumes=call.resumes,
             notes=call.notes,
+            brakes=throttle.require_leave_to_spend,
             orders=Orders(self.store.runs, call.run_id),
             approvals=Approvals(
                 call.approved, equipment.settings.checks.setup_again == "allow", equipment.workspaces, self.store.blobs
@@ -106,4 +130,6 @@ class StationActivities:
             agent=agent,
             redact=self.redact,
             resumes=call.resumes,
+            attempts=agent.attempts,
+            connected=partial(self.projects, call.project),
         )

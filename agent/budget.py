@@ -15,6 +15,7 @@ from contracts.store import Attempt, working_ms
 class Budget:
     limits: Limits
     attempts: Callable[[], Awaitable[Sequence[Attempt]]]  # the whole run's, so parallel steps share a budget
+    brakes: Callable[[], Awaitable[None]]  # raises if the fleet may not spend just now
 
     def require_turn(self, conversation: Conversation) -> None:
         turns = sum(message.role == "assistant" for message in conversation.stretch())
@@ -23,9 +24,10 @@ class Budget:
             raise NeedsPerson("budget", message)
 
     async def require_room(self, since: datetime | None) -> None:
-        attempts, limits = (
-            [each for each in await self.attempts() if not since or each.started_at >= since],
+        await self.brakes()
+        limits, attempts = (
             self.limits,
+            [each for each in await self.attempts() if not since or each.started_at >= since],
         )
         usage = Usage.summed(attempt.usage for attempt in attempts)
         for setting, limit, spent, unit in (

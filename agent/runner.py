@@ -57,6 +57,7 @@ class Runner:
     notes: Mapping[str, str]
     approvals: Approvals
     orders: Orders
+    brakes: Callable[[], Awaitable[None]]
 
     def role(self, name: str) -> Role:
         if name not in self.equipment.roles:
@@ -105,7 +106,7 @@ class Runner:
             toolbox=await self._toolbox(task, role, conversation, bench),
             memory=memory,
             orders=self.orders,
-            budget=Budget(settings.limits, self.attempts),
+            budget=Budget(settings.limits, self.attempts, self.brakes),
             caller=self._caller(role, task.conversation, stronger=task.stronger),
         )
 

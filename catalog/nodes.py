@@ -7,7 +7,22 @@ from typing import Any
 from contracts.facts import artifact_field
 from contracts.station import Station
 from contracts.tools import Capability
-from stations import authoring, deliver, gate, general, implement, inspection, verify
+from stations import (
+    authoring,
+    breakdown,
+    closing,
+    deliver,
+    following,
+    gate,
+    general,
+    implement,
+    inspection,
+    merging,
+    proof,
+    responding,
+    routing,
+    verify,
+)
 
 LOOK: frozenset[Capability] = frozenset({"read", "exec", "network"})
 EDIT: frozenset[Capability] = LOOK | {"write"}
@@ -24,6 +39,9 @@ class Access:
     roles: tuple[str, ...] = ()  # besides the step's own
     needs_verification: bool = False
     gates: str | None = None  # the artifact that it asks a person to approve, which must exist
+    needs_approval: str | None = None  # the artifact that a person must have approved as it now stands
+    delivers: bool = False  # it may open a pull request
+    closes: bool = False  # it may close tickets
     writes: str | None = None  # the artifact that it is sure to have written when it completes
 
 
@@ -35,6 +53,8 @@ class Node:
     access: Callable[[Any], Access]
     role: str | None = None  # None: the node has no agent
     needs_a_person: tuple[str, ...] = ()  # outcomes that only a person's word gives; `next` does not cover them
+    from_outside: tuple[str, ...] = ()  # outcomes that only an outside event gives, so a cycle through one is no spin
+    settles: tuple[str, ...] = ()  # outcomes that leave no pull request waiting for a person to merge it
 
 
 def _agent_access(options: general.Options) -> Access:
@@ -56,6 +76,17 @@ def _writer(artifact: str) -> Access:
     return Access(frozenset({"read"}), owns=frozenset({artifact_field(artifact)}))
 
 
+def _gate_access(options: gate.Options) -> Access:
+    written = [gate.answer_name(options.artifact), *[options.artifact] * options.drafts]
+    return Access(frozenset({"read"}), owns=frozenset(map(artifact_field, written)), gates=options.artifact)
+
+
+def _responder(options: object) -> Access:
+    return Access(EDIT, owns=frozenset({"change", "footing", "pull"}))
+
+
+_CHANGED = ("changed", "no_change")
+
 NODES: Mapping[str, Node] = {
     "implement": Node(
         description="Changes the repository to meet the goal.",
@@ -72,12 +103,84 @@ NODES: Mapping[str, Node] = {
         role="repairer",
     ),
     "deliver_branch": Node(
-        description="Commits the verified tree to a new branch.",
+        description="Commits the verified tree to the run's branch. On a code host it opens or updates a pull request.",
         station=deliver.STATION,
-        outcomes=("delivered", "no_change"),
+        outcomes=("delivered", "no_change", "moved"),
         access=lambda _: Access(
-            owns=frozenset({"delivery"}), effects=frozenset({"create_branch"}), needs_verification=True
+            frozenset({"read"}),
+            owns=frozenset({"delivery", "pull"}),
+            effects=frozenset({"create_branch", "push", "open_pull_request", "update_pull_request"}),
+            needs_verification=True,
+            delivers=True,
         ),
+        role="implementer",
+        from_outside=("moved",),
+    ),
+    "await_merge": Node(
+        description="Follows the pull request: CI, reviews and commands, until a person merges it.",
+        station=following.STATION,
+        outcomes=("merged", "unwatched", "ci_failed", "feedback", "rebase"),
+        access=lambda _: Access(
+            owns=frozenset({"pull", artifact_field(following.ARTIFACT)}), effects=frozenset({"comment", "reply"})
+        ),
+        from_outside=("ci_failed", "feedback", "rebase"),
+        settles=("merged", "unwatched"),
+    ),
+    "repair_ci": Node(
+        "Decides whether the change caused a CI failure, and if so repairs it.",
+        responding.REPAIR_CI,
+        _CHANGED,
+        _responder,
+        "repairer",
+    ),
+    "address_review": Node(
+        "Answers each open review thread once, with a change or a reasoned objection.",
+        responding.ADDRESS_REVIEW,
+        _CHANGED,
+        _responder,
+        "implementer",
+    ),
+    "catch_up": Node(
+        "Merges in the base branch, or what a person has pushed, and resolves conflicts.",
+        merging.STATION,
+        _CHANGED,
+        _responder,
+        "repairer",
+    ),
+    "resolve_input": Node(
+        description="Chooses what a repository is built from, most specific first, and records the choice.",
+        station=routing.STATION,
+        outcomes=("ready", "nothing"),
+        access=lambda _: Access(
+            owns=frozenset({artifact_field(routing.ARTIFACT)}), effects=frozenset({"ticket_state"})
+        ),
+    ),
+    "prove_fix": Node(
+        description="Runs a fix's new tests on the base commit, where they must fail.",
+        station=proof.STATION,
+        outcomes=("proved", "again", "unproved", "skipped"),
+        access=lambda _: Access(owns=frozenset({artifact_field(proof.ARTIFACT)}), needs_verification=True),
+    ),
+    "write_drafts": Node(
+        description="Drafts epics or tasks, for a gate at which people may edit them.",
+        station=breakdown.WRITE_DRAFTS,
+        outcomes=("written",),
+        access=lambda options: replace(_writer(options.kind), writes=options.kind),
+        role="planner",
+    ),
+    "create_tickets": Node(
+        description="Makes a ticket of each draft that a person has approved.",
+        station=breakdown.CREATE_TICKETS,
+        outcomes=("created",),
+        access=lambda options: Access(
+            effects=frozenset({"create_ticket"}), reads=(options.kind,), needs_approval=options.kind
+        ),
+    ),
+    "close_tickets": Node(
+        description="Closes the tasks, the epics and the ticket itself, once their pull requests have merged.",
+        station=closing.STATION,
+        outcomes=("done",),
+        access=lambda _: Access(effects=frozenset({"ticket_state", "comment"}), closes=True),
     ),
     "agent": Node(
         description="Has any role read some artifacts and write one.",
@@ -97,7 +200,7 @@ NODES: Mapping[str, Node] = {
         description="Waits for a person to approve an artifact or choose among its options, and answers questions.",
         station=gate.STATION,
         outcomes=("approved", "revise"),
-        access=lambda options: replace(_writer(gate.answer_name(options.artifact)), gates=options.artifact),
+        access=_gate_access,
         role="planner",
         needs_a_person=("approved", "revise"),
     ),

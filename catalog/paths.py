@@ -1,7 +1,7 @@
 """Proving what must hold on every path, by walking all the positions that a run could reach.
 
-A position is the steps that are live, the joins that are partly filled, whether the tree is verified, and
-which of the artifacts that gates wait on have been written and approved.
+A position is the steps that are live, the joins that are partly filled, whether the tree is verified,
+whether a pull request may be waiting, and which of the artifacts that gates wait on have been written and approved.
 Any live step may end next, in any of its ways. The walk is breadth first, so the path that an error shows
 is a shortest one.
 """
@@ -25,6 +25,7 @@ class Position(NamedTuple):
     verified: bool = False
     written: frozenset[str] = frozenset()
     approved: frozenset[str] = frozenset()
+    unmerged: bool = False
 
 
 class _Move(NamedTuple):
@@ -75,6 +76,7 @@ class _Graph:
     def __init__(self, definition: Definition, access: Mapping[str, Access]) -> None:
         self._access, self._tickets = access, definition.tickets
         self._fan_outs = {name: step.fan_out for name, step in definition.steps.items()}
+        self._settles = {name: NODES[step.uses].settles for name, step in definition.steps.items()}
         self._gated = {each.gates for each in access.values() if each.gates}
         self._joins = {name: definition.sources(name) for name, step in definition.steps.items() if step.join}
         self._clashes = {frozenset(pair): why for pair in combinations(access, 2) if (why := self._clash(*pair))}
@@ -85,18 +87,23 @@ class _Graph:
             if why := self._clashes.get(frozenset((first, second))):
                 yield _Breach(second, f"it can run beside '{first}', {why}; put one after the other")
         for name in sorted(position.live):
-            if self._access[name].needs_verification and not position.verified:
-                yield _Breach(name, "the tree may not be verified here; put a `verify` step after the last change")
-            if (artifact := self._access[name].gates) and artifact not in position.written:
-                yield _Breach(name, f"'{artifact}' may not have been written here; put the step that writes it first")
-            if self._tickets and "change" in self._access[name].owns and not position.approved:
-                yield _Breach(
-                    name, "with tickets = true, nothing is implemented without approval; put an `approval_gate` first"
-                )
+            yield from (_Breach(name, message) for message in self._unmet(self._access[name], position))
         if position.arrivals and not position.live:
             join = min(position.arrivals)[0]
             missing = sorted(source for source in self._joins[join] if (join, source) not in position.arrivals)
             yield _Breach(join, f"this join can wait for ever for '{missing[0]}'; lead each of its ends here")
+
+    def _unmet(self, access: Access, position: Position) -> Iterator[str]:
+        if access.needs_verification and not position.verified:
+            yield "the tree may not be verified here; put a `verify` step after the last change"
+        if access.gates and access.gates not in position.written:
+            yield f"'{access.gates}' may not have been written here; put the step that writes it first"
+        if access.needs_approval and access.needs_approval not in position.approved:
+            yield f"'{access.needs_approval}' may not be approved here; put an `approval_gate` on it first"
+        if self._tickets and "change" in access.owns and not position.approved:
+            yield "with tickets = true, nothing is implemented without approval; put an `approval_gate` first"
+        if access.closes and position.unmerged:
+            yield "a ticket is closed only after a person has merged; put `await_merge` first"
 
     def after(self, position: Position, move: _Move) -> Position:
         live, arrivals = set(position.live) - {move.step}, set(position.arrivals)
@@ -124,12 +131,18 @@ class _Graph:
         approved |= {access.gates} if access.gates and move.outcome == "approved" else set()
         verifies = "verification" in owns and move.outcome is not None
         verified = verifies or (position.verified and "change" not in owns)
+        unmerged = (position.unmerged or access.delivers) and move.outcome not in self._settles[move.step]
+        if self._tickets and unmerged and not (live - {END} or arrivals):
+            raise _Breach(
+                move.step, "with tickets = true, a run ends only after a person has merged; add `await_merge`"
+            )
         return Position(
             frozenset(live - {END}),
             frozenset(arrivals),
             verified,
             frozenset(filter(None, written)),
             frozenset(approved),
+            unmerged,
         )
 
     def _clash(self, first: str, second: str) -> str | None:
@@ -148,7 +161,8 @@ def _moves(name: str, definition: Definition) -> Iterator[_Move]:
     node = NODES[step.uses]
     # Outcomes that lead to the same place are one move, unless a person gives them.
     distinct = {
-        (step.after(each), each if each in node.needs_a_person else ""): each for each in reversed(node.outcomes)
+        (step.after(each), each if each in (*node.needs_a_person, *node.settles) else ""): each
+        for each in reversed(node.outcomes)
     }
     yield from (_Move(name, outcome, targets) for (targets, _), outcome in distinct.items())
     if targets := step.after_failure():

@@ -25,6 +25,8 @@ GRANTS: Mapping[str, tuple[str, ...]] = {
     "architect": _READ,
     "tester": _RUN,
     "planner": _READ,
+    "analyst": _RUN,
+    "product-manager": _READ,
     "publisher": _READ,
     "release-manager": _READ,
 }

@@ -99,8 +99,8 @@ def _of_graph(definition: Definition) -> Iterator[Problem]:
 
 
 def _unattended(step: Step) -> Step:
-    """Without the edges that only a person's word takes."""
-    human = NODES[step.uses].needs_a_person
+    """Without the edges that only a person's word or an outside event takes."""
+    human = (*NODES[step.uses].needs_a_person, *NODES[step.uses].from_outside)
     return step.but(on={outcome: targets for outcome, targets in step.on.items() if outcome not in human})
 
 

@@ -18,6 +18,7 @@ _PINNED: dict[str, Any] = {
     "agents": True,
     "prompts": True,
     "checks": True,
+    "repository_checks": True,
     "sandbox": SandboxSettings.model_fields.keys() - {"limits"},
     "tools": {"plugin_python", "allowed_commands"},
     "workspace": {"frozen_paths", "protected_paths", "skills_path"},

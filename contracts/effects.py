@@ -1,13 +1,23 @@
-"""An effect is a write to the outside world. A reducer asks for it, and the journal sees that it lands once."""
+"""An effect is a write to the outside world. A reducer asks for it, and the journal sees that it lands once.
+
+An intent's subject names what it writes to. Long texts are digests of blobs.
+"""
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
+from pydantic import Field
+
+from contracts.providers import Place, Receipt, Stage
 from contracts.run import Repository
-from contracts.values import Digest, Value
+from contracts.values import Digest, Value, digest_of
 
-EffectStatus = Literal["intended", "sending", "applied", "failed"]
+EffectStatus = Literal["intended", "sending", "applied", "failed", "indeterminate", "overtaken"]
+UNRESOLVED: tuple[EffectStatus, ...] = ("failed", "indeterminate")
+
+# What stops a sender that froze, lost its lease and woke up from leaving a twin.
+Defence = Literal["twins_refused", "twins_removed", "repeatable", "operator"]
 
 
 class CommitPlan(Value):
@@ -18,44 +28,197 @@ class CommitPlan(Value):
     message: Digest
     author: str
     time: datetime
+    onto: str | None = None  # a first parent before the base, which makes it a merge
 
 
-class CreateBranch(Value):
-    operation: Literal["create_branch"]
+class Push(Value):
+    """Create a branch, or add a commit to the head that it is expected to have."""
+
+    operation: Literal["create_branch", "push"]
     branch: str
     commit: str
     plan: CommitPlan
+    about: "About | None" = None
+
+    @property
+    def expected(self) -> str | None:
+        return (self.plan.onto or self.plan.repository.base) if self.operation == "push" else None
 
     @property
     def subject(self) -> str:
-        return self.branch
+        repository = self.plan.repository
+        return branch_subject(repository.connection, repository.name, self.branch) if repository.name else self.branch
 
 
-Intent = CreateBranch
+class About(Value):
+    """What a write put before people, so that their answer is bound to exactly that."""
+
+    step: str | None
+    digest: Digest
+    label: str | None = None
+    takes_replies: bool = False
+
+
+class Comment(Value):
+    operation: Literal["comment", "edit_comment", "reply"]
+    subject: str
+    place: Place
+    text: Digest
+    footer: str = ""  # kept whole when the text is shortened
+    in_full: str = ""  # the command that prints the whole text
+    thread: str | None = None  # for `reply`
+    slot: str | None = None  # for `edit_comment`: the marker of the one comment that is kept up to date
+    about: About | None = None
+
+
+class RemoveComment(Value):
+    operation: Literal["remove_comment"]
+    subject: str
+    place: Place
+    remark: str
+
+
+class Relabel(Value):
+    operation: Literal["labels"]
+    subject: str
+    place: Place
+    add: tuple[str, ...]
+    remove: tuple[str, ...]
+
+
+class DefineLabels(Value):
+    operation: Literal["define_labels"]
+    subject: str
+    place: Place  # its key is a scope
+    names: tuple[str, ...]
+
+
+class MoveTicket(Value):
+    operation: Literal["ticket_state"]
+    subject: str
+    place: Place
+    stage: Stage
+
+
+class LinkTicket(Value):
+    operation: Literal["link"]
+    subject: str
+    place: Place
+    url: str
+    title: str
+
+
+class CreateTicket(Value):
+    operation: Literal["create_ticket"]
+    subject: str
+    place: Place  # its parent
+    kind: Literal["epic", "task"]
+    title: str
+    text: Digest
+
+
+class OpenPull(Value):
+    operation: Literal["open_pull_request"]
+    subject: str
+    repository: Repository
+    branch: str
+    title: str
+    text: Digest
+    footer: str = ""
+    draft: bool = False
+
+
+class UpdatePull(Value):
+    operation: Literal["update_pull_request"]
+    subject: str
+    place: Place
+    text: Digest
+    footer: str = ""
+
+
+Intent = Annotated[
+    Push
+    | Comment
+    | RemoveComment
+    | Relabel
+    | DefineLabels
+    | MoveTicket
+    | LinkTicket
+    | CreateTicket
+    | OpenPull
+    | UpdatePull,
+    Field(discriminator="operation"),
+]
 
 
 class Effect(Value):
-    key: str  # names the decision: the run, the event that asked, and the subject
-    run_id: str
-    step: str
+    key: str  # names the decision: the run or ticket, the event that asked, and the subject
+    run_id: str | None
+    step: str | None  # None: it tells people something, and holds up no step
+    project: str | None = None
     intent: Intent
+
+    @property
+    def marker(self) -> str:
+        """Its short id, which the write carries so that it can be found again."""
+        return marker_of(self.key)
+
+    @property
+    def connection(self) -> str | None:
+        if isinstance(self.intent, Push):
+            return self.intent.plan.repository.connection
+        return (self.intent.repository if isinstance(self.intent, OpenPull) else self.intent.place).connection
+
+    def __str__(self) -> str:
+        return f"{self.intent.operation} {self.intent.subject}"
 
 
 class EffectRecord(Value):
+    id: str
     effect: Effect
     status: EffectStatus
     sends: int
     evidence: str | None
+    receipt: Receipt | None
+    in_doubt_since: datetime | None  # a send began then, and nobody knows what came of it
     updated_at: datetime
 
 
-class EffectOperation(Protocol):
-    """One kind of write. Both methods return the provider's evidence."""
+class EffectAttempt(Value):
+    """One lease."""
 
-    async def look_up(self, intent: Intent) -> str | None:
+    id: int
+    key: str
+    at: datetime
+    result: str
+    evidence: str | None
+
+
+class EffectOperation(Protocol):
+    """One kind of write."""
+
+    defence: Defence
+
+    async def look_up(self, effect: Effect, intent: Any) -> Receipt | None:
         """None when the write is not there."""
 
-    async def send(self, intent: Intent) -> str: ...
+    async def send(self, effect: Effect, intent: Any) -> Receipt: ...
 
 
 EffectOperations = Mapping[str, EffectOperation]
+
+
+def marker_of(key: str) -> str:
+    return digest_of(key)[:20]
+
+
+def branch_subject(connection: str | None, repository: str, branch: str) -> str:
+    return f"{connection}:{repository.lower()}:{branch}"
+
+
+def pull_subject(repository: Repository) -> str:
+    return f"pull-request:{repository.name}"
+
+
+def ticket_subject(draft: str) -> str:
+    return f"ticket:{draft}"

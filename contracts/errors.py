@@ -7,6 +7,8 @@ PauseKind = Literal[
     "authority_changed",
     "blocked",
     "budget",
+    "closed",
+    "connection",
     "context",
     "deadline",
     "effect",
@@ -76,6 +78,14 @@ class StoreUnavailable(NeedsPerson):
         super().__init__("store_unavailable", message)
 
 
+class ProviderRefusal(NeedsPerson):
+    """Pause: a tracker or code host said no, and would say so again."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__("connection", message)
+        self.status = status
+
+
 class StepFailure(ForgeError):
     """Spend one of the step's attempts. `snapshot` is the work that was done."""
 
@@ -90,6 +100,22 @@ class TransientError(ForgeError):
     def __init__(self, message: str, retry_after_seconds: float | None = None) -> None:
         super().__init__(message)
         self.retry_after_seconds = retry_after_seconds
+
+
+class UnknownOutcome(TransientError):
+    """Look for the write before sending it again: it may have landed."""
+
+
+class Held(ForgeError):
+    """Wait, then try the same again. Nobody need act: a brake is on, or a provider is away."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class Overtaken(ForgeError):
+    """Run the step again: someone changed what its write was meant for."""
 
 
 class ContextOverflow(ForgeError):

@@ -11,6 +11,7 @@ from pydantic import AwareDatetime, Field, model_validator
 from contracts.effects import Intent
 from contracts.facts import Facts
 from contracts.gates import Gate
+from contracts.providers import Receipt
 from contracts.run import Command, Pause, RunSpec
 from contracts.values import Value, require
 
@@ -83,6 +84,18 @@ class EffectApplied(Value):
     kind: Literal["effect_applied"] = "effect_applied"
     step: str
     key: str
+    receipt: Receipt | None = None  # if it made a ticket or a pull request
+
+
+class EffectOvertaken(Value):
+    kind: Literal["effect_overtaken"] = "effect_overtaken"
+    step: str
+    reason: str
+
+
+class GateWoken(Value):
+    kind: Literal["gate_woken"] = "gate_woken"
+    step: str
 
 
 class CommandAccepted(Value):
@@ -137,6 +150,8 @@ Happening = (
     | RunWaiting
     | GateOpened
     | GateReminded
+    | GateWoken
+    | EffectOvertaken
 )
 
 

@@ -1,9 +1,10 @@
 """What a run has established so far. A step may write only the fields that the catalog assigns to it."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from contracts.checks import CheckResult
 from contracts.text import clip
@@ -54,7 +55,39 @@ class Delivery(Value):
     commit: str
 
 
+class Footing(Value):
+    """Where the snapshot stands once work goes on from an open pull request."""
+
+    base: str  # the commit that the snapshot differs from
+    head: str  # the branch's; if it is not the base, the next commit merges the two
+    fork: str  # the commit that the whole change is measured from
+    purpose: str | None = None  # the next commit's title
+
+
+class Owing(Value):
+    """What will be said on the pull request once the work that it speaks of has been pushed."""
+
+    text: Digest
+    thread: str | None = None
+
+
+class Following(Value):
+    """What Forge has already seen and done on its pull request."""
+
+    head: str
+    head_since: datetime
+    merged: bool = False
+    handled: tuple[str, ...] = ()  # remarks, commands and CI results, each acted on once
+    ci_repairs: int = Field(default=0, ge=0)
+    bot_rounds: int = Field(default=0, ge=0)
+    brief: Digest | None = None  # what the next step is to act on
+    owing: tuple[Owing, ...] = ()
+    story: Digest  # what the pull request says that it does, and why
+
+
 class Facts(Value):
+    footing: Footing | None = None
+    pull: Following | None = None
     change: Change | None = None
     verification: Verification | None = None
     delivery: Delivery | None = None

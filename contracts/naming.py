@@ -4,8 +4,9 @@ import re
 import unicodedata
 
 
-def fill(template: str, run_id: str, title: str, summary: str = "") -> str:
-    return template.format(run=run_id[:8], slug=_slug(title), title=title, summary=summary)
+def fill(template: str, run_id: str, title: str, summary: str = "", ticket: str | None = None) -> str:
+    number = (ticket or "").rpartition("#")[2]
+    return template.format(run=run_id[:8], slug=_slug(title), title=title, summary=summary, ticket=number)
 
 
 def _slug(title: str) -> str:

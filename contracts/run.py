@@ -9,6 +9,7 @@ from contracts.checks import Toolchain
 from contracts.definition import Definition
 from contracts.errors import NeedsPerson, PauseKind
 from contracts.facts import Change
+from contracts.providers import Place
 from contracts.text import clip
 from contracts.values import Digest, Value
 
@@ -20,16 +21,23 @@ SEARCH_ATTRIBUTES = ("ForgeStatus", "ForgeStep", "ForgeProject", "ForgeDefinitio
 Location = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]+$")]
 RunStatus = Literal["running", "waiting", "awaiting_intervention", "completed", "failed", "cancelled"]
 FINISHED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
+UNFINISHED: frozenset[RunStatus] = frozenset({"running", "waiting", "awaiting_intervention"})
 
 
 class Repository(Value):
     location: str  # an absolute path, or a URL
     base: str  # a commit id
     base_name: str
+    connection: str | None = None  # its code host, where the run opens a pull request
+    name: str | None = None  # there
 
     @property
     def is_remote(self) -> bool:
         return not self.location.startswith("/")
+
+    @property
+    def known_as(self) -> str:
+        return self.name or self.location
 
 
 class Authority(Value):
@@ -39,6 +47,19 @@ class Authority(Value):
     definition_file: Digest | None = None
     toolchain: Toolchain
     other_toolchains: Mapping[str, Toolchain] = {}
+
+
+class Origin(Value):
+    """The ticket that a run works on."""
+
+    connection: str
+    key: str
+    url: str
+    reporter: str
+
+    @property
+    def place(self) -> Place:
+        return Place(connection=self.connection, key=self.key)
 
 
 class RunSpec(Value):
@@ -59,6 +80,8 @@ class RunSpec(Value):
     branch: str
     author: str
     inherited: Change | None = None  # an earlier run's undelivered work
+    project: str | None = None
+    ticket: Origin | None = None
 
     @property
     def has_its_own_queue(self) -> bool:
@@ -81,7 +104,23 @@ class Pause(Value):
 class Command(Value):
     id: str = Field(min_length=1, max_length=200)
     name: Literal[
-        "approve", "ask", "cancel", "choose", "migrate", "pause", "resume", "retry", "revise", "steer", "waive"
+        "approve",
+        "ask",
+        "cancel",
+        "choose",
+        "draft",
+        "migrate",
+        "pause",
+        "rebase",
+        "refresh",
+        "resume",
+        "retry",
+        "revise",
+        "skip-gate",
+        "steer",
+        "unattended",
+        "unskip-gate",
+        "waive",
     ]
     actor: str | None = Field(default=None, max_length=200)
     text: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
@@ -90,6 +129,7 @@ class Command(Value):
     option: int | None = None
     definition: Definition | None = None  # for `migrate`, whose `artifact` is that revision's digest
     check: str | None = Field(default=None, max_length=100)
+    repository: str | None = Field(default=None, max_length=200)  # whose pull request is meant; absent, every one
     authority: Authority | None = None  # for `resume --accept-changes`
 
     @model_validator(mode="after")
@@ -102,10 +142,26 @@ class Command(Value):
 class Ticket(Value):
     """The input of a workflow that someone starts through Temporal."""
 
-    goal: str = Field(max_length=MAX_GOAL_CHARS)
-    repo: Location | Annotated[tuple[Location, ...], Field(min_length=1, max_length=50)]
+    goal: str | None = Field(default=None, max_length=MAX_GOAL_CHARS)
+    repo: Location | Annotated[tuple[Location, ...], Field(min_length=1, max_length=50)] | None = None
     base: Location | None = None
-    workflow: str = "change"
+    workflow: str | None = None
+    ticket: str | None = Field(default=None, max_length=200)
+    project: str | None = Field(default=None, max_length=100)
+    label: "Labelling | None" = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.goal, self.repo).count(None) != (2 if self.ticket else 0):
+            raise ValueError("it needs a goal with a repo, or else a ticket")
+        return self
+
+
+class Labelling(Value):
+    """One label starts one run, so the run's id follows from the label's event."""
+
+    run_id: str = Field(pattern=r"^[0-9a-f-]{36}$")
+    cause: str = Field(max_length=500)  # the observation that asked, which a refusal answers once
 
 
 class Admission(Ticket):

@@ -20,6 +20,7 @@ DEFAULT_MODELS = {
     "openai": "gpt-6.2-sol",
     "local": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
 }
+OPERATOR_TOKEN = "FORGE_OPERATOR_TOKEN"
 DEFAULT_KEY_VARIABLES: dict[ProviderKind, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 
 
@@ -49,11 +50,18 @@ def _variable_name(name: str) -> str:
 
 def _template(text: str) -> str:
     for _, field, specification, conversion in string.Formatter().parse(text):
-        if field not in (None, "run", "slug", "title", "summary") or specification or conversion:
-            raise ValueError("a template can use only {run}, {slug}, {title} and {summary}")
+        if field not in (None, "run", "slug", "title", "summary", "ticket") or specification or conversion:
+            raise ValueError("a template can use only {run}, {slug}, {title}, {summary} and {ticket}")
     return text
 
 
+def _repository_name(name: str) -> str:
+    if not re.fullmatch(r"[\w-][\w.-]*/[\w.-]*[\w-]", name, re.ASCII) or name.endswith(".git"):
+        raise ValueError("write OWNER/NAME, such as acme/shop")
+    return name
+
+
+RepositoryName = Annotated[Word, AfterValidator(_repository_name)]
 SecretName = Annotated[Word, AfterValidator(_variable_name)]
 Template = Annotated[Argument, Field(min_length=1), AfterValidator(_template)]
 
@@ -79,6 +87,7 @@ class ProviderSettings(Value):
     timeout_ms: PositiveInt = 900_000
     store: bool = False
     prices: Mapping[str, Prices] = {}
+    allowed_models: tuple[Word, ...] = ()  # that a project may choose, besides the default
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -109,6 +118,8 @@ class Limits(Value):
     max_total_tokens: PositiveInt = 5_000_000
     max_cost_usd: float | None = Field(default=None, gt=0)
     workflow_timeout_ms: PositiveInt | None = None
+    max_active_runs: PositiveInt = 10
+    max_daily_cost_usd: float | None = Field(default=None, gt=0)
 
 
 class Compaction(Value):
@@ -219,6 +230,7 @@ class GitSettings(Value):
     author: Annotated[Word, StringConstraints(pattern=r"^[^<>\n]+ <[^<>\n]+>$")] | None = None
     branch: Template = "forge/{slug}-{run}"
     commit: Template = "{title}\n\n{summary}"
+    pull_request_title: Template = "{title}"
 
 
 class Prompts(Value):
@@ -230,6 +242,84 @@ class TemporalSettings(Value):
     address: Word | None = None
     namespace: Word = "default"
     task_queue: Word = "forge"
+
+
+class ConnectionSettings(Value):
+    kind: Literal["gitea", "github", "jira"]
+    base_url: Annotated[Word, AfterValidator(_plain_url)] | None = None
+    token_env: SecretName | None = None
+    token_file: Word | None = None
+    email: Word | None = None
+    app_id: PositiveInt | None = None
+    installation_id: PositiveInt | None = None
+    private_key_env: SecretName | None = None
+    webhook_secret_env: SecretName | None = None
+    timeout_ms: PositiveInt = 30_000
+    settle_ms: int = Field(default=5000, ge=0)
+    write_interval_ms: int | None = Field(default=None, ge=0)
+    epic_type: Word = "Epic"
+    task_type: Word = "Task"
+    subtask_type: Word = "Subtask"
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        app = [self.app_id, self.installation_id, self.private_key_env]
+        if any(app) and not (all(app) and self.kind == "github"):
+            raise ValueError("a GitHub App needs kind 'github', app_id, installation_id and private_key_env")
+        if sum(map(bool, (self.token_env, self.token_file, self.app_id))) != 1:
+            raise ValueError("set one of token_env, token_file and, for a GitHub App, app_id")
+        if self.kind != "github" and not self.base_url:
+            raise ValueError(f"kind '{self.kind}' needs base_url, the address that you open in a browser")
+        if self.kind == "jira" and not self.email:
+            raise ValueError("kind 'jira' needs the email of the account that the token belongs to")
+        return self
+
+    @property
+    def url(self) -> str:
+        return (self.base_url or "https://github.com").rstrip("/")
+
+
+class ModelChoice(Value):
+    provider: Name | None = None
+    model: Word | None = None
+
+
+class ProjectSettings(Value):
+    tracker: Name
+    code_host: Name | None = None
+    repositories: tuple[RepositoryName, ...] = Field(min_length=1, max_length=100)
+    tickets: tuple[Word, ...] = Field(default=(), max_length=100)
+    components: Mapping[Word, RepositoryName] = {}
+    approvers: tuple[Word, ...] = ()
+    contributors: tuple[Word, ...] = ()
+    poll_seconds: int = Field(default=60, ge=0, le=86_400)
+    workflows: Mapping[Word, Word] = {}
+    allow_yolo: bool = False
+    statuses: Mapping[Literal["started", "review", "done"], Word] = {}
+    draft_pull_requests: bool = False
+    checks_wait_seconds: int = Field(default=600, ge=0, le=86_400)
+    without_checks: Literal["review", "block"] = "review"
+    proposals: RepositoryName | None = None
+    skills_path: Word | None = None
+    models: Mapping[Name, ModelChoice] = {}
+
+    @property
+    def host(self) -> str:
+        return self.code_host or self.tracker
+
+    @property
+    def ticket_scopes(self) -> tuple[str, ...]:
+        return self.tickets or self.repositories
+
+    def spelt(self, key: str) -> str:
+        """A ticket's or pull request's key as these settings spell it, since providers ignore case."""
+        known = {each.lower(): each for each in (*self.pull_scopes, *self.ticket_scopes)}
+        scope, mark, number = key.rpartition("#" if "#" in key else "-")
+        return f"{known.get(scope.lower(), scope)}{mark}{number}"
+
+    @property
+    def pull_scopes(self) -> tuple[str, ...]:
+        return (*self.repositories, *filter(None, [self.proposals]))
 
 
 class Settings(Value):
@@ -249,6 +339,25 @@ class Settings(Value):
     git: GitSettings = GitSettings()
     prompts: Prompts = Prompts()
     temporal: TemporalSettings = TemporalSettings()
+    connections: Mapping[Name, ConnectionSettings] = {}
+    projects: Mapping[Name, ProjectSettings] = {}
+    repository_checks: Mapping[RepositoryName, CheckSettings] = {}
+
+    def for_project(self, name: str | None) -> "Settings":
+        """With the project's choice of models laid over the roles."""
+        agents = dict(self.agents)
+        for role, choice in self.projects[name].models.items() if name and name in self.projects else ():
+            agents[role] = agents.get(role, AgentSettings()).but(**dict(choice), stronger_model=None)
+        return self.but(agents=agents)
+
+    def projects_at(self, connection: str | None, scope: str, *, pulls: bool = False) -> list[str]:
+        """Those whose tickets, or whose pull requests, are there."""
+        return [
+            name
+            for name, each in self.projects.items()
+            if connection in (None, each.host if pulls else each.tracker)
+            and scope.lower() in map(str.lower, each.pull_scopes if pulls else each.ticket_scopes)
+        ]
 
     def provider_named(self, name: str | None) -> ProviderSettings | None:
         return self.provider if name is None else self.providers.get(name)
@@ -256,4 +365,8 @@ class Settings(Value):
     def secret_variables(self) -> set[str]:
         providers = filter(None, [self.provider, *self.providers.values()])
         named = [provider.key_variable for provider in providers] + [each.password_env for each in self.sandbox.indexes]
-        return set(filter(None, [*named, *DEFAULT_KEY_VARIABLES.values(), self.memory.database_url_env]))
+        for each in self.connections.values():
+            named += [each.token_env, each.private_key_env, each.webhook_secret_env]
+        return set(
+            filter(None, [*named, *DEFAULT_KEY_VARIABLES.values(), self.memory.database_url_env, OPERATOR_TOKEN])
+        )

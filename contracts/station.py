@@ -1,6 +1,6 @@
 """The station contract: a pure projector, an operation that reaches the world through ports, a pure reducer."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, Literal, Self, TypeVar
@@ -11,11 +11,13 @@ from contracts.agent import Agent
 from contracts.checks import Toolchain, Waiver
 from contracts.conversation import Message
 from contracts.events import Event, Reduction
-from contracts.facts import Facts
+from contracts.facts import Facts, Footing
 from contracts.gates import Decision
-from contracts.run import Pause, Repository, RunSpec, RunStatus
+from contracts.projects import Project
+from contracts.providers import Receipt
+from contracts.run import Command, Pause, Repository, RunSpec, RunStatus
 from contracts.settings import Settings
-from contracts.store import Blobs, Journal
+from contracts.store import Attempt, Blobs, Journal
 from contracts.text import Redactor
 from contracts.values import Digest, Value, require
 from contracts.workbench import Workbenches
@@ -43,6 +45,13 @@ class Scene:
     waivers: tuple[Waiver, ...]
     decisions: tuple[Decision, ...]
     question: str | None  # what a person has asked at this step's gate
+    edit: str | None  # or the change that they want in its draft
+    visit: int
+    footing: Footing
+    everywhere: Mapping[str, Facts]  # of each repository, by the name that people know it by
+    others: Mapping[str, Repository]  # the further repositories, for a step that plans for them all
+    made: Mapping[str, Receipt]  # the tickets and pull requests so far, by their effects' subjects
+    requests: tuple[Command, ...]  # what people have asked of this repository's pull request
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,8 @@ class Ports:
     agent: Agent
     redact: Redactor
     resumes: int
+    attempts: Callable[[], Awaitable[Sequence[Attempt]]]
+    connected: Callable[[], Project]  # for reading: a station writes only by asking for an effect
 
     async def note(self, text: str) -> None:
         """A line of progress."""
@@ -94,7 +105,25 @@ class StationCall(Value):
     notes: Mapping[str, str]
     approved: tuple[Digest, ...] = ()
     authority: Digest
+    project: str | None = None
+    unattended: bool = False  # on the shared queue, where a run waits its turn
     request: JsonValue
+
+
+class Wait(Value):
+    """Not now. The workflow asks again, no sooner than this."""
+
+    seconds: float
+
+
+class EffectResult(Value):
+    """The result of the `apply_effect` activity."""
+
+    version: Literal[1] = 1
+    receipt: Receipt | None = None
+    pause: Pause | None = None
+    overtaken: str | None = None
+    wait: Wait | None = None
 
 
 class StationResult(Value):
@@ -104,11 +133,12 @@ class StationResult(Value):
     outcome: JsonValue = None
     pause: Pause | None = None
     error: str | None = None
+    wait: Wait | None = None
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
-        given = [part for part in (self.outcome, self.pause, self.error) if part is not None]
-        require(len(given) == 1, "a station gives an outcome, a pause or an error")
+        given = [part for part in (self.outcome, self.pause, self.error, self.wait) if part is not None]
+        require(len(given) == 1, "a station gives an outcome, a pause, an error or a wait")
         return self
 
 

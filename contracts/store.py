@@ -1,14 +1,18 @@
 """The store's ports. Every method is one transaction, and raises StoreUnavailable when it cannot commit."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Protocol
 
 from contracts.conversation import Message, Usage
-from contracts.effects import Effect, EffectRecord, EffectStatus
+from contracts.effects import Effect, EffectAttempt, EffectRecord, EffectStatus
 from contracts.events import Event
+from contracts.observations import Inbox, Ledger
+from contracts.providers import Receipt
 from contracts.run import RunStatus
 from contracts.values import Value
+
+EVERYTHING = "*"
 
 
 class RunRecord(Value):
@@ -19,6 +23,9 @@ class RunRecord(Value):
     repository: str
     status: RunStatus
     created_at: datetime
+    project: str | None
+    ticket: str | None
+    held: str | None  # why its work cannot start just now
 
 
 class Attempt(Value):
@@ -54,13 +61,42 @@ class Runs(Protocol):
     async def append(self, run_id: str, events: Sequence[Event], status: RunStatus) -> None:
         """Event 1 creates the run. Events already there are skipped, and must be the same."""
 
-    async def events(self, run_id: str, after: int = 0) -> list[Event]: ...
+    async def events(self, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]: ...
 
     async def starting_with(self, prefix: str = "") -> list[RunRecord]:
         """Newest first."""
 
     async def of_workflow(self, workflow_id: str) -> list[RunRecord]:
         """Newest first."""
+
+    async def of_ticket(self, ticket: str, project: str | None = None) -> list[RunRecord]:
+        """Newest first. At most one of a project's has not ended."""
+
+    async def matching(
+        self, statuses: Collection[RunStatus], project: str | None = None, *, offset: int = 0, limit: int | None = None
+    ) -> list[RunRecord]:
+        """Newest first. With no statuses, in any."""
+
+    async def record(self, run_id: str) -> RunRecord | None: ...
+
+
+class Brakes(Protocol):
+    """A brake's scope is a project's name, or EVERYTHING."""
+
+    async def set(self, scope: str, actor: str | None) -> None: ...
+
+    async def release(self, scope: str) -> None:
+        """Releasing EVERYTHING releases the projects' brakes too."""
+
+    async def reason(self, project: str) -> str | None:
+        """Why the project is stopped, if it is."""
+
+    async def take_turn(self, run_id: str, max_active_runs: int) -> bool:
+        """A run keeps its turn until it waits, pauses or ends."""
+
+    async def explain(self, run_id: str, held: str | None) -> None: ...
+
+    async def cost_since(self, moment: datetime) -> float: ...
 
 
 class Blobs(Protocol):
@@ -92,10 +128,28 @@ class Effects(Protocol):
     async def intend(self, effect: Effect) -> EffectRecord:
         """Commit the intent, or return what is already known under its key."""
 
-    async def mark(self, key: str, status: EffectStatus, evidence: str | None = None) -> None:
-        """An applied effect stays applied."""
+    async def lease(self, key: str, seconds: float) -> tuple[int, EffectRecord] | None:
+        """Begin an attempt, and return its id with the record as it then was. None while another has the lease."""
+
+    async def renew(self, key: str, lease: int, seconds: float) -> None: ...
+
+    async def sending(self, key: str, lease: int) -> None:
+        """Raises Superseded unless the lease still holds."""
+
+    async def conclude(
+        self, key: str, lease: int, status: EffectStatus, evidence: str, receipt: Receipt | None, *, in_doubt: bool
+    ) -> None:
+        """Ends the attempt and keeps its evidence. Only the lease's holder changes the effect's status."""
+
+    async def find(self, reference: str) -> list[EffectRecord]:
+        """By key, or by the start of the id."""
 
     async def of_run(self, run_id: str) -> list[EffectRecord]: ...
+
+    async def of_subject(self, subject: str) -> list[EffectRecord]:
+        """Oldest first."""
+
+    async def attempts(self, keys: Collection[str]) -> list[EffectAttempt]: ...
 
 
 class Store(Protocol):
@@ -110,6 +164,15 @@ class Store(Protocol):
 
     @property
     def effects(self) -> Effects: ...
+
+    @property
+    def ledger(self) -> Ledger: ...
+
+    @property
+    def inbox(self) -> Inbox: ...
+
+    @property
+    def brakes(self) -> Brakes: ...
 
 
 class Journal(Protocol):

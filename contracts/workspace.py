@@ -80,8 +80,28 @@ class Workspace(Protocol):
         """Go back to the latest snapshot. What git ignores stays."""
 
 
+class Merge(NamedTuple):
+    snapshot: str | None
+    conflicts: tuple[str, ...]  # the paths that git could not merge; a text file among them holds its markers
+
+
 class Workspaces(Protocol):
-    async def diff(self, repository: Repository, snapshot: str | None) -> bytes: ...
+    async def diff(self, repository: Repository, snapshot: str | None, *, since: str | None = None) -> bytes:
+        """Against the base, or against the commit `since`."""
+
+    async def head(self, repository: Repository, branch: str) -> str | None:
+        """Where the branch is now, in the repository itself."""
+
+    async def ancestor(self, repository: Repository, commit: str) -> str | None:
+        """The latest one that the commit and the base share."""
+
+    async def merge(self, repository: Repository, ours: str, theirs: str, ancestor: str | None = None) -> Merge:
+        """The result is a snapshot of `repository`, whose base may be any commit."""
+
+    async def paths(self, repository: Repository) -> list[str]: ...
+
+    async def read(self, repository: Repository, paths: Sequence[str]) -> dict[str, str]:
+        """Those that the base commit has, and that are small."""
 
     async def commit(self, plan: CommitPlan) -> str:
         """The id of the planned commit. No repository of the user's is written."""

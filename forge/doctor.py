@@ -8,9 +8,10 @@ from adapters.git import source
 from adapters.git.command import Git
 from adapters.models import weights
 from contracts.conversation import Message, ModelRequest
-from contracts.errors import ForgeError
+from contracts.errors import BadInput, ForgeError
 from contracts.settings import ProviderSettings
 from contracts.values import Value
+from forge.revising import find_definition
 from forge.session import Session
 from forge.starting import find_toolchain, require_runnable
 from forge.summary import duration
@@ -28,6 +29,15 @@ async def examine(session: Session, repo: str | None) -> AsyncIterator[Finding]:
     parts = {"settings": _settings, "git": _git, "store": _store, "sandbox": _sandbox, "temporal": _temporal}
     for part, trial in parts.items():
         yield await _try(part, partial(trial, session))
+    for name, project in session.settings.projects.items():
+        for part, connection, scopes in (
+            ("tracker", project.tracker, project.ticket_scopes),
+            ("code host", project.host, project.pull_scopes),
+        ):
+            for scope in scopes:
+                yield await _try(part, partial(_rights, session, connection, scope, pushes=part == "code host"))
+        for workflow in project.workflows.values():
+            yield await _try("workflow", partial(_workflow, session, name, workflow))
     if repo is not None:
         async for finding in _repository(session, repo):
             yield finding
@@ -37,7 +47,7 @@ async def examine(session: Session, repo: str | None) -> AsyncIterator[Finding]:
     except ForgeError as error:
         yield Finding(part="model", ok=False, detail=str(error))
     finally:
-        await session.services.models.close()
+        await session.services.close()
 
 
 async def _repository(session: Session, location: str) -> AsyncIterator[Finding]:
@@ -91,6 +101,23 @@ async def _sandbox(session: Session) -> str:
 async def _temporal(session: Session) -> str:
     client = await session.connect()
     return client.service_client.config.target_host + (f", Web UI at {session.ui}" if session.ui else "")
+
+
+async def _rights(session: Session, connection: str, scope: str, *, pushes: bool) -> str:
+    services = session.services
+    rights = await services.connections[connection].probe(scope)
+    if not pushes:
+        await services.connections[connection].changed(scope, 0)
+        return rights
+    repository = await services.pin(connection, scope)
+    await services.workspaces.try_pushing(repository)
+    return f"{rights}, and git may push there"
+
+
+async def _workflow(session: Session, project: str, name: str) -> str:
+    if not (await find_definition(session, name)).tickets:
+        raise BadInput(f"projects.{project}.workflows names '{name}', which does not have tickets = true.")
+    return f"{project} can use {name}"
 
 
 async def _model(session: Session, provider: ProviderSettings, model: str) -> str:

@@ -1,6 +1,6 @@
 """`forge export`: the work so far as a branch, marked unverified. It is an effect like any other."""
 
-from contracts.effects import CommitPlan, CreateBranch, Effect
+from contracts.effects import CommitPlan, Effect, Push
 from contracts.errors import BadInput
 from contracts.facts import Delivery
 from forge.looking import work_so_far
@@ -11,7 +11,7 @@ from workflows.state import State
 async def export(session: Session, state: State, repository: str | None) -> Delivery:
     services, spec = session.services, state.spec
     snapshot, scope = await work_so_far(session, state, repository), state.scope(repository)
-    if scope.facts.delivery:
+    if scope.facts.delivery and not (scope.facts.footing and state.status != "completed"):
         raise BadInput(f"The run has already delivered its work, as {scope.facts.delivery.branch}.")
     if snapshot is None:
         raise BadInput("The run has changed nothing, so there is nothing to export.")
@@ -25,7 +25,7 @@ async def export(session: Session, state: State, repository: str | None) -> Deli
         time=began,
     )
     branch, commit = f"{spec.branch}-unverified-{snapshot[:6]}", await services.workspaces.commit(plan)
-    intent = CreateBranch(operation="create_branch", branch=branch, commit=commit, plan=plan)
+    intent = Push(operation="create_branch", branch=branch, commit=commit, plan=plan)
     effect = Effect(key=f"{spec.run_id}:export:{commit}", run_id=spec.run_id, step="export", intent=intent)
-    await services.effect_activities().apply(effect)
+    await services.executor.apply(effect)
     return Delivery(branch=branch, commit=commit)

@@ -5,22 +5,20 @@ import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryFailedError
-from temporalio.common import WorkflowIDConflictPolicy
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 import worker
-from contracts.errors import BadInput, InfrastructureError, StoreUnavailable
+from activities import reviving
+from contracts.errors import BadInput, Held, InfrastructureError, StoreUnavailable, TransientError
 from contracts.events import CommandRefused
 from contracts.run import FINISHED, Command
 from forge.attendance import Claim
 from forge.session import Session
-from workflows.inputs import Start
-from workflows.kernel import terminated
 from workflows.state import State
 
 POLL_SECONDS = 0.1
@@ -66,17 +64,9 @@ class LiveRun:
         """The event table is enough to start it again, should Temporal never have had it or have lost it."""
         status = await self._temporal_status()
         if status == WorkflowExecutionStatus.TERMINATED or await self.session.has_lost_its_workflow(self.state):
-            await self._record_termination()
+            self.state = await reviving.record_termination(self.session.services.store.runs, self.state.spec.run_id)
         elif status != WorkflowExecutionStatus.RUNNING and (await self._from_store()).status not in FINISHED:
-            spec = self.state.spec
-            await self._client.start_workflow(
-                "ForgeTicket",
-                Start(run_id=spec.run_id),
-                id=self._handle.id,
-                task_queue=spec.task_queue,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                static_summary=f"{spec.definition.name} run {spec.run_id[:8]}",
-            )
+            await reviving.start(self._client, self.state.spec)
 
     async def consult(self) -> None:
         """The workflow is ahead of the store while the store refuses its events."""
@@ -112,11 +102,18 @@ class LiveRun:
             await self._tick()
             if on_tick:
                 await on_tick()
+        await self.announce()
         if self.state.status in FINISHED:
             with suppress(Exception):  # so that Temporal shows it closed; the store already has the result
                 await asyncio.wait_for(self._handle.result(), CONSULT_SECONDS)
         else:
             await self.consult()  # answered once the workflow task that paused it is complete
+
+    async def announce(self) -> None:
+        """This process is about to leave, and may be the only one that could tell the ticket."""
+        if self._hosting and self.state.spec.ticket:
+            with suppress(Held, TransientError, StoreUnavailable):
+                await self.session.services.herald.announce(self.state.spec.run_id)
 
     async def _served_elsewhere(self) -> bool:
         """A cluster's shared queue may have workers on other machines, which no lock here would show."""
@@ -148,11 +145,7 @@ class LiveRun:
         return self.state
 
     async def _temporal_status(self) -> WorkflowExecutionStatus | None:
-        try:
-            description = await self._handle.describe(rpc_timeout=timedelta(seconds=5))
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
+        if (description := await reviving.describe(self._client, self._handle.id)) is None:
             return None
         self._task_attempts.add(description.raw_description.pending_workflow_task.attempt)
         if self._hosting and len(self._task_attempts - {0, 1}) > MAX_FAILED_WORKFLOW_TASKS:
@@ -162,19 +155,13 @@ class LiveRun:
             )
         return description.status
 
-    async def _record_termination(self) -> None:
-        """A terminated workflow runs no more code, so its ending is written for it."""
-        state = await self.session.stored_state(self.state.spec.run_id)
-        self.state, events = terminated(state, datetime.now(UTC))
-        if events:
-            await self.session.services.store.runs.append(state.spec.run_id, events, self.state.status)
-
 
 @asynccontextmanager
 async def attending(session: Session, state: State) -> AsyncIterator[LiveRun]:
     client = await session.connect()
     try:
         async with AsyncExitStack() as workers:
+            workers.push_async_callback(session.services.connections.close)
             yield LiveRun(session, client, state, workers)
     except RPCError as error:
         raise InfrastructureError(f"Temporal failed: {error}. Nothing is lost: run `forge resume`.") from error

@@ -1,5 +1,6 @@
 """A run's status: from the store, and from Temporal when the store cannot know."""
 
+from contracts.effects import UNRESOLVED
 from contracts.errors import BadInput, StoreUnavailable
 from contracts.run import FINISHED
 from contracts.text import clip, one_line, suggest
@@ -29,7 +30,10 @@ async def look_up(session: Session, reference: str) -> tuple[Status, bool]:
 
         if await session.has_lost_its_workflow(state) or await was_terminated(session, state):
             return await current_status(session, terminated(state, state.at)[0]), False
-    unattended = state.status == "running" and Claim.of_run(session.home, state.spec).holder() is None
+    on_a_fleet = session.settings.temporal.address and not state.spec.has_its_own_queue
+    unattended = (
+        state.status == "running" and not on_a_fleet and Claim.of_run(session.home, state.spec).holder() is None
+    )
     if unattended:  # either its worker died, or it paused and could not record that
         from forge.fallback import query_state
 
@@ -43,12 +47,27 @@ async def current_status(session: Session, state: State) -> Status:
         status, digests = status_of(state, await store.journals.attempts(state.spec.run_id)), artifacts_of(state)
         gates = []
         for gate in status.waiting:
-            asked = state.steps[gate.step].question
-            shown = digests.get(answer_name(gate.name), gate.artifact) if asked else gate.artifact
-            gates.append(gate.but(text=clip((await store.blobs.get(shown)).decode(errors="replace"), MAX_SHOWN_CHARS)))
+            step = state.steps[gate.step]
+            answered = step.question or (step.edit and step.answered)
+            shown = digests.get(answer_name(gate.name), gate.artifact) if answered else gate.artifact
+            text = clip((await store.blobs.get(shown)).decode(errors="replace"), MAX_SHOWN_CHARS)
+            gates.append(gate.but(text=text) if gate.signals else gate)
+        record, effects = await store.runs.record(status.run_id), await store.effects.of_run(status.run_id)
     except StoreUnavailable:
         return status_of(state, ())
-    return status.but(waiting=gates)
+    waiting = [each for each in effects if each.effect.step and each.status == "intended" and each.evidence]
+    brake = await store.brakes.reason(status.project) if status.project and state.status not in FINISHED else None
+    held = (record and record.held) or next(
+        (f"{each.effect} will be tried again. {each.evidence}" for each in waiting), None
+    )
+    undelivered = [
+        f"{each.id[:10]} {each.effect}: {each.evidence}"
+        for each in effects
+        if each.status in UNRESOLVED and not each.effect.step
+    ]
+    return status.but(
+        waiting=gates, held=brake or (held if state.status == "running" else None), undelivered=undelivered
+    )
 
 
 async def work_so_far(session: Session, state: State, repository: str | None = None) -> str | None:

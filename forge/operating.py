@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TextIO
 from urllib.parse import quote
@@ -11,12 +10,15 @@ from adapters.home import subfolder
 from catalog.validation import roles_used
 from contracts.errors import BadInput
 from contracts.run import FINISHED, Command
+from contracts.store import EVERYTHING
+from contracts.text import one_line, suggest
+from forge.attendance import Claim
 from forge.live import LiveRun, attending
 from forge.looking import current_status
 from forge.pinning import changed_authority
 from forge.progress import Progress
-from forge.session import Session
-from forge.terminal import say
+from forge.session import Session, actor
+from forge.terminal import say, warn
 from views.status import Status
 from workflows.policy import objection
 from workflows.state import State
@@ -42,10 +44,27 @@ async def follow_new(session: Session, state: State, watch: Watch) -> Status:
 
 async def detach(session: Session, state: State, watch: Watch) -> Status:
     """Leaves a worker behind, which exits when the run ends or needs a person."""
-    run_id, path = state.spec.run_id, session.configuration.path
     async with attending(session, state) as run:
         _show_address(run, watch)
         await run.ensure_workflow()
+    _leave_a_worker(session, state.spec.run_id)
+    return await current_status(session, state)
+
+
+async def hand_over(session: Session, state: State, command: Command) -> Status:
+    """For a caller that cannot stay to follow the run: the verdict, and a worker if the run now needs one."""
+    status = await tell(session, state, command)
+    if (
+        status.status == "running"
+        and state.spec.has_its_own_queue
+        and not Claim.of_run(session.home, state.spec).holder()
+    ):
+        _leave_a_worker(session.for_run(state), status.run_id)
+    return status
+
+
+def _leave_a_worker(session: Session, run_id: str) -> None:
+    path = session.configuration.path
     with (subfolder(session.home, "logs") / f"{run_id}.log").open("ab") as log:
         subprocess.Popen(
             [sys.executable, "-P", "-m", "forge", "resume", run_id, *(["--settings", str(path)] if path else [])],
@@ -54,7 +73,6 @@ async def detach(session: Session, state: State, watch: Watch) -> Status:
             stderr=log,
             start_new_session=True,
         )
-    return await current_status(session, state)
 
 
 async def go_on(ambient: Session, state: State, watch: Watch, command: Command, *, accept_changes: bool) -> Status:
@@ -62,7 +80,9 @@ async def go_on(ambient: Session, state: State, watch: Watch, command: Command, 
     _refuse_if_finished(state, command)
     session = ambient.for_run(state)
     session.require_coherent()
-    session.models_of(roles_used(state.spec.definition))
+    session.models_of(roles_used(state.spec.definition), state.spec.project)
+    if state.spec.project and (brake := await session.services.store.brakes.reason(state.spec.project)):
+        raise BadInput(f"Cannot {command.name}. {brake}")
     authority = await changed_authority(session, state, accept=accept_changes)
     progress = Progress(session.services.store, state, watch.stream, watch.label)
     await progress.skip_the_past()
@@ -73,16 +93,46 @@ async def go_on(ambient: Session, state: State, watch: Watch, command: Command, 
         await run.consult()
         command = command.but(text=session.words(command.text), authority=authority)
         only_needs_a_worker = command.name == "resume" and not (command.text or authority)
-        if run.state.status == "awaiting_intervention" or not only_needs_a_worker:
+        if run.state.can_resume or not only_needs_a_worker:
             await run.decide(command)
         return await _follow(run, progress)
+
+
+async def release(ambient: Session, state: State, command: Command, *, accept_changes: bool) -> Status:
+    """End a pause, if there is one, without staying to follow the run."""
+    authority = await changed_authority(ambient.for_run(state), state, accept=accept_changes)
+    if state.can_resume or authority:
+        return await tell(ambient, state, command.but(authority=authority))
+    return await current_status(ambient, state)
+
+
+async def move_brake(session: Session, project: str | None, command: str) -> None:
+    """`pause` puts on the brake of a project, or of everything, and `resume` takes it off."""
+    brakes, projects = session.services.store.brakes, session.settings.projects
+    if project is not None and project not in projects:
+        raise BadInput(
+            f"No project is called '{one_line(project)}'; "
+            f"{suggest(project, projects) if projects else 'the settings have none'}"
+        )
+    if command == "pause":
+        await brakes.set(project or EVERYTHING, actor())
+        if projects:
+            warn(
+                f"Intake and writes stay stopped until `forge resume {f'--project {project}' if project else '--all'}`."
+            )
+    elif command == "resume":
+        await brakes.release(project or EVERYTHING)
+        if project and (still := await brakes.reason(project)):
+            raise BadInput(still)
 
 
 async def tell(session: Session, state: State, command: Command) -> Status:
     """For a command that calls no model: a worker is started only for as long as the verdict takes."""
     _refuse_if_finished(state, command)
-    with suppress(BadInput):  # a run whose settings file is gone or broken can still be given up
+    try:
         session = session.for_run(state)
+    except BadInput:  # a run whose settings file is gone or broken can still be given up
+        session = Session(session.configuration)
     async with attending(session, state) as run:
         await run.ensure_workflow()
         await run.host()
@@ -91,6 +141,7 @@ async def tell(session: Session, state: State, command: Command) -> Status:
             await run.work(stations=False)
         else:
             await run.consult()
+            await run.announce()
     return await current_status(session, run.state)
 
 

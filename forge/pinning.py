@@ -27,7 +27,7 @@ async def changed_authority(session: Session, state: State, *, accept: bool) -> 
         listed = "".join(f"\n  {change}" for change in changes)
         raise BadInput(f"What run {state.spec.run_id[:8]} began with has changed:{listed}\n{ACCEPT_HINT}")
     authority = pinned.but(settings=await services.store.blobs.put(services.authority), definition_file=definition_file)
-    if any(change.startswith("checks.") for change in changes):
+    if any(change.startswith(("checks.", "repository_checks.")) for change in changes):
         others = {name: await _toolchain_now(session, state.scope(name)) for name in state.spec.others}
         return authority.but(toolchain=await _toolchain_now(session, state.scope(None)), other_toolchains=others)
     return authority

@@ -1,86 +1,113 @@
-"""`forge worker` and `forge up`: a worker on the shared queue, where Temporal's own tools start runs."""
+"""`forge worker`, `forge gateway` and `forge up`: the processes that stay up."""
 
 import asyncio
+import logging
 import os
-from contextlib import suppress
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import worker
-from adapters.git import source
-from catalog import library
-from contracts.errors import BadInput, InfrastructureError
-from contracts.run import Admission
-from contracts.text import one_line
+from activities.outbox import Outbox
+from contracts.errors import ForgeError, Held, InfrastructureError
+from forge import polling
 from forge.attendance import Claim
+from forge.doorman import Doorman
 from forge.session import Session
-from forge.starting import Request, create_run
 from forge.terminal import say, warn
 
 WATCH_SECONDS = 5
+IDLE_SECONDS = 0.5
+BUSY_SECONDS = 0.1
+
+log = logging.getLogger("forge")
 
 
-async def serve(session: Session) -> None:
+async def serve(session: Session, *, works: bool, listen: tuple[str, int] | None = None) -> None:
     """Until it is stopped."""
     session.require_coherent()
+    async with AsyncExitStack() as parts:
+        if (own := Claim(session.home, f"worker-{os.getpid()}")).take():  # so that `forge down` finds it
+            parts.callback(own.release)
+        parts.push_async_callback(session.services.connections.close)
+        if listen:
+            from forge.gateway.server import bound
+
+            socket = parts.enter_context(bound(*listen))  # first, so that a port in use is the first thing said
+        if works:
+            await parts.enter_async_context(_working(session))
+        chores = [_watch_temporal(session), *_intake(session, works=works)]
+        if listen:
+            from forge.gateway.server import run_gateway
+
+            chores.append(run_gateway(session, socket, may_make_a_token=works))
+        tasks = [asyncio.ensure_future(each) for each in chores]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@asynccontextmanager
+async def _working(session: Session) -> AsyncIterator[None]:
     session.models_of(["implementer"])
     sandbox, client = await session.services.sandbox.probe(), await session.connect()
     queue, services = session.settings.temporal.task_queue, session.services
     if not await worker.has_search_attributes(client):
         warn("This cluster lacks Forge's search attributes, so runs cannot be filtered by them. See docs/temporal.md.")
-    # The first tells commands that the queue is served, and the second lets `forge down` find every worker.
-    claims = [
-        claim
-        for claim in (Claim.of_queue(session.home, queue), Claim(session.home, f"worker-{os.getpid()}"))
-        if claim.take()
-    ]
-    try:
-        async with (
-            worker.workflow_worker(client, services, queue),
-            worker.activity_workers(client, services, queue, admit=Doorman(session).admit),
-        ):
-            address = client.service_client.config.target_host
-            say(f"Working on the task queue '{queue}' at {address}, with {sandbox}.")
-            say(f"For the Temporal CLI: export TEMPORAL_ADDRESS={address}")
-            say(f"Temporal Web UI: {session.ui}" if session.ui else "Ctrl-C stops this worker, and loses nothing.")
-            while True:
-                await asyncio.sleep(WATCH_SECONDS)
-                with suppress(InfrastructureError):
-                    await session.connect()  # brings back an embedded server that died
-    finally:
-        for claim in claims:
-            claim.release()
+    async with AsyncExitStack() as parts:
+        if (served := Claim.of_queue(session.home, queue)).take():  # tells commands that they need not be a worker
+            parts.callback(served.release)
+        await parts.enter_async_context(worker.workflow_worker(client, services, queue))
+        await parts.enter_async_context(worker.activity_workers(client, services, queue, admit=Doorman(session).admit))
+        await polling.schedule(client, session.settings)
+        address = client.service_client.config.target_host
+        say(f"Working on the task queue '{queue}' at {address}, with {sandbox}.")
+        say(f"For the Temporal CLI: export TEMPORAL_ADDRESS={address}")
+        say(f"Temporal Web UI: {session.ui}" if session.ui else "Ctrl-C stops this worker, and loses nothing.")
+        yield
 
 
-class Doorman:
-    """Turns a workflow that someone started through Temporal into a stored run."""
+async def _watch_temporal(session: Session) -> None:
+    while not session.settings.temporal.address:
+        await asyncio.sleep(WATCH_SECONDS)
+        with suppress(InfrastructureError):
+            await session.connect()  # brings back an embedded server that died
+    await asyncio.Event().wait()
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
 
-    async def admit(self, admission: Admission) -> None:
-        if await self._session.services.store.runs.starting_with(admission.run_id):
-            return  # an earlier try got this far
-        if library.is_file(admission.workflow):
-            raise BadInput(
-                "`workflow` must be a built-in or published name. Publish the file with `forge workflow publish`."
-            )
-        repositories = [admission.repo] if isinstance(admission.repo, str) else list(admission.repo)
-        for location in repositories:
-            self._require_allowed(location)
-            # A folder under a root may belong to a repository that is not.
-            self._require_allowed((await source.inspect(location, admission.base)).repository.location)
-        request = Request(admission.goal, repositories, admission.base, admission.workflow, admission=admission)
-        state = await create_run(self._session, request)
-        say(f"Run created: {state.spec.run_id}")
+def _intake(session: Session, *, works: bool) -> list[Awaitable[None]]:
+    services, settings = session.services, session.settings
+    if not settings.projects:
+        return []
+    outbox = Outbox(services.store, services.herald, session.client, settings.temporal.task_queue)
+    labels = [_define_labels(session, name) for name in settings.projects if works]
+    return [_again_and_again(services.intake.drain), _again_and_again(outbox.drain), *labels]
 
-    def _require_allowed(self, location: str) -> None:
-        if source.is_url(location) and not location.startswith("file:"):
-            return
-        path = Path(unquote(urlsplit(location).path) if location.startswith("file:") else location)
-        roots = [Path(root).resolve() for root in self._session.settings.local_roots]
-        if not (path.is_absolute() and any(path.resolve().is_relative_to(root) for root in roots)):
-            raise BadInput(
-                f"{one_line(location, 200)} is not under local_roots. "
-                "Give an absolute path, and add its folder to that setting."
-            )
+
+async def _again_and_again(drain: Callable[[], Awaitable[bool]]) -> None:
+    while True:
+        try:
+            pause = BUSY_SECONDS if await drain() else IDLE_SECONDS
+        except Held as held:
+            pause = held.seconds
+        except Exception as error:  # what it was doing is still in the store
+            log.error("%s", error, exc_info=not isinstance(error, ForgeError))
+            pause = WATCH_SECONDS
+        await asyncio.sleep(pause)
+
+
+async def _define_labels(session: Session, project: str) -> None:
+    services = session.services
+    while True:
+        try:
+            await services.herald.define_labels(services.connections.project(project))
+        except Held as held:
+            await asyncio.sleep(max(held.seconds, WATCH_SECONDS))
+        except ForgeError as error:
+            return warn(f"The labels of the project {project} could not be made. {error}")
+        else:
+            settings = session.settings.projects[project]
+            every = f"polled every {settings.poll_seconds} s" if settings.poll_seconds else "by webhook only"
+            return say(f"Taking tickets labelled forge:managed from {', '.join(settings.ticket_scopes)}, {every}.")

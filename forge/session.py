@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from adapters.home import forge_home
 from catalog.coherence import find_conflicts
+from catalog.roles import resolve_roles
 from contracts.documents import problems_of
 from contracts.errors import BadInput, StoreUnavailable
 from contracts.run import MAX_NOTE_CHARS, Command
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
     from temporalio.client import Client
 
 
+class NotFound(BadInput):
+    """Refuse: nothing has that name."""
+
+
 class Session:
     def __init__(self, configuration: Configuration, *, chosen: bool = True) -> None:
         self.configuration, self.settings = configuration, configuration.settings
@@ -33,6 +38,7 @@ class Session:
         self.services = Services(self.settings, self.home)
         self.ui: str | None = None
         self._chosen = chosen
+        self._client: Client | None = None
 
     @classmethod
     def open(cls, settings_file: Path | None, unconfirmed: Unconfirmed = "ignore") -> "Session":
@@ -41,7 +47,7 @@ class Session:
 
     def for_run(self, state: State) -> "Session":
         """A run goes on with the settings file it began with, from any directory, unless another is named."""
-        if self._chosen:
+        if self._chosen or (state.spec.ticket and self.configuration.path):
             return Session(read_configuration(self.configuration.path))
         if (path := state.spec.settings_path) and not Path(path).exists():
             raise BadInput(f"The run began with {path}, which is gone. Put it back, or give --settings.")
@@ -50,13 +56,14 @@ class Session:
     def require_coherent(self) -> None:
         if problems := list(find_conflicts(self.settings, self.services.roles, self.services.plugins)):
             raise self.configuration.document.refusal(problems)
-        skills = self.settings.workspace.skills_path
-        if skills and not Path(skills).is_dir():
-            raise BadInput(f"workspace.skills_path is {skills}, which is not a folder. Create it or remove the key.")
+        projects = {f"projects.{name}": each.skills_path for name, each in self.settings.projects.items()}
+        for table, skills in {"workspace": self.settings.workspace.skills_path, **projects}.items():
+            if skills and not Path(skills).is_dir():
+                raise BadInput(f"{table}.skills_path is {skills}, which is not a folder. Create it or remove the key.")
 
-    def models_of(self, roles: Collection[str]) -> list[tuple[ProviderSettings, str]]:
+    def models_of(self, roles: Collection[str], project: str | None = None) -> list[tuple[ProviderSettings, str]]:
         """Each provider and model that these roles may call. Refuses if one has no provider or key."""
-        known = self.services.roles
+        known = resolve_roles(self.settings.for_project(project))
         compactor = ["compactor"] if known["compactor"].provider or known["compactor"].model else []
         found = {}
         for role in (known[name] for name in (*sorted(roles), *compactor) if name in known):
@@ -85,16 +92,22 @@ class Session:
         self.ui = server.ui
         return client
 
+    async def client(self) -> "Client":
+        """For a process that stays up: one connection, which finds the server again by itself."""
+        self._client = self._client or await self.connect()
+        return self._client
+
     async def find_run(self, reference: str) -> State:
         prefix = run_prefix(reference)
         runs = self.services.store.runs
-        found = (await runs.of_workflow(storable(reference)))[:1] or (
+        named = storable(reference).strip()[:1000]
+        found = (await runs.of_workflow(named) or await runs.of_ticket(named))[:1] or (
             await runs.starting_with(prefix) if prefix else []
         )
         if len(found) > 1:
             raise BadInput(f"{len(found)} runs begin with '{prefix}'. Give more of the id; `forge list` shows them.")
         if not found:
-            raise BadInput(
+            raise NotFound(
                 f"There is no run '{one_line(reference)}'. `forge list` shows those in this store; "
                 "a run with a store of its own needs its --settings."
             )

@@ -40,7 +40,10 @@ def find_configuration(given: Path | None, home: Path, unconfirmed: Unconfirmed)
 
 def read_configuration(path: Path | None) -> Configuration:
     path = path.expanduser().absolute() if path else None
-    document = Document.read(path) if path else Document("the default settings", "")
+    return configuration_of(Document.read(path) if path else Document("the default settings", ""), path)
+
+
+def configuration_of(document: Document, path: Path | None) -> Configuration:
     settings = document.parse(Settings)
     if settings.provider is None:
         settings = settings.but(provider=provider_from_environment())
@@ -56,13 +59,17 @@ def trust(document: Document, home: Path) -> None:
     _confirmation(document, home).touch()
 
 
+def is_trusted(document: Document, home: Path) -> bool:
+    return _confirmation(document, home).exists()
+
+
 def _confirmation(document: Document, home: Path) -> Path:
     return subfolder(home, "trusted") / digest_of(f"{Path(document.name).resolve()}\0{document.text}")
 
 
 def _counts(document: Document, home: Path, unconfirmed: Unconfirmed) -> bool:
     """Such a file may have come with a cloned repository, and could send the code or a key anywhere."""
-    if _confirmation(document, home).exists():
+    if is_trusted(document, home):
         return True
     problem = f"{document.name} has not been confirmed as yours."
     remedy = f"Read it, then run `forge init --trust`, or name it with --settings {FILE_NAME}."
@@ -96,6 +103,8 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
     tools, python = settings.tools, settings.tools.plugin_python
     return settings.but(
         provider=settings.provider and with_model(settings.provider),
+        connections={name: each.but(token_file=anchor(each.token_file)) for name, each in settings.connections.items()},
+        projects={name: each.but(skills_path=anchor(each.skills_path)) for name, each in settings.projects.items()},
         local_roots=[anchor(root) for root in settings.local_roots],
         providers={name: with_model(provider) for name, provider in settings.providers.items()},
         tools=tools.but(

@@ -24,7 +24,7 @@ from contracts.errors import BadInput
 from contracts.events import Event, RunStarted
 from contracts.facts import Change
 from contracts.naming import fill
-from contracts.run import MAX_GOAL_CHARS, Admission, Authority, Repository, RunSpec
+from contracts.run import MAX_GOAL_CHARS, Admission, Authority, Origin, Repository, RunSpec
 from contracts.settings import Settings
 from contracts.text import clip, one_line
 from forge.looking import work_so_far
@@ -49,6 +49,8 @@ class Request:
     earlier: str | None = None  # a run to follow up
     yes: bool = False
     admission: Admission | None = None  # set when the workflow was started through Temporal
+    project: str | None = None  # then `repos` are names on its code host, and the run opens pull requests
+    ticket: Origin | None = None
 
 
 async def create_run(session: Session, request: Request) -> State:
@@ -57,12 +59,12 @@ async def create_run(session: Session, request: Request) -> State:
     goal = services.redact(_goal(request.goal))
     definition = await find_definition(session, request.workflow)
     (repository, author, uncommitted), inherited, background = await _starting_point(session, request)
-    others = await _other_repositories(request, repository)
+    others = await _other_repositories(session, request, repository)
     graph = _graph(definition, sorted(others))
     run_id = request.admission.run_id if request.admission else str(uuid.uuid4())
     title = one_line(goal.splitlines()[0])
-    branch = fill(settings.git.branch, run_id, title)
-    models = session.models_of(roles_used(definition))
+    branch = fill(settings.git.branch, run_id, title, ticket=request.ticket.key if request.ticket else None)
+    models = session.models_of(roles_used(definition), request.project)
     toolchains = {name: await _pin(session, each, request, branch) for name, each in {"": repository, **others}.items()}
     await _make_ready(session, [model for provider, model in models if provider.kind == "local"])
     if uncommitted:
@@ -93,6 +95,8 @@ async def create_run(session: Session, request: Request) -> State:
         passes_gates=request.yes,
         branch=branch,
         inherited=inherited,
+        project=request.project,
+        ticket=request.ticket,
         author=settings.git.author or author,
     )
     first = Event(number=1, at=datetime.now(UTC), body=RunStarted(spec=spec))
@@ -102,6 +106,11 @@ async def create_run(session: Session, request: Request) -> State:
 
 async def _pin(session: Session, repository: Repository, request: Request, branch: str) -> Toolchain:
     toolchain = await find_toolchain(session, repository, _checks_given(request))
+    if request.ticket and not toolchain.checks:
+        raise BadInput(
+            f"No checks could be detected in {repository.name}, so nothing would verify the change. "
+            f'An operator can set them under [repository_checks."{repository.name}"].'
+        )
     require_runnable(toolchain, session.settings)
     await source.require_free_branch(repository, branch)
     return toolchain
@@ -116,10 +125,17 @@ async def _make_ready(session: Session, local_models: Sequence[str]) -> None:
     await session.connect()
 
 
-async def _other_repositories(request: Request, first: Repository) -> dict[str, Repository]:
+async def _source(session: Session, request: Request, location: str) -> source.Source:
+    if request.project is None:
+        return await source.inspect(location, request.base)
+    repository = await session.services.pin(session.settings.projects[request.project].host, location, request.base)
+    return source.Source(repository, source.DEFAULT_AUTHOR)
+
+
+async def _other_repositories(session: Session, request: Request, first: Repository) -> dict[str, Repository]:
     others: dict[str, Repository] = {}
     for location in request.repos[1:]:
-        found = (await source.inspect(location, request.base)).repository
+        found = (await _source(session, request, location)).repository
         name = "-".join(re.findall("[A-Za-z0-9]+", found.location.rstrip("/").rpartition("/")[2].removesuffix(".git")))[
             :20
         ]
@@ -145,10 +161,12 @@ def _graph(definition: Definition, others: Sequence[str]) -> Definition:
 async def _starting_point(session: Session, request: Request) -> tuple[source.Source, Change | None, str]:
     """The repository, the undelivered work to go on from, and what to add to the goal."""
     if request.earlier is None:
-        return await source.inspect(request.repos[0] if request.repos else ".", request.base), None, ""
+        return await _source(session, request, request.repos[0] if request.repos else "."), None, ""
     if request.repos or request.base:
         raise BadInput("--from takes the repository and the base from that run. Leave out --repo and --base.")
     state = await session.find_run(request.earlier)
+    if state.spec.project:
+        raise BadInput("That run works through a pull request. Comment there, or give --pr with --base and its branch.")
     if state.spec.others:
         raise BadInput("--from follows up a run on one repository. Give --repo and --base for each branch instead.")
     if state.status == "running":
@@ -168,7 +186,8 @@ async def find_toolchain(session: Session, repository: Repository, given: Sequen
     mirror = await session.services.workspaces.mirror(repository)
     paths = list(await mirror.entries())
     texts = await mirror.read(detection.files_to_read(paths))
-    toolchain = detection.choose_toolchain(paths, texts, session.settings.checks, given)
+    checks = session.settings.repository_checks.get(repository.name or "", session.settings.checks)
+    toolchain = detection.choose_toolchain(paths, texts, checks, given)
     if session.services.redact.finds(toolchain.canonical().encode()):
         raise BadInput(
             "A check or checks.env holds the value of a secret, which repository code must not see. Remove it."

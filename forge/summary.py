@@ -19,10 +19,13 @@ def describe(status: Status, *, unattended: bool = False) -> str:
             spending(step.usage),
         )
         for step in status.steps
+        if step.status != "pending" or not (status.branch or status.status == "completed")
     ]
     paragraphs = [
         f"Run {status.run_id[:8]} ({status.definition.name}): {status.status.replace('_', ' ')}. {status.title}",
         status.reason,
+        status.held,
+        f"It waits for {status.waits_for}." if status.ticket and status.waits_for else None,
         *(textwrap.indent(gate.text or "", "  | ", lambda _: True).rstrip() for gate in status.waiting),
         table(steps, "  "),
         table(list(_facts(status))),
@@ -50,6 +53,14 @@ def spending(usage: UsageView) -> str:
 
 
 def _facts(status: Status) -> Iterator[tuple[str, str]]:
+    links = [("Ticket", status.ticket_url), ("Pull request", status.pull_request)]
+    links += [("Pull request", each.pull_request) for each in status.other_repositories.values()]
+    yield from ((name, url) for name, url in links if url)
+    yield from (("Not posted", each) for each in status.undelivered)
+    yield from _work(status)
+
+
+def _work(status: Status) -> Iterator[tuple[str, str]]:
     if status.branch:
         yield "Branch", f"{status.branch} in {status.repository}"
     for other in status.other_repositories.values():
@@ -81,6 +92,7 @@ def _decisions(status: Status, run: str) -> Iterator[tuple[str, str]]:
         "choose": (" N", "go on with that option"),
         "revise": (' "..."', "reply, or send it back"),
         "ask": (' "..."', "ask about it"),
+        "draft": (" add|update|remove|exclude ...", "edit the list"),
     }
     for gate in status.waiting if status.status != "awaiting_intervention" else ():
         step = f" --step {gate.step}" if len(status.waiting) > 1 else ""
@@ -94,7 +106,9 @@ def _decisions(status: Status, run: str) -> Iterator[tuple[str, str]]:
 def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:
     run = status.run_id[:8]
     yield from _decisions(status, run)
-    if status.status == "awaiting_intervention":
+    if status.undelivered:
+        yield "forge effect replay ID", "post it, once the cause is mended"
+    if status.pause:
         yield f'forge resume {run} [--note "..."]', "go on"
         yield f"forge transcript {run}", "read what happened"
     elif unattended:

@@ -1,5 +1,6 @@
 """The part of a request that every station with an agent shares."""
 
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 
 from contracts.agent import Ending, ReportType
@@ -22,6 +23,8 @@ class Assignment(Value):
     change: Change
     waivers: tuple[Waiver, ...] = ()
     decisions: tuple[Decision, ...] = ()
+    fork: str | None = None  # where the whole change began, if that is not the base
+    others: Mapping[str, Repository] = {}
 
     @classmethod
     def of(cls, scene: Scene) -> "Assignment":
@@ -33,6 +36,8 @@ class Assignment(Value):
             change=scene.facts.change or Change(snapshot=None, summary=""),
             waivers=scene.waivers,
             decisions=scene.decisions[-MAX_DECISIONS_SHOWN:],
+            fork=scene.facts.footing.fork if scene.facts.footing else None,
+            others=scene.others,
         )
 
     @property

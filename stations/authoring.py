@@ -9,17 +9,29 @@ from contracts.agent import Report
 from contracts.events import Reduction
 from contracts.facts import Facts
 from contracts.gates import Gate
-from contracts.station import NoOptions, Ports, Scene, Station
+from contracts.station import Ports, Scene, Station
 from contracts.values import Digest, Name, Value
 from stations.assignment import Assignment
+from stations.general import AgentReport, Finding
 from stations.opening import consult
 from stations.prompting import render
+
+MAX_READINGS = 3
 
 
 class Options(Value):
     kind: Name
     task: str = ""
     offer_options: bool = False
+    second_reading: Name | None = None  # a role that checks the document against the code
+
+
+class TriageOptions(Value):
+    task: str = ""
+
+
+class Triage(Assignment):
+    task: str = ""
 
 
 class Document(Report):
@@ -57,12 +69,43 @@ def project(scene: Scene, options: Options) -> Request:
 
 
 async def write(request: Request, ports: Ports) -> Written:
-    report = await consult(
-        request.assignment, ports, "write_artifact", Document, request.inputs, options=request.options
-    )
-    offered = (report.options or [])[:4] if request.options.offer_options else []
-    text = render("document", text=report.artifact or report.summary, options=offered)
+    options, follow_ups = request.options, dict[str, str]()
+    for reading in range(1, MAX_READINGS + 1):
+        report = await consult(
+            request.assignment,
+            ports,
+            "write_artifact",
+            Document,
+            request.inputs,
+            follow_ups=follow_ups,
+            options=options,
+        )
+        offered = (report.options or [])[:4] if options.offer_options else []
+        text = render("document", text=report.artifact or report.summary, options=offered)
+        doubts = await _read_again(request, text, reading, ports)
+        if not doubts:
+            break
+        follow_ups[f"reading-{reading}"] = render("doubts", doubts=doubts, settled=False)
+    else:
+        text += "\n\n" + render("doubts", doubts=doubts, settled=True)
     return Written(artifact=await ports.keep_text(text + "\n"), options=len(offered))
+
+
+async def _read_again(request: Request, text: str, reading: int, ports: Ports) -> list[Finding]:
+    if request.options.second_reading is None:
+        return []
+    reader = request.assignment.but(role=request.options.second_reading)
+    verdict = await consult(
+        reader,
+        ports,
+        "second_reading",
+        AgentReport,
+        {},
+        conversation=f"reading-{reading}",
+        kind=request.options.kind,
+        text=text,
+    )
+    return verdict.findings or []
 
 
 def reduce_written(request: Request, written: Written) -> Reduction:
@@ -71,12 +114,12 @@ def reduce_written(request: Request, written: Written) -> Reduction:
     return Reduction(outcome="written", writes=writes)
 
 
-def project_triage(scene: Scene, options: NoOptions) -> Assignment:
-    return Assignment.of(scene)
+def project_triage(scene: Scene, options: TriageOptions) -> Triage:
+    return Triage(**dict(Assignment.of(scene)), task=options.task)
 
 
-async def triage(assignment: Assignment, ports: Ports) -> Written:
-    questions = (await consult(assignment, ports, "triage", Questions, {})).questions
+async def triage(assignment: Triage, ports: Ports) -> Written:
+    questions = (await consult(assignment, ports, "triage", Questions, {}, task=assignment.task)).questions
     return Written(artifact=await ports.keep_text("".join(f"- {each}\n" for each in questions)) if questions else None)
 
 
@@ -84,10 +127,16 @@ def reduce_triage(assignment: Assignment, written: Written) -> Reduction:
     if written.artifact is None:
         return Reduction(outcome="ready")
     gate = Gate(
-        question="Answer the questions", artifact="questions", digest=written.artifact, outcomes={"revise": "answered"}
+        question="Answer the questions",
+        artifact="questions",
+        digest=written.artifact,
+        outcomes={"revise": "answered"},
+        takes_replies=True,
+        label="triage-pending",
+        waits_for="the reporter, or an approver",
     )
     return Reduction(gate=gate, writes=Facts(artifacts={"questions": written.artifact}))
 
 
 WRITE_ARTIFACT = Station(Options, Request, Written, project, write, reduce_written)
-TRIAGE = Station(NoOptions, Assignment, Written, project_triage, triage, reduce_triage)
+TRIAGE = Station(TriageOptions, Triage, Written, project_triage, triage, reduce_triage)

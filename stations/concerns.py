@@ -10,7 +10,7 @@ from contracts.text import one_line
 
 MAX_CONCERNS = 20
 
-_TEST_FILE = re.compile(r"(^|/)(tests?|__tests__|spec)/|(^|/)test_[^/]*$|[._](test|spec)s?\.\w+$")
+TEST_FILE = re.compile(r"(^|/)(tests?|__tests__|spec)/|(^|/)test_[^/]*$|[._](test|spec)s?\.\w+$")
 _TEST = re.compile(
     r"""\bdef\ (test\w*) | \bfunc\ (Test\w+) | \b(?:it|test)(?:\.\w+)?\(\s*["'`](.+?)["'`] | \bfn\ (\w+)\(\)""",
     re.VERBOSE,
@@ -44,12 +44,12 @@ def _of_file(path: str, section: str, tests_added: set[str], judges: set[str]) -
     if "[secret]" in added:
         yield f"{path}: has [secret] where the value of a secret was hidden from the model"
     if (
-        (path in judges and not _TEST_FILE.search(path))
+        (path in judges and not TEST_FILE.search(path))
         or _CHECK_CONFIGURATION.search(path)
         or (path.endswith("package.json") and '"test"' in removed)
     ):
         yield f"{path}: changes how the checks run"
-    if not _TEST_FILE.search(path) and "#[test]" not in section:
+    if not TEST_FILE.search(path) and "#[test]" not in section:
         return
     if gone := sorted(_tests(removed) - tests_added):
         yield f"{path}: removes {', '.join(gone)}"

@@ -1,63 +1,81 @@
-"""The `deliver_branch` station: plan one commit of the verified tree, and ask for its branch."""
+"""The `deliver_branch` station: plan one commit of the verified tree, and ask for its branch and pull request."""
 
 from datetime import datetime
 
 from contracts.checks import CheckResult
-from contracts.effects import CommitPlan, CreateBranch
+from contracts.effects import CommitPlan, Intent, Push
 from contracts.events import Reduction
-from contracts.facts import Change, Delivery, Facts
+from contracts.facts import Delivery, Facts, Following
+from contracts.markdown import without_closing
 from contracts.naming import fill
-from contracts.run import Repository
 from contracts.station import NoOptions, Ports, Scene, Station
 from contracts.text import one_line, printable
-from contracts.values import Value, require
+from contracts.values import Digest, Value, require
+from stations.pull_request import Evidence, Proposal, closed, describe
 
 
 class Request(Value):
-    run_id: str
-    title: str
-    branch: str
+    proposal: Proposal
+    evidence: Evidence
     author: str
     time: datetime
-    repository: Repository
-    change: Change | None
-    checks: tuple[CheckResult, ...]
 
 
 class Outcome(Value):
-    intent: CreateBranch | None
+    push: Push | None = None
+    pull: Intent | None = None
+    story: Digest | None = None
+    moved: bool = False
 
 
 def project(scene: Scene, options: NoOptions) -> Request:
-    spec, verification = scene.spec, scene.facts.current_verification
     return Request(
-        run_id=spec.run_id,
-        title=spec.title,
-        branch=spec.branch,
-        author=spec.author,
-        time=scene.started_at,
-        repository=scene.repository,
-        change=scene.facts.change,
-        checks=verification.results if verification else (),
+        proposal=Proposal.of(scene), evidence=Evidence.of(scene), author=scene.spec.author, time=scene.started_at
     )
 
 
 async def operate(request: Request, ports: Ports) -> Outcome:
-    change = request.change
-    if change is None or change.snapshot is None:
-        return Outcome(intent=None)
-    body = fill(ports.settings.git.commit, request.run_id, request.title, printable(change.summary)).strip()
-    trailers = [_trailer(result) for result in request.checks] or ["Forge-Check: none were run"]
-    message = "\n".join([body, "", f"Forge-Run: {request.run_id}", *trailers, ""])
+    proposal, footing = request.proposal, request.proposal.footing
+    repository, snapshot = proposal.assignment.repository, proposal.assignment.snapshot
+    if snapshot is None:
+        return Outcome()
+    if proposal.opened:
+        pull, head = (
+            await ports.connected().host.pull(proposal.key),
+            await ports.workspaces.head(repository, proposal.branch),
+        )
+        if pull.state == "merged":
+            return Outcome()
+        if pull.state == "closed" or head is None:
+            raise closed(pull)
+        if head != footing.head:
+            return Outcome(moved=True)
     plan = CommitPlan(
-        repository=request.repository,
-        snapshot=change.snapshot,
-        message=await ports.keep_text(message),
+        repository=repository,
+        snapshot=snapshot,
+        message=await ports.keep_text(_message(request, ports.settings.git.commit)),
         author=request.author,
         time=request.time,
+        onto=None if footing.head == footing.base else footing.head,
     )
     commit = await ports.workspaces.commit(plan)
-    return Outcome(intent=CreateBranch(operation="create_branch", branch=request.branch, commit=commit, plan=plan))
+    push = Push(
+        operation="push" if proposal.opened else "create_branch", branch=proposal.branch, commit=commit, plan=plan
+    )
+    if repository.connection is None:
+        return Outcome(push=push)
+    intent, story = await describe(proposal, request.evidence, commit, ports)
+    return Outcome(push=push, pull=intent, story=story)
+
+
+def _message(request: Request, template: str) -> str:
+    proposal = request.proposal
+    title, summary = proposal.footing.purpose or proposal.title, printable(proposal.assignment.change.summary)
+    body = fill(
+        template, proposal.run_id, without_closing(title), without_closing(summary), proposal.ticket_key
+    ).strip()
+    trailers = [_trailer(result) for result in request.evidence.checks] or ["Forge-Check: none were run"]
+    return "\n".join([body, "", f"Forge-Run: {proposal.run_id}", *map(without_closing, trailers), ""])
 
 
 def _trailer(result: CheckResult) -> str:
@@ -69,13 +87,16 @@ def _trailer(result: CheckResult) -> str:
 
 
 def reduce(request: Request, outcome: Outcome) -> Reduction:
-    intent = outcome.intent
-    if intent is None:
-        return Reduction(outcome="no_change")
-    same_tree = request.change and intent.plan.snapshot == request.change.snapshot
-    require(same_tree, "the tree that is delivered is the tree that was verified")
-    delivery = Delivery(branch=intent.branch, commit=intent.commit)
-    return Reduction(outcome="delivered", writes=Facts(delivery=delivery), effects=(intent,))
+    push, proposal = outcome.push, request.proposal
+    if push is None:
+        return Reduction(outcome="moved" if outcome.moved else "no_change")
+    require(
+        push.plan.snapshot == proposal.assignment.snapshot, "the tree that is delivered is the tree that was verified"
+    )
+    writes = Facts(delivery=Delivery(branch=push.branch, commit=push.commit))
+    if outcome.story and not proposal.following:
+        writes = writes.but(pull=Following(head=push.commit, head_since=request.time, story=outcome.story))
+    return Reduction(outcome="delivered", writes=writes, effects=(push, *filter(None, [outcome.pull])))
 
 
 STATION = Station(NoOptions, Request, Outcome, project, operate, reduce)

@@ -10,6 +10,7 @@ from contracts.facts import Facts
 from contracts.gates import Answer, Gate
 from contracts.station import Ports, Scene, Station
 from contracts.values import Digest, Name, Value
+from stations import drafts
 from stations.assignment import Assignment
 from stations.authoring import Document
 from stations.opening import consult
@@ -19,6 +20,8 @@ _TEN_YEARS_MS = 10 * 365 * 86_400_000
 
 class Options(Value):
     artifact: Name
+    label: Name | None = None  # the word in `forge:WORD-pending` and `forge:WORD-approved`; default: the artifact
+    drafts: bool = False  # people may edit the artifact, which `write_drafts` wrote
     remind_after_ms: int | None = Field(default=None, gt=0, le=_TEN_YEARS_MS)
     deadline_ms: int | None = Field(default=None, gt=0, le=_TEN_YEARS_MS)
 
@@ -28,10 +31,12 @@ class Request(Value):
     gate: Gate
     inputs: Mapping[str, Digest]
     question: str | None
+    edit: str | None = None
 
 
 class Outcome(Value):
-    answer: Digest | None
+    answer: Digest | None = None
+    edited: Digest | None = None
 
 
 def answer_name(artifact: str) -> str:
@@ -49,14 +54,24 @@ def project(scene: Scene, options: Options) -> Request:
         options=count,
         planning=True,
         takes_questions=True,
-        **dict(options),
+        takes_edits=options.drafts,
+        label=f"{options.label or name}-pending",
+        **options.model_dump(exclude={"label", "drafts"}),
     )
-    return Request(assignment=Assignment.of(scene), gate=gate, inputs=scene.facts.artifacts, question=scene.question)
+    return Request(
+        assignment=Assignment.of(scene),
+        gate=gate,
+        inputs=scene.facts.artifacts,
+        question=scene.question,
+        edit=scene.edit,
+    )
 
 
 async def operate(request: Request, ports: Ports) -> Outcome:
+    if request.edit is not None:
+        return await _edit(request, request.edit, ports)
     if request.question is None:
-        return Outcome(answer=None)
+        return Outcome()
     try:
         report = await consult(request.assignment, ports, "answer", Document, request.inputs, question=request.question)
         answer = report.artifact or report.summary
@@ -65,9 +80,20 @@ async def operate(request: Request, ports: Ports) -> Outcome:
     return Outcome(answer=await ports.keep_text(f"> {request.question}\n\n{answer}\n"))
 
 
+async def _edit(request: Request, instruction: str, ports: Ports) -> Outcome:
+    name = request.gate.artifact
+    rules = await drafts.Rules.of(name, request.assignment, request.inputs, ports)
+    try:
+        edited = drafts.edit(drafts.parse(await ports.read_text(request.gate.digest)), instruction, rules)
+    except ValueError as error:
+        return Outcome(answer=await ports.keep_text(f"The {name} stay as they were: {error}\n"))
+    return Outcome(edited=await ports.keep_text(drafts.show(edited)))
+
+
 def reduce(request: Request, outcome: Outcome) -> Reduction:
-    answers = {answer_name(request.gate.artifact): outcome.answer} if outcome.answer else {}
-    return Reduction(gate=request.gate, writes=Facts(artifacts=answers))
+    gate = request.gate.but(digest=outcome.edited or request.gate.digest)
+    written = {answer_name(gate.artifact): outcome.answer, gate.artifact: outcome.edited}
+    return Reduction(gate=gate, writes=Facts(artifacts={name: digest for name, digest in written.items() if digest}))
 
 
 STATION = Station(Options, Request, Outcome, project, operate, reduce)

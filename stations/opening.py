@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from contracts.agent import ReportType, Task
 from contracts.conversation import Message
+from contracts.run import Repository
 from contracts.station import Ports
 from contracts.text import clip
 from contracts.values import digest_of
@@ -16,6 +17,7 @@ from stations.prompting import render
 from stations.repair_session import Assessment
 
 MAX_INPUT_CHARS = 40_000
+MAX_OVERVIEW_PATHS = 200
 
 
 async def baseline(assignment: Assignment, ports: Ports) -> Assessment:
@@ -48,6 +50,8 @@ def opening(
             checks=checks,
             toolchain=assignment.toolchain,
             decisions=assignment.decisions,
+            here=assignment.repository.known_as,
+            others={name: await _overview(each, ports) for name, each in assignment.others.items()},
             **extra,
         )
 
@@ -60,6 +64,9 @@ async def consult(
     template: str,
     report: type[ReportType],
     inputs: Mapping[str, str],
+    *,
+    conversation: str | None = None,
+    follow_ups: Mapping[str, str] | None = None,
     **given: object,
 ) -> ReportType:
     """One conversation that changes nothing."""
@@ -68,13 +75,14 @@ async def consult(
         return {"inputs": await read_inputs(inputs, ports), **given}
 
     task = Task(
-        conversation=template,
+        conversation=conversation or template,
         role=assignment.role,
         repository=assignment.repository,
         snapshot=assignment.snapshot,
         toolchain=assignment.toolchain,
         opening=opening(assignment, ports, template, variables),
         report=report,
+        follow_ups=follow_ups or {},
     )
     return (await ports.agent.perform(task)).report
 
@@ -84,3 +92,9 @@ async def read_inputs(digests: Mapping[str, str | None], ports: Ports) -> dict[s
         name: digest and clip(await ports.read_text(digest), MAX_INPUT_CHARS)
         for name, digest in sorted(digests.items())
     }
+
+
+async def _overview(repository: Repository, ports: Ports) -> str:
+    paths = sorted(await ports.workspaces.paths(repository), key=lambda path: (path.count("/"), path))
+    guides = await ports.workspaces.read(repository, ["README.md", "AGENTS.md"])
+    return "\n\n".join(["\n".join(sorted(paths[:MAX_OVERVIEW_PATHS])), *(clip(text, 4000) for text in guides.values())])

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from contracts.markdown import code
 from contracts.textfile import fenced
 
 if TYPE_CHECKING:
@@ -20,5 +21,5 @@ def _environment() -> "Environment":
 
     loader = FileSystemLoader(Path(__file__).with_name("prompts"))
     environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["fenced"] = fenced
+    environment.filters |= {"fenced": fenced, "code": code}
     return environment

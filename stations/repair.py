@@ -73,7 +73,9 @@ async def repair_until_clean(assignment: Assignment, ports: Ports, assess: Asses
 
 
 async def diff_text(assignment: Assignment, snapshot: str | None, ports: Ports) -> str:
-    return (await ports.workspaces.diff(assignment.repository, snapshot)).decode(errors="replace")
+    return (await ports.workspaces.diff(assignment.repository, snapshot, since=assignment.fork)).decode(
+        errors="replace"
+    )
 
 
 async def _open(assignment: Assignment, ports: Ports, assess: Assess) -> Session:

@@ -8,6 +8,10 @@ from hypothesis import settings
 from tests.support.bench import Bench
 from tests.support.cli import COMMAND, Forge
 from tests.support.common import KEY
+from tests.support.desk import Desk
+from tests.support.gitea import gitea_server
+from tests.support.github import GitHub
+from tests.support.jira import Jira
 from tests.support.repos import make_repo
 from tests.support.site import Site
 from tests.support.wire import Wire
@@ -43,6 +47,38 @@ def wire():
 def site():
     with Site() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    with gitea_server() as server:
+        yield server
+
+
+@pytest.fixture
+def github(tmp_path):
+    with GitHub(tmp_path / "github") as server:
+        yield server
+
+
+@pytest.fixture
+def jira():
+    with Jira() as server:
+        yield server
+
+
+@pytest.fixture
+def desk(tmp_path, wire, runner, monkeypatch):
+    """Call it with a tracker, and a code host if that is another."""
+    desks = []
+
+    def open_desk(*providers, **options):
+        desks.append(Desk(tmp_path, wire, runner, monkeypatch, *providers, **options))
+        return desks[-1]
+
+    yield open_desk
+    for each in desks:
+        each.close()
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from contracts.checks import CheckResult
 from contracts.conversation import Usage
+from contracts.effects import pull_subject
 from contracts.errors import PauseKind
 from contracts.gates import Decision
 from contracts.run import RunStatus
@@ -47,12 +48,15 @@ class GateView(Value):
     name: str
     artifact: str  # its digest
     signals: tuple[str, ...]
+    question: str
+    waits_for: str
     text: str | None = None  # the artifact, and the answer to the last question, where they have been read
 
 
 class RepositoryView(Value):
     location: str
     branch: str | None
+    pull_request: str | None
     verified: bool
     concerns: tuple[str, ...]
 
@@ -64,6 +68,13 @@ class Status(Value):
     status: RunStatus
     reason: str | None
     pause: PauseKind | None
+    waits_for: str | None  # who can end the wait
+    held: str | None = None  # why a running run is doing nothing just now
+    undelivered: tuple[str, ...] = ()  # effects that need an operator
+    project: str | None
+    ticket: str | None
+    ticket_url: str | None
+    pull_request: str | None
     definition: DefinitionView
     repository: str
     base: str
@@ -94,8 +105,13 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         workflow_id=spec.workflow_id,
         title=spec.title,
         status=state.status,
-        reason=state.reason or _no_change(state),
-        pause=state.pauses[0].kind if state.status == "awaiting_intervention" else None,
+        reason=state.reason or no_change(state),
+        pause=state.pauses[0].kind if state.can_resume else None,
+        waits_for=_waits_for(state),
+        project=spec.project,
+        ticket=spec.ticket.key if spec.ticket else None,
+        ticket_url=spec.ticket.url if spec.ticket else None,
+        pull_request=_pull_request(state, state.scope(None)),
         definition=DefinitionView(name=definition.name, revision=definition.revision, digest=spec.definition_digest),
         repository=spec.repository.location,
         base=spec.repository.base,
@@ -107,15 +123,16 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         waiting=tuple(
             GateView(
                 step=name,
-                name=_qualified(state, name, gate.artifact),
+                name=state.artifact_name(name, gate.artifact),
                 artifact=gate.digest,
                 signals=tuple(gate.commands),
+                question=gate.question,
+                waits_for=gate.waits_for,
             )
-            for name in state.in_status("waiting")
-            if (gate := state.steps[name].gate)
+            for name, gate in state.gates.items()
         ),
         decisions=state.decisions,
-        other_repositories={name: _repository(state.scope(name)) for name in spec.others},
+        other_repositories={name: _repository(state, state.scope(name)) for name in spec.others},
         summary=facts.change.summary if facts.change else None,
         branch=facts.delivery.branch if facts.delivery else None,
         commit=facts.delivery.commit if facts.delivery else None,
@@ -149,16 +166,24 @@ def artifacts_of(state: State) -> dict[str, str]:
     return {"goal": state.spec.goal, **logs, **shared, **others, **of_pauses}
 
 
-def _qualified(state: State, step: str, artifact: str) -> str:
-    repository = state.spec.definition.steps[step].repository
-    return f"{repository}/{artifact}" if repository else artifact
+def _waits_for(state: State) -> str | None:
+    who = [gate.waits_for for gate in state.gates.values()]
+    if state.pauses:
+        who.insert(0, "an approver or an operator" if state.spec.ticket else "you")
+    return (" and ".join(dict.fromkeys(who)) if state.spec.ticket else "you") if who else None
 
 
-def _repository(scope: Scope) -> RepositoryView:
+def _pull_request(state: State, scope: Scope) -> str | None:
+    opened = state.made.get(pull_subject(scope.repository))
+    return opened.url if opened else None
+
+
+def _repository(state: State, scope: Scope) -> RepositoryView:
     verification, delivery = scope.facts.current_verification, scope.facts.delivery
     return RepositoryView(
         location=scope.repository.location,
         branch=delivery.branch if delivery else None,
+        pull_request=_pull_request(state, scope),
         verified=scope.facts.verified,
         concerns=verification.concerns if verification else (),
     )
@@ -178,8 +203,9 @@ def _step(state: State, name: str, attempts: Sequence[Attempt]) -> StepView:
     )
 
 
-def _no_change(state: State) -> str | None:
-    change = state.facts.change
-    if state.status == "completed" and change and change.snapshot is None and not state.spec.others:
-        return f"No change: {change.summary or 'the model gave no reason.'}"
-    return None
+def no_change(state: State) -> str | None:
+    everywhere = [each.facts for each in state.scopes]
+    changes = [facts.change for facts in everywhere if facts.change]
+    if state.status != "completed" or not changes or any(facts.delivery or facts.snapshot for facts in everywhere):
+        return None
+    return f"No change: {' '.join(each.summary for each in changes).strip() or 'the model gave no reason.'}"

@@ -1,13 +1,14 @@
-"""A run's events, station attempts and effects, in the order they happened."""
+"""A run's observations, commands, events, station attempts and effects, in the order they happened."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from datetime import datetime
 
-from contracts import events
-from contracts.effects import EffectRecord
+from contracts import events, observations
+from contracts.effects import Effect, EffectAttempt
 from contracts.events import Event
+from contracts.observations import Tell, Verdict
 from contracts.run import Command
-from contracts.store import Attempt
+from contracts.store import Attempt, Store
 from contracts.values import Value
 
 
@@ -17,19 +18,38 @@ class Entry(Value):
     step: str | None
     text: str
     event: int | None = None
+    verdict: Verdict | None = None
 
 
-def timeline_of(history: Sequence[Event], attempts: Sequence[Attempt], effects: Sequence[EffectRecord]) -> list[Entry]:
-    entries = [*map(entry_of, history), *map(_of_attempt, attempts), *map(_of_effect, effects)]
+async def timeline_of(store: Store, run_id: str) -> list[Entry]:
+    seen, effects = (
+        await store.ledger.of_run(run_id),
+        {each.effect.key: each.effect for each in await store.effects.of_run(run_id)},
+    )
+    vouched = {errand.command.id for each in seen for errand in each.errands if isinstance(errand, Tell)}
+    entries = [
+        *map(_of_observation, seen),
+        *(entry_of(event, vouched) for event in await store.runs.events(run_id)),
+        *map(_of_attempt, await store.journals.attempts(run_id)),
+        *(_of_effect(effects[each.key], each) for each in await store.effects.attempts(list(effects))),
+    ]
     return sorted(entries, key=lambda entry: entry.at)
 
 
-def entry_of(event: Event) -> Entry:
+def entry_of(event: Event, vouched: Collection[str] = ()) -> Entry:
+    """`vouched` has the commands whose actor a provider named."""
     body = event.body
     step = getattr(body, "step", None)
-    return Entry(
-        at=event.at, kind=body.kind, step=step, text=_of_step(body) if step else _of_run(body), event=event.number
-    )
+    if isinstance(body, events.CommandAccepted):
+        text = _of_command(body.command, body.command.id in vouched)
+    else:
+        text = _of_step(body) if step else _of_run(body)
+    return Entry(at=event.at, kind=body.kind, step=step, text=text, event=event.number)
+
+
+def _of_observation(seen: observations.Entry) -> Entry:
+    text = f"{seen.verdict}: {seen.observation.summary}{f'; {seen.note}' if seen.note else ''} ({seen.source})"
+    return Entry(at=seen.at, kind="observation", step=None, text=text, verdict=seen.verdict)
 
 
 def _of_run(body: events.Happening) -> str:
@@ -37,8 +57,6 @@ def _of_run(body: events.Happening) -> str:
         case events.RunStarted(spec=spec):
             base = f"{spec.repository.base_name} ({spec.repository.base[:12]})"
             return f"started '{spec.definition.name}' revision {spec.definition.revision} on {base}"
-        case events.CommandAccepted(command=command):
-            return _of_command(command)
         case events.RunWaiting():
             return f"waiting: {body.reason}"
         case events.CommandRefused():
@@ -52,11 +70,19 @@ def _of_run(body: events.Happening) -> str:
     return body.kind
 
 
-def _of_command(command: Command) -> str:
+def _of_command(command: Command, vouched: bool) -> str:
+    if command.name == "refresh":
+        return "news of the pull request"
     revision = f"to revision {command.definition.revision}" if command.definition else None
     subject = revision or command.check or command.option or (command.artifact or "")[:12]
     # Whoever can reach Temporal is an operator, and says for themselves who they are.
-    who = f"{command.actor} (self-declared)" if command.actor else "an operator"
+    who = (
+        (command.actor or "the tracker")
+        if vouched
+        else f"{command.actor} (self-declared)"
+        if command.actor
+        else "an operator"
+    )
     accepted = ", accepting changed settings" if command.authority else ""
     return f"{command.name}{f' {subject}' if subject else ''} by {who}{accepted}{_after_colon(command.text)}"
 
@@ -65,6 +91,8 @@ def _of_step(body: events.Happening) -> str:
     match body:
         case events.StepReported():
             return body.result.gate.question if body.result.gate else f"outcome: {body.result.outcome}"
+        case events.EffectOvertaken():
+            return f"runs again: {body.reason}"
         case events.StepErred():
             return f"attempt failed: {body.message}"
         case events.StepBlocked():
@@ -81,10 +109,13 @@ def _of_attempt(attempt: Attempt) -> Entry:
     return Entry(at=attempt.started_at, kind="attempt", step=attempt.step, text=text)
 
 
-def _of_effect(record: EffectRecord) -> Entry:
-    intent = record.effect.intent
-    text = f"{intent.operation} {intent.subject}: {record.status}, sent {record.sends}x{_after_colon(record.evidence)}"
-    return Entry(at=record.updated_at, kind="effect", step=record.effect.step, text=text)
+def _of_effect(effect: Effect, attempt: EffectAttempt) -> Entry:
+    return Entry(
+        at=attempt.at,
+        kind="effect",
+        step=effect.step,
+        text=f"{effect}: {attempt.result}{_after_colon(attempt.evidence)}",
+    )
 
 
 def _after_colon(text: str | None) -> str:

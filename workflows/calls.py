@@ -8,14 +8,16 @@ from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from contracts.effects import Effect
 from contracts.events import CommandRefused
-from contracts.run import Admission, Command, Pause, Ticket
-from contracts.station import Recording, StationCall, StationResult
+from contracts.run import Admission, Command, Ticket
+from contracts.station import EffectResult, Recording, StationCall, StationResult, Wait
 from workflows.state import State
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+LONGEST_BACK_OFF_SECONDS = 30
 
 # Activities report what they foresaw as results, so a retry means a worker was lost or stopped.
 _AFTER_A_LOST_WORKER = RetryPolicy(maximum_interval=timedelta(seconds=2), maximum_attempts=50)
+_UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(seconds=30))
 
 
 def station_queue(task_queue: str) -> str:
@@ -46,7 +48,8 @@ async def load_run(run_id: str) -> State:
 
 async def admit_run(ticket: Ticket) -> str:
     """Returns the new run's id. A refusal fails the workflow with its message."""
-    admission = Admission(**dict(ticket), run_id=str(workflow.uuid4()), workflow_id=workflow.info().workflow_id)
+    run_id = ticket.label.run_id if ticket.label else str(workflow.uuid4())
+    admission = Admission(**dict(ticket), run_id=run_id, workflow_id=workflow.info().workflow_id)
     try:
         await workflow.execute_activity(
             "admit_run",
@@ -55,7 +58,7 @@ async def admit_run(ticket: Ticket) -> str:
             summary="check the input and store the run",
             start_to_close_timeout=timedelta(hours=2),
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
-            retry_policy=_AFTER_A_LOST_WORKER,
+            retry_policy=_UNTIL_IT_WORKS if ticket.ticket else _AFTER_A_LOST_WORKER,
         )
     except ActivityError as error:
         raise ApplicationError(getattr(error.cause, "message", str(error)), non_retryable=True) from None
@@ -116,14 +119,35 @@ async def run_station(call: StationCall) -> StationResult:
     return result
 
 
-async def apply_effect(effect: Effect) -> Pause | None:
-    pause = await workflow.execute_activity(
+async def apply_effect(effect: Effect) -> EffectResult:
+    result: EffectResult = await workflow.execute_activity(
         "apply_effect",
         effect,
+        result_type=EffectResult,
         task_queue=effect_queue(workflow.info().task_queue),
-        summary=f"{effect.intent.operation} {effect.intent.subject}"[:200],
-        start_to_close_timeout=timedelta(hours=1),
+        summary=str(effect)[:200],
+        start_to_close_timeout=timedelta(hours=2),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=_AFTER_A_LOST_WORKER,
     )
-    return Pause.model_validate(pause) if pause else None
+    return result
+
+
+async def announce(run_id: str) -> Wait | None:
+    result: EffectResult = await workflow.execute_activity(
+        "announce",
+        run_id,
+        result_type=EffectResult,
+        task_queue=effect_queue(workflow.info().task_queue),
+        summary="bring the ticket up to date",
+        start_to_close_timeout=timedelta(hours=2),
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        retry_policy=_UNTIL_IT_WORKS,
+    )
+    return result.wait
+
+
+def back_off(wait: Wait, times: int) -> timedelta:
+    """Spread out, so that runs which were held together do not all ask again together."""
+    seconds = min(2.0 ** min(times, 10), LONGEST_BACK_OFF_SECONDS) * workflow.random().uniform(0.5, 1)
+    return timedelta(seconds=max(wait.seconds, seconds))

@@ -7,6 +7,9 @@ from contracts.run import Command, Pause
 from workflows.state import State, StepState
 
 NOTES_KEPT = 10
+REQUESTS_KEPT = 100
+ANSWERS = ("approve", "revise", "ask", "choose", "draft")
+REQUESTS = ("rebase", "skip-gate", "unskip-gate")  # of a pull request
 
 
 def obey(state: State, command: Command) -> State:
@@ -24,15 +27,28 @@ def obey(state: State, command: Command) -> State:
             )
         case "migrate":
             return _migrate(state, command)
-    if command.name in ("approve", "revise", "ask", "choose") and state.status != "awaiting_intervention":
+        case "refresh":
+            return state.but(news=state.news + 1)
+        case "unattended":
+            return state.but(spec=state.spec.but(passes_gates=command.option != 0))
+    if command.name in REQUESTS or (command.name == "retry" and not state.can_resume):
+        request = command.but(text=None)
+        return state.but(news=state.news + 1, requests=(*state.requests, request)[-REQUESTS_KEPT:])
+    if command.name in ANSWERS and not approves_a_pause(state, command):
         return _answer(state.but(status="running", reason=None), state.gates_meant_by(command)[0], command)
     return _resume(_grant(state, command), command)
 
 
+def approves_a_pause(state: State, command: Command) -> bool:
+    subjects = [pause.subject for pause in state.pauses if pause.subject]
+    return command.name == "approve" and state.can_resume and bool(subjects) and command.artifact in (None, *subjects)
+
+
 def _answer(state: State, name: str, command: Command) -> State:
     step = state.steps[name]
-    if command.name == "ask" or step.gate is None:
-        return state.with_step(name, status="queued", gate=None, question=command.text, attempt=step.attempt + 1)
+    if command.name in ("ask", "draft") or step.gate is None:
+        question, edit = (command.text, None) if command.name == "ask" else (None, command.text)
+        return state.with_step(name, status="queued", gate=None, question=question, edit=edit, attempt=step.attempt + 1)
     gate, said = step.gate, command.model_dump(include={"actor", "text", "option"})
     decision = Decision.model_validate(
         {"answer": command.name, **gate.model_dump(include={"artifact", "digest", "planning"}), **said}

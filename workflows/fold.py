@@ -28,6 +28,8 @@ _EXPECTED: dict[str, tuple[StepStatus, ...]] = {
     "step_blocked": ("queued", "running", "reported", "erred", "waiting"),
     "gate_opened": ("reported",),
     "gate_reminded": ("waiting",),
+    "gate_woken": ("waiting",),
+    "effect_overtaken": ("reported",),
     "step_ended": LIVE,
     "effect_applied": ("reported",),
 }
@@ -90,17 +92,28 @@ def _evolve_step(state: State, name: str, body: events.Happening) -> State:
         case events.StepStarted():
             # A step that was held up by an effect goes back to that effect, not to its station.
             status = "reported" if step.result else "running"
-            return state.with_step(name, status=status, started_at=step.started_at or state.at)
+            seen = step.news_seen if step.result else state.news
+            state = state.but(status="running", reason=None)
+            return state.with_step(name, status=status, started_at=step.started_at or state.at, news_seen=seen)
         case events.StepReported(result=result):
             run_id = state.spec.run_id
             effects = [
-                Effect(key=f"{run_id}:{state.number}:{each.subject}", run_id=run_id, step=name, intent=each)
+                Effect(
+                    key=f"{run_id}:{state.number}:{each.subject}",
+                    run_id=run_id,
+                    step=name,
+                    project=state.spec.project,
+                    intent=each,
+                )
                 for each in result.effects
             ]
             return state.with_step(name, status="reported", result=result, effects=effects)
         case events.EffectApplied():
             require(step.effects and step.effects[0].key == body.key, "effects are applied in order, once")
-            return state.with_step(name, effects=step.effects[1:])
+            made = {step.effects[0].intent.subject: body.receipt} if body.receipt else {}
+            return state.but(made={**state.made, **made}).with_step(name, effects=step.effects[1:])
+        case events.EffectOvertaken():
+            return state.with_step(name, status="queued", result=None, effects=(), attempt=step.attempt + 1)
         case events.StepErred():
             return state.with_step(name, status="erred", error=body.message, failures=step.failures + 1)
         case events.StepRetried():
@@ -116,15 +129,27 @@ def _hold_step(state: State, name: str, body: events.Happening) -> State:
         case events.StepBlocked():
             # A gate whose deadline passed opens afresh when the run is resumed.
             state = state.but(status="running", reason=None) if state.status == "waiting" else state
-            reopening = {"gate": None, "opened_at": None, "reminded": False, "question": None} if step.gate else {}
+            reopening = (
+                {"gate": None, "opened_at": None, "reminded": False, "question": None, "edit": None}
+                if step.gate
+                else {}
+            )
             return state.with_step(name, status="blocked", pause=body.pause, **reopening)
         case events.GateOpened() if step.result:
             state = state.with_facts(name, step.result.writes)
             return state.with_step(
-                name, status="waiting", gate=step.result.gate, result=None, opened_at=step.opened_at or state.at
+                name,
+                status="waiting",
+                gate=step.result.gate,
+                result=None,
+                answered=bool(step.result.gate and step.result.gate.artifact not in step.result.writes.artifacts),
+                opened_at=step.opened_at or state.at,
             )
         case events.GateReminded():
             return state.with_step(name, reminded=True)
+        case events.GateWoken():
+            state = state.but(status="running", reason=None)
+            return state.with_step(name, status="queued", gate=None, opened_at=None, attempt=step.attempt + 1)
     raise InvariantViolation(f"{body.kind} cannot happen to a step")
 
 

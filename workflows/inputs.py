@@ -29,7 +29,10 @@ def decode_start(payload: RawValue) -> Start | Ticket:
         given = _plain(payload)
         return (Start if isinstance(given, dict) and "run_id" in given else Ticket).model_validate(given)
     except Exception as error:
-        message = f'ForgeTicket cannot use this input ({_fault(error)}). Give it {{"goal": "...", "repo": "..."}}.'
+        message = (
+            f"ForgeTicket cannot use this input ({_fault(error)}). "
+            f'Give it {{"goal": "...", "repo": "..."}} or {{"ticket": "..."}}.'
+        )
         raise ApplicationError(message, non_retryable=True) from None
 
 

@@ -5,10 +5,10 @@ The rules, in the order they are tried:
 1. A step whose effects have all been applied opens its gate, or ends and takes the edges of its outcome.
 2. A step that erred is tried again while it has attempts. Then it takes its failure edges, or blocks.
 3. A cancelled run starts nothing, and ends once its working steps have been joined.
-4. A run with a blocked step starts nothing, and pauses once its working steps have been joined.
-5. A gate's reminder or deadline falls due. A deadline blocks the step; it never approves.
+4. A blocked step holds up the run, or in a fan-out its own repository. The next two rules skip what is held.
+5. A watching gate wakes if there is news. A gate's timer falls due: a deadline blocks the step, and never approves.
 6. Queued steps start in the order they were reached, up to the bound.
-7. A run with nothing to do waits at its open gates, or ends.
+7. A run with nothing to do pauses if anything is blocked, waits at its open gates, or ends.
 
 It knows no node by name: topology lives in definitions alone.
 """
@@ -64,24 +64,18 @@ def terminated(state: State, at: datetime) -> tuple[State, tuple[Event, ...]]:
 
 
 def timers(state: State) -> list[tuple[datetime, Happening]]:
-    """What will fall due at the open gates, soonest first. None runs while the run is paused."""
+    """What will fall due at the open gates, soonest first. None runs at a gate that is held."""
     due: list[tuple[datetime, Happening]] = []
-    for name in () if state.pauses else state.in_status("waiting"):
+    for name, gate in state.gates.items():
         step = state.steps[name]
-        if step.gate and step.opened_at and step.gate.remind_after_ms and not step.reminded:
-            due.append(
-                (step.opened_at + timedelta(milliseconds=step.gate.remind_after_ms), events.GateReminded(step=name))
-            )
-        if step.gate and step.opened_at and step.gate.deadline_ms:
-            pause = Pause(
-                kind="deadline", message=f"Nobody answered at '{name}' in time. Resuming opens the gate again."
-            )
-            due.append(
-                (
-                    step.opened_at + timedelta(milliseconds=step.gate.deadline_ms),
-                    events.StepBlocked(step=name, pause=pause),
-                )
-            )
+        late = Pause(kind="deadline", message=f"Nobody answered at '{name}' in time. Resuming opens the gate again.")
+        set_for: list[tuple[int | None, Happening]] = [
+            (None if step.reminded else gate.remind_after_ms, events.GateReminded(step=name)),
+            (gate.deadline_ms, events.StepBlocked(step=name, pause=late)),
+            (gate.wake_after_ms, events.GateWoken(step=name)),
+        ]
+        if step.opened_at and not state.is_held(name):
+            due += [(step.opened_at + timedelta(milliseconds=after), what) for after, what in set_for if after]
     return sorted(due, key=lambda timer: timer[0])
 
 
@@ -117,26 +111,34 @@ def _decide(state: State, now: datetime) -> Happening | None:
         return _after_error(state, name)
     if state.cancelling:
         return _wind_down(state)
-    working = state.in_status(*WORKING)
-    if state.pauses:
-        reason = "\n".join(dict.fromkeys(pause.message for pause in state.pauses))
-        return events.RunPaused(reason=reason) if state.status == "running" and not working else None
-    if at_a_gate := _unattended_approval(state) or next((due for at, due in timers(state) if at <= now), None):
+    if (
+        at_a_gate := _news(state)
+        or _unattended_approval(state)
+        or next((due for at, due in timers(state) if at <= now), None)
+    ):
         return at_a_gate
-    if queued := state.in_status("queued"):
+    working = state.in_status(*WORKING)
+    if queued := [name for name in state.in_status("queued") if not state.is_held(name)]:
         return _start(state, queued[0]) if len(working) < state.spec.max_parallel_nodes else None
     return None if working else _conclude(state)
+
+
+def _news(state: State) -> Happening | None:
+    for name, gate in state.gates.items():
+        if gate.watches and state.steps[name].news_seen < state.news and not state.is_held(name):
+            return events.GateWoken(step=name)
+    return None
 
 
 def _unattended_approval(state: State) -> Happening | None:
     """`--yes` passes a planning gate once. If the run comes back to it, a person decides."""
     for name in state.in_status("waiting") if state.spec.passes_gates else ():
         step = state.steps[name]
-        if step.gate and step.gate.planning and step.visit == 1:
+        if step.gate and step.gate.planning and step.visit == 1 and not state.is_held(name):
             answer = {"name": "choose", "option": 1} if step.gate.options else {"name": "approve"}
             command = {
                 "id": f"yes-{state.number}",
-                "actor": "--yes",
+                "actor": "forge:yolo" if state.spec.ticket else "--yes",
                 "step": name,
                 "artifact": step.gate.digest,
                 **answer,
@@ -172,9 +174,10 @@ def _wind_down(state: State) -> Happening | None:
 
 
 def _conclude(state: State) -> Happening | None:
-    if questions := [
-        f"{gate.question} (step '{name}')." for name in state.in_status("waiting") if (gate := state.steps[name].gate)
-    ]:
+    if state.pauses:
+        reason = "\n".join(dict.fromkeys(pause.message for pause in state.pauses))
+        return events.RunPaused(reason=reason) if state.status == "running" else None
+    if questions := [f"{gate.question} (step '{name}')." for name, gate in state.gates.items()]:
         return None if state.status == "waiting" else events.RunWaiting(reason="\n".join(questions))
     definition = state.spec.definition
     for name in state.in_status("failed"):

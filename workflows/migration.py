@@ -26,6 +26,7 @@ def migration_objection(state: State, command: Command, revision: Definition | N
         verified=facts.current_verification is not None,
         written=frozenset(facts.artifacts),
         approved=state.approved_artifacts(facts),
+        unmerged=any(each.facts.pull and not each.facts.pull.merged for each in state.scopes),
     )
     problems = explore(revision, {name: access_of(step) for name, step in revision.steps.items()}, start)
     return f"from where this run stands, at '{problems[0].key[-1]}': {problems[0].message}" if problems else None

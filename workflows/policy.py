@@ -5,9 +5,10 @@ from collections.abc import Callable
 from contracts.events import CommandAccepted, CommandRefused
 from contracts.run import FINISHED, Command
 from contracts.text import suggest
+from workflows.commands import REQUESTS, approves_a_pause
 from workflows.state import State
 
-_NEEDS_TEXT = ("revise", "ask", "steer")
+_NEEDS_TEXT = ("revise", "ask", "steer", "draft")
 
 
 def judge(state: State, command: Command) -> CommandAccepted | CommandRefused:
@@ -29,7 +30,7 @@ def objection(state: State, command: Command) -> str | None:
 
 
 def _to_a_resume(state: State, command: Command) -> str | None:
-    if state.status == "awaiting_intervention":
+    if state.can_resume or (command.name == "retry" and any(gate.watches for gate in state.gates.values())):
         return None
     if command.text:
         return "the run is not paused, so no step is waiting for a note; use `steer`"
@@ -39,7 +40,7 @@ def _to_a_resume(state: State, command: Command) -> str | None:
 
 def _to_a_waiver(state: State, command: Command) -> str | None:
     checks = [check for pause in state.pauses for check in pause.waivable]
-    if state.status != "awaiting_intervention" or not checks:
+    if not state.can_resume or not checks:
         return "the run is not paused on a failing check"
     return (
         None if command.check in checks else f"no failing check has that name; {suggest(command.check or '', checks)}"
@@ -47,14 +48,14 @@ def _to_a_waiver(state: State, command: Command) -> str | None:
 
 
 def _to_an_answer(state: State, command: Command) -> str | None:
-    if state.status == "awaiting_intervention":
-        subjects = [pause.subject for pause in state.pauses if pause.subject]
-        if command.name != "approve" or not subjects:
-            return "the run is paused; resume it first"
-        return None if command.artifact in (None, *subjects) else "that is not what is now waiting for approval"
-    if not state.in_status("waiting"):
-        return "no gate is waiting"
+    if approves_a_pause(state, command):
+        return None
     meant = state.gates_meant_by(command)
+    if state.pauses and not meant:
+        other = command.name == "approve" and state.can_resume and any(pause.subject for pause in state.pauses)
+        return "that is not what is now waiting for approval" if other else "the run is paused; resume it first"
+    if not any(gate.commands for gate in state.gates.values()):
+        return "no gate is waiting"
     if len(meant) > 1:
         return f"several gates are waiting; name the step: {', '.join(meant)}"
     gate = state.steps[meant[0]].gate if meant else None
@@ -65,6 +66,13 @@ def _to_an_answer(state: State, command: Command) -> str | None:
     if command.name == "choose" and not 1 <= (command.option or 0) <= gate.options:
         return f"the options are 1 to {gate.options}"
     return None
+
+
+def _to_a_request(state: State, command: Command) -> str | None:
+    open_at = [each.repository.name for each in state.scopes if each.facts.pull and not each.facts.pull.merged]
+    if not (state.spec.ticket and open_at and command.repository in (None, *open_at)):
+        return "the run is following no open pull request"
+    return None if command.name == "rebase" or command.check else "it needs the name of a check"
 
 
 def _to_a_migration(state: State, command: Command) -> str | None:
@@ -91,7 +99,8 @@ _RULES: dict[str, Callable[[State, Command], str | None]] = {
     "retry": _to_a_resume,
     "waive": _to_a_waiver,
     "migrate": _to_a_migration,
-    "steer": lambda state, command: None,
+    **dict.fromkeys(REQUESTS, _to_a_request),
+    **dict.fromkeys(("steer", "refresh", "unattended"), lambda state, command: None),
     "pause": lambda state, command: (
         "the run is already paused" if state.halt or state.status == "awaiting_intervention" else None
     ),

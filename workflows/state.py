@@ -8,8 +8,9 @@ from pydantic import AwareDatetime, model_validator
 from contracts.checks import Toolchain, Waiver
 from contracts.effects import Effect
 from contracts.events import Reduction
-from contracts.facts import Facts
+from contracts.facts import Facts, Footing
 from contracts.gates import Decision, Gate
+from contracts.providers import Receipt
 from contracts.run import FINISHED, Authority, Command, Pause, Repository, RunSpec, RunStatus
 from contracts.values import Digest, Value, require
 
@@ -49,6 +50,9 @@ class StepState(Value):
     opened_at: AwareDatetime | None = None  # when the gate's reminder and deadline began to run
     reminded: bool = False
     question: str | None = None
+    edit: str | None = None
+    answered: bool = False  # its gate last opened with an answer, and not with a new version
+    news_seen: int = 0  # the run's count of news when its station last began
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
@@ -67,6 +71,7 @@ class Scope(NamedTuple):
     repository: Repository
     toolchain: Toolchain
     facts: Facts
+    footing: Footing
 
 
 class State(Value):
@@ -85,6 +90,9 @@ class State(Value):
     halt: Pause | None = None
     cancelling: bool = False
     command_ids: tuple[str, ...] = ()
+    news: int = 0  # counts what may interest a watching gate, so that nothing is missed while its station looks
+    requests: tuple[Command, ...] = ()
+    made: Mapping[str, Receipt] = {}
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
@@ -107,13 +115,40 @@ class State(Value):
         of_steps = [self.steps[name].pause for name in self.in_status("blocked")]
         return [pause for pause in (self.halt, *of_steps) if pause]
 
+    @property
+    def gates(self) -> dict[str, Gate]:
+        return {name: gate for name in self.in_status("waiting") if (gate := self.steps[name].gate)}
+
+    @property
+    def can_resume(self) -> bool:
+        """Paused, or one repository of a fan-out is while the others work."""
+        return self.status == "awaiting_intervention" or any(map(self._is_apart, self.in_status("blocked")))
+
+    def is_held(self, name: str) -> bool:
+        """A blocked step holds up the whole run, unless it works on one of several repositories."""
+        declared = self.spec.definition.steps
+        return self.halt is not None or any(
+            not self._is_apart(blocked) or declared[blocked].repository == declared[name].repository
+            for blocked in self.in_status("blocked")
+        )
+
+    def _is_apart(self, name: str) -> bool:
+        return bool(self.spec.others and self.spec.definition.steps[name].fan_out)
+
     def gates_meant_by(self, command: Command) -> list[str]:
-        gates = {name: gate for name in self.in_status("waiting") if (gate := self.steps[name].gate)}
         return [
             name
-            for name, gate in gates.items()
-            if command.step in (None, name) and command.artifact in (None, gate.digest)
+            for name, gate in self.gates.items()
+            if gate.commands
+            and not self.is_held(name)
+            and command.step in (None, name)
+            and command.artifact in (None, gate.digest)
         ]
+
+    def artifact_name(self, step: str, artifact: str) -> str:
+        """As `forge artifact` takes it."""
+        repository = self.spec.definition.steps[step].repository
+        return f"{repository}/{artifact}" if repository else artifact
 
     def approved_artifacts(self, facts: Facts) -> frozenset[str]:
         """Those whose present version a person's last word on was a yes."""
@@ -126,9 +161,16 @@ class State(Value):
 
     def scope(self, repository: str | None) -> Scope:
         if repository is None:
-            return Scope(self.spec.repository, self.authority.toolchain, self.facts)
-        own = self.other_facts.get(repository, Facts())
-        return Scope(self.spec.others[repository], self.authority.other_toolchains[repository], own)
+            pinned, toolchain, facts = self.spec.repository, self.authority.toolchain, self.facts
+        else:
+            pinned, toolchain = self.spec.others[repository], self.authority.other_toolchains[repository]
+            facts = self.other_facts.get(repository, Facts())
+        footing = facts.footing or Footing(base=pinned.base, head=pinned.base, fork=pinned.base)
+        return Scope(pinned.but(base=footing.base), toolchain, facts, footing)
+
+    @property
+    def scopes(self) -> list[Scope]:
+        return [self.scope(name) for name in (None, *sorted(self.spec.others))]
 
     def with_facts(self, step: str, writes: Facts) -> "State":
         declared = self.spec.definition.steps[step]

@@ -1,9 +1,10 @@
 """The pure halves of a step: projecting its request, and reducing its result to a happening."""
 
 from catalog.nodes import NODES, Access
-from contracts.events import Happening, StepBlocked, StepErred, StepReported
+from contracts.effects import Effect
+from contracts.events import EffectApplied, EffectOvertaken, Happening, StepBlocked, StepErred, StepReported
 from contracts.facts import Facts
-from contracts.station import Scene, StationCall, StationResult
+from contracts.station import EffectResult, Scene, StationCall, StationResult
 from contracts.values import require
 from workflows.state import State
 
@@ -12,7 +13,7 @@ def project(state: State, name: str) -> StationCall:
     step, declared = state.steps[name], state.spec.definition.steps[name]
     node = NODES[declared.uses]
     options = node.station.options.model_validate(declared.options)
-    repository, toolchain, facts = state.scope(declared.repository)
+    repository, toolchain, facts, footing = state.scope(declared.repository)
     _require_preconditions(state, name, node.access(options), facts)
     scene = Scene(
         spec=state.spec,
@@ -21,6 +22,13 @@ def project(state: State, name: str) -> StationCall:
         facts=facts,
         decisions=state.decisions,
         question=step.question,
+        edit=step.edit,
+        visit=step.visit,
+        footing=footing,
+        everywhere={each.repository.known_as: each.facts for each in state.scopes},
+        others={} if declared.fan_out else {each.known_as: each for each in state.spec.others.values()},
+        made=state.made,
+        requests=tuple(each for each in state.requests if each.repository in (None, repository.name)),
         role=declared.role or node.role or "",
         started_at=step.started_at or state.at,
         waivers=state.waivers,
@@ -36,6 +44,8 @@ def project(state: State, name: str) -> StationCall:
         notes=step.notes,
         approved=state.approved,
         authority=state.authority.settings,
+        project=state.spec.project,
+        unattended=not state.spec.has_its_own_queue,
         request=node.station.project(scene, options).model_dump(mode="json"),
     )
 
@@ -61,6 +71,16 @@ def reduce(call: StationCall, result: StationResult) -> Happening:
     return StepReported(step=call.step, result=reduction)
 
 
+def after_effect(step: str, effect: Effect, result: EffectResult) -> Happening:
+    if result.pause:
+        return StepBlocked(step=step, pause=result.pause)
+    if result.overtaken:
+        return EffectOvertaken(step=step, reason=result.overtaken)
+    return EffectApplied(
+        step=step, key=effect.key, receipt=result.receipt if result.receipt and result.receipt.key else None
+    )
+
+
 def _require_preconditions(state: State, name: str, access: Access, facts: Facts) -> None:
     """Validation has proved these for every path. A migration or a bug could still bring a run here without them."""
     require(
@@ -68,5 +88,9 @@ def _require_preconditions(state: State, name: str, access: Access, facts: Facts
         f"step '{name}' needs the current tree to be verified",
     )
     require(not access.gates or access.gates in facts.artifacts, f"step '{name}' needs the artifact '{access.gates}'")
+    require(
+        access.needs_approval in (None, *state.approved_artifacts(facts)),
+        f"step '{name}' needs an approval of '{access.needs_approval}'",
+    )
     if state.spec.definition.tickets and "change" in access.owns:
         require(state.approved_artifacts(facts), f"step '{name}' needs an approval of an artifact as it now stands")

@@ -24,9 +24,13 @@ def status_of(state: State) -> dict[str, Any]:
             "digest": spec.definition_digest,
         },
         "waiting": [
-            {"step": name, "name": gate.artifact, "artifact": gate.digest, "signals": gate.commands}
-            for name in state.in_status("waiting")
-            if (gate := state.steps[name].gate)
+            {
+                "step": name,
+                "name": state.artifact_name(name, gate.artifact),
+                "artifact": gate.digest,
+                "signals": gate.commands,
+            }
+            for name, gate in state.gates.items()
         ],
         "branch": state.facts.delivery.branch if state.facts.delivery else None,
         "verified": state.facts.verified,
@@ -40,7 +44,7 @@ class Narrator:
 
     def tell(self, state: State) -> None:
         workflow.set_current_details(_details(state))
-        project = PurePosixPath(state.spec.repository.location).name.removesuffix(".git")
+        project = state.spec.project or PurePosixPath(state.spec.repository.location).name.removesuffix(".git")
         values = (state.status, next(iter(state.in_status(*LIVE)), "-"), project[:200], state.spec.definition.name)
         news = {
             name: value for name, value in zip(SEARCH_ATTRIBUTES, values, strict=True) if self._told.get(name) != value
@@ -58,7 +62,7 @@ def _details(state: State) -> str:
         f"**{state.status.replace('_', ' ').capitalize()}**: {', '.join(state.in_status(*LIVE)) or 'no step is live'}"
     ]
     lines.append(fenced("\n".join(filter(None, [state.spec.title, state.reason]))[:4000]))
-    for waiting in status_of(state)["waiting"]:
+    for waiting in (each for each in status_of(state)["waiting"] if each["signals"]):
         signals = ", ".join(f"`{name}`" for name in waiting["signals"])
         lines.append(
             f"Read it with `forge artifact {state.spec.run_id[:8]} {waiting['name']}`. Signal {signals}, with:"

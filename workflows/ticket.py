@@ -1,7 +1,7 @@
 """The `ForgeTicket` workflow: feed the kernel, record the events, then perform the actions."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -13,11 +13,13 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from contracts import events
+from contracts.effects import Effect
 from contracts.errors import PauseKind
 from contracts.events import Event, Happening
 from contracts.run import FINISHED, Command, Pause, Ticket
-from contracts.station import Recording
+from contracts.station import Recording, Wait
 from workflows import calls, steps
+from workflows.announcer import Announcer
 from workflows.inputs import NO_PAYLOAD, Start, decode_command, decode_start
 from workflows.kernel import Action, advance, timers
 from workflows.policy import objection
@@ -25,6 +27,7 @@ from workflows.state import WORKING, State
 from workflows.story import Narrator, status_of
 
 STORE_RETRY_INTERVAL = timedelta(seconds=30)
+_TIMERS = {"gate_reminded": "reminder", "step_blocked": "deadline", "gate_woken": "another look"}
 _RESET = (
     "This workflow was reset in Temporal. A run cannot be rewound, because its writes have already happened. "
     "It stands where the store has it: resume it from there, or cancel it and start another."
@@ -42,6 +45,9 @@ class ForgeTicket:
         self._actions: tuple[Action, ...] = ()
         self._under_way: dict[str, asyncio.Task[None]] = {}
         self._stopping: set[str] = set()
+        self._waits: Counter[str] = Counter()  # how often in a row each step has been told "not now"
+        self._announcer = Announcer()
+        self._stirred = False  # something ended that is no happening
 
     @workflow.run
     async def run(self, payload: RawValue = NO_PAYLOAD) -> dict[str, Any]:
@@ -92,7 +98,8 @@ class ForgeTicket:
             if recorded:
                 # Never on the first turn, so that every execution gets some work done.
                 renew = turn > 0 and workflow.info().is_continue_as_new_suggested() and not self._state.cancelling
-                idle = not self._under_way and not self._inbox
+                self._announcer.follow(self._state, self._stir, may_start=not renew or self._state.status in FINISHED)
+                idle = not self._under_way and not self._inbox and not self._announcer.busy
                 if idle and self._state.status in FINISHED:
                     return
                 if idle and renew:
@@ -112,9 +119,15 @@ class ForgeTicket:
             patience, summary = STORE_RETRY_INTERVAL, "try the store again"
         elif due := timers(self._state):
             patience = max(due[0][0] - workflow.now(), timedelta(milliseconds=10))
-            summary = f"{'reminder' if due[0][1].kind == 'gate_reminded' else 'deadline'} at {_step_of(due[0][1])}"
+            summary = f"{_TIMERS[due[0][1].kind]} at {_step_of(due[0][1])}"
         with suppress(TimeoutError):
-            await workflow.wait_condition(lambda: bool(self._inbox), timeout=patience, timeout_summary=summary)
+            await workflow.wait_condition(
+                lambda: bool(self._inbox) or self._stirred, timeout=patience, timeout_summary=summary
+            )
+        self._stirred = False
+
+    def _stir(self) -> None:
+        self._stirred = True
 
     def _feed(self, happening: Happening | Command | None) -> None:
         step = _step_of(happening)
@@ -177,8 +190,11 @@ class ForgeTicket:
                 task.cancel()
 
     async def _perform(self, action: Action) -> None:
+        happening: Happening | None
         try:
-            happening = await self._outcome_of(action)
+            outcome = await (_apply(action.step, action.effect) if action.effect else _run(self._state, action.step))
+            self._waits[action.step] = self._waits[action.step] + 1 if isinstance(outcome, Wait) else 0
+            happening = await self._sit_out(action.step, outcome) if isinstance(outcome, Wait) else outcome
         except (asyncio.CancelledError, ActivityError) as error:
             if self._state.cancelling:
                 happening = events.StepEnded(step=action.step, status="cancelled")
@@ -187,15 +203,34 @@ class ForgeTicket:
                 happening = _trouble(action.step, "infrastructure", message)
         except Exception as error:
             happening = _trouble(action.step, "internal", _bug(error))
-        self._inbox.append(happening)
+        if happening:
+            self._inbox.append(happening)
+        else:
+            del self._under_way[action.step]
+            self._stir()
 
-    async def _outcome_of(self, action: Action) -> Happening:
-        if action.effect is None:
-            call = steps.project(self._state, action.step)
-            return steps.reduce(call, await calls.run_station(call))
-        if pause := await calls.apply_effect(action.effect):
-            return events.StepBlocked(step=action.step, pause=pause)
-        return events.EffectApplied(step=action.step, key=action.effect.key)
+    async def _sit_out(self, step: str, wait: Wait) -> Happening | None:
+        """None when it is time to ask again. A pause or a cancel does not wait for that."""
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: self._state.cancelling or self._state.halt is not None,
+                timeout=calls.back_off(wait, self._waits[step]),
+                timeout_summary=f"{step} waits its turn",
+            )
+        if self._state.cancelling:
+            return events.StepEnded(step=step, status="cancelled")
+        return events.StepBlocked(step=step, pause=self._state.halt) if self._state.halt else None
+
+
+async def _run(state: State, step: str) -> Happening | Wait:
+    call = steps.project(state, step)
+    result = await calls.run_station(call)
+    return result.wait or steps.reduce(call, result)
+
+
+async def _apply(step: str, effect: Effect) -> Happening | Wait:
+    result = await calls.apply_effect(effect)
+    return result.wait or steps.after_effect(step, effect, result)
 
 
 def _step_of(happening: Happening | Command | None) -> str | None:

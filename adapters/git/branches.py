@@ -1,44 +1,59 @@
-"""The `create_branch` effect. Its defence against twins is git's: a ref is created only if it is not there."""
+"""The `create_branch` and `push` effects. Git refuses a twin: a ref moves only from the value that is expected."""
 
 import asyncio
 from pathlib import Path
 
 from adapters.git.command import Git
 from adapters.git.workspaces import GitWorkspaces
-from contracts.effects import CreateBranch
-from contracts.errors import NeedsPerson
+from contracts.effects import Defence, Effect, Push
+from contracts.errors import InfrastructureError, NeedsPerson, Overtaken
+from contracts.providers import Receipt
 from contracts.values import require
 
 
-class BranchCreator:
+class Pusher:
+    defence: Defence = "twins_refused"
+
     def __init__(self, workspaces: GitWorkspaces) -> None:
         self._workspaces = workspaces
 
-    async def look_up(self, intent: CreateBranch) -> str | None:
+    async def look_up(self, effect: Effect, intent: Push) -> Receipt | None:
         repository, ref = intent.plan.repository, f"refs/heads/{intent.branch}"
         if repository.is_remote:
-            git = (await self._workspaces.mirror(repository)).as_user
-            head = (await git.line("ls-remote", repository.location, ref)).partition("\t")[0]
-            if head and head != intent.commit:
-                await git("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", repository.location, ref)
+            mirror = await self._workspaces.mirror(repository)
+            git, head = mirror.git, await mirror.head(intent.branch)
+            if head not in (None, intent.commit, intent.expected):
+                await mirror.fill(head)
         else:
             git = Git(Path(repository.location), as_user=True)
-            head = await git.ask("rev-parse", "--verify", "--quiet", ref) or ""
-        if not head:
+            head = await git.ask("rev-parse", "--verify", "--quiet", ref)
+        if head == intent.expected:
             return None
         # A person may already have committed on top of what an interrupted attempt delivered.
-        if head == intent.commit or await git.ask("merge-base", "--is-ancestor", intent.commit, head) is not None:
-            return f"{ref} holds {intent.commit}"
+        if head and (
+            head == intent.commit or await git.ask("merge-base", "--is-ancestor", intent.commit, head) is not None
+        ):
+            return Receipt(text=f"{ref} holds {intent.commit}")
+        if intent.expected:
+            raise Overtaken(f"{intent.branch} is no longer at {intent.expected[:12]}")
         message = f"The branch {intent.branch} already exists, with other work. Rename it, then resume."
         raise NeedsPerson("effect", message)
 
-    async def send(self, intent: CreateBranch) -> str:
+    async def send(self, effect: Effect, intent: Push) -> Receipt:
         repository, ref = intent.plan.repository, f"refs/heads/{intent.branch}"
         require(await self._workspaces.commit(intent.plan) == intent.commit, "a plan always gives the same commit")
         mirror = await self._workspaces.mirror(repository)
         if repository.is_remote:
-            lease = f"--force-with-lease={ref}:"  # an empty value: only if the ref does not exist
-            await mirror.as_user("push", "--quiet", "--no-signed", lease, repository.location, f"{intent.commit}:{ref}")
+            # The commit's first parent is the expected head, so this never discards one. Empty: the ref must not exist.
+            lease = f"--force-with-lease={ref}:{intent.expected or ''}"
+            try:
+                await (await mirror.remote())(
+                    "push", "--quiet", "--no-signed", lease, repository.location, f"{intent.commit}:{ref}"
+                )
+            except InfrastructureError:
+                if found := await self.look_up(effect, intent):
+                    return found
+                raise
         else:
             # Plumbing, because a push or a fetch would run the repository's hooks and heed its settings.
             wanted = f"{intent.commit}\n^{repository.base}\n".encode()
@@ -48,4 +63,4 @@ class BranchCreator:
             await git("rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--max-count=2", intent.commit)
             # Shielded: killing git here would leave a lock file in the user's repository.
             await asyncio.shield(git("update-ref", "-m", "forge: delivered", ref, intent.commit, ""))
-        return f"created {ref} at {intent.commit}"
+        return Receipt(text=f"{'moved' if intent.expected else 'created'} {ref} at {intent.commit}")

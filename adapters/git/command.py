@@ -1,12 +1,13 @@
 """One way to call git, with everything that could run other code switched off."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from adapters.processes import Finished, run_process
-from contracts.errors import InfrastructureError
+from contracts.errors import InfrastructureError, TransientError
 from contracts.text import decode_output, one_line
 
 TIMEOUT_MS = 3_600_000
@@ -21,6 +22,10 @@ _INERT = {
     "submodule.recurse": "false",
 }
 _UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+_PASSING = re.compile(
+    r"(returned error:|HTTP) (429|5\d\d)|Failed to connect|Could not resolve|Empty reply|Recv failure|Send failure|"
+    r"timed out|hung up unexpectedly|early EOF|unexpected disconnect"
+)
 _KEPT = ("GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 
 
@@ -30,12 +35,14 @@ class Git:
     as_user: bool = False  # with the user's own global settings and credentials, to read their repository
     config: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
+    patient: bool = False  # a server that is away is a TransientError, to be waited for
 
     async def __call__(self, *arguments: str, stdin: bytes = b"") -> bytes:
         finished = await self.attempt(*arguments, stdin=stdin)
         if finished.code != 0:
             cause = one_line(decode_output(finished.stderr), 400) or "it did not finish"
-            raise InfrastructureError(f"`git {arguments[0]}` failed: {cause}")
+            passing = self.patient and _PASSING.search(cause) and not re.search(r"\b40[134]\b", cause)
+            raise (TransientError if passing else InfrastructureError)(f"`git {arguments[0]}` failed: {cause}")
         return finished.stdout
 
     async def line(self, *arguments: str, stdin: bytes = b"") -> str:

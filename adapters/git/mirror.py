@@ -1,7 +1,7 @@
 """Forge's own bare copy of a repository. It is a cache: any worker that can reach the source can refill it."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from contracts.values import digest_of
 
 SUBMODULE = "160000"
 
+Credentials = Callable[[Repository], Awaitable[Mapping[str, str]]]  # as git settings
+
 
 class Entry(NamedTuple):
     mode: str
@@ -22,15 +24,19 @@ class Entry(NamedTuple):
 
 
 class Mirror:
-    def __init__(self, home: Path, repository: Repository) -> None:
-        self.repository = repository
+    def __init__(self, home: Path, repository: Repository, credentials: Credentials) -> None:
+        self.repository, self._credentials = repository, credentials
         name = digest_of(f"{object_format(repository.base)} {repository.location}")[:24]
         self.folder = subfolder(home, "repositories") / f"{name}.git"
         self.git = Git(self.folder, env={"GIT_DIR": str(self.folder)})
-        self.as_user = Git(self.folder, as_user=True, env={"GIT_DIR": str(self.folder)})
 
-    async def fill(self) -> "Mirror":
-        base = self.repository.base
+    async def remote(self) -> Git:
+        """For talking to the source, with a credential that is fetched now."""
+        config = await self._credentials(self.repository)
+        return Git(self.folder, as_user=True, config=config, env=self.git.env, patient=bool(config))
+
+    async def fill(self, commit: str | None = None) -> "Mirror":
+        base = commit or self.repository.base
         ref = f"refs/forge/{base}"
         async with AsyncFileLock(f"{self.folder}.lock"):
             if await self.git.ask("rev-parse", "--verify", "--quiet", ref):
@@ -38,13 +44,19 @@ class Mirror:
             await self._prepare()
             fetch = ("fetch", "--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head")
             wanted = ("--", self.repository.location, f"{base}:{ref}")
+            remote = await self.remote()
             try:
-                if await self.as_user.ask(*fetch, *wanted) is None:
-                    await self.as_user(*fetch, "--depth=1", *wanted)  # a partial clone lacks older files
+                if remote.patient:
+                    await remote(*fetch, *wanted)
+                elif await remote.ask(*fetch, *wanted) is None:
+                    await remote(*fetch, "--depth=1", *wanted)  # a partial clone lacks older files
             except InfrastructureError as error:
                 remedy = f"Make sure that {self.repository.location} is reachable and has commit {base[:12]}."
                 raise InfrastructureError(f"{error} {remedy}") from error
         return self
+
+    async def head(self, branch: str) -> str | None:
+        return await tip_of(await self.remote(), self.repository.location, branch)
 
     async def entries(self) -> dict[str, Entry]:
         listed = (
@@ -67,3 +79,9 @@ class Mirror:
             await Git(self.folder.parent)("init", "--quiet", "--bare", "--template=", algorithm, str(self.folder))
         for left_by_a_crash in (*self.folder.glob("*.lock"), *self.folder.glob("refs/forge/*.lock")):
             left_by_a_crash.unlink()
+
+
+async def tip_of(git: Git, location: str, branch: str) -> str | None:
+    ref = f"refs/heads/{branch}"
+    listed = await git.line("ls-remote", location, ref)
+    return next((commit for commit, name in map(str.split, listed.splitlines()) if name == ref), None)

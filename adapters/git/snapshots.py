@@ -44,4 +44,8 @@ async def write_commit(mirror: Mirror, blobs: Blobs, plan: CommitPlan) -> str:
     env = {f"GIT_{who}_{key}": value for who in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
     tree = await write_tree(mirror, blobs, plan.snapshot)
     git = Git(mirror.folder, env={**mirror.git.env, **env})
-    return await git.line("commit-tree", tree, "-p", plan.repository.base, stdin=await blobs.get(plan.message))
+    parents = ["-p", plan.repository.base]
+    if plan.onto:
+        await mirror.fill(plan.onto)
+        parents = ["-p", plan.onto, *parents]
+    return await git.line("commit-tree", tree, *parents, stdin=await blobs.get(plan.message))

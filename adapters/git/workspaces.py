@@ -3,29 +3,36 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from adapters.git import files, snapshots
-from adapters.git.mirror import Mirror
+from adapters.git import files, merging, snapshots
+from adapters.git.command import Git
+from adapters.git.mirror import Credentials, Mirror, tip_of
 from adapters.git.workspace import GitWorkspace
 from adapters.home import subfolder
 from contracts.effects import CommitPlan
+from contracts.errors import BadInput
+from contracts.providers import CodeHost
 from contracts.run import Repository
 from contracts.settings import WorkspaceSettings
 from contracts.store import Blobs
-from contracts.text import Redactor
+from contracts.text import Redactor, one_line
+from contracts.workspace import Merge
 
 
 class GitWorkspaces:
-    def __init__(self, home: Path, blobs: Blobs, settings: WorkspaceSettings, redact: Redactor) -> None:
+    def __init__(
+        self, home: Path, blobs: Blobs, settings: WorkspaceSettings, redact: Redactor, credentials: Credentials
+    ) -> None:
+        self._credentials = credentials
         self._home, self._blobs, self._settings, self._redact = home, blobs, settings, redact
 
     async def mirror(self, repository: Repository) -> Mirror:
-        return await Mirror(self._home, repository).fill()
+        return await Mirror(self._home, repository, self._credentials).fill()
 
     @asynccontextmanager
     async def open(self, repository: Repository, snapshot: str | None) -> AsyncIterator[GitWorkspace]:
@@ -52,13 +59,45 @@ class GitWorkspaces:
                     pass
                 files.remove(folder)
 
-    async def diff(self, repository: Repository, snapshot: str | None, *, binary: bool = False) -> bytes:
-        if snapshot is None:
+    async def diff(
+        self, repository: Repository, snapshot: str | None, *, since: str | None = None, binary: bool = False
+    ) -> bytes:
+        if snapshot is None and since in (None, repository.base):
             return b""
-        mirror = await self.mirror(repository)
+        mirror = await (await self.mirror(repository)).fill(since)
         tree = await snapshots.write_tree(mirror, self._blobs, snapshot)
         options = ["--patch", "--no-renames", "--no-ext-diff", "--no-textconv", *(["--binary"] if binary else [])]
-        return await mirror.git("diff-tree", *options, repository.base, tree)
+        return await mirror.git("diff-tree", *options, since or repository.base, tree)
 
     async def commit(self, plan: CommitPlan) -> str:
         return await snapshots.write_commit(await self.mirror(plan.repository), self._blobs, plan)
+
+    async def head(self, repository: Repository, branch: str) -> str | None:
+        return await (await self.mirror(repository)).head(branch)
+
+    async def ancestor(self, repository: Repository, commit: str) -> str | None:
+        mirror = await (await self.mirror(repository)).fill(commit)
+        return await mirror.git.ask("merge-base", repository.base, commit)
+
+    async def merge(self, repository: Repository, ours: str, theirs: str, ancestor: str | None = None) -> Merge:
+        return await merging.merge(await self.mirror(repository), self._blobs, ours, theirs, ancestor)
+
+    async def paths(self, repository: Repository) -> list[str]:
+        return list(await (await self.mirror(repository)).entries())
+
+    async def read(self, repository: Repository, paths: Sequence[str]) -> dict[str, str]:
+        return await (await self.mirror(repository)).read(paths)
+
+    async def pin(self, connection: str, name: str, host: CodeHost, base: str | None) -> Repository:
+        """A code host's repository, at the tip of a branch."""
+        branch, location = base or await host.default_branch(name), host.clone_url(name)
+        unpinned = Repository(location=location, base="", base_name=branch, connection=connection, name=name)
+        git = Git(Path("/"), as_user=True, config=await self._credentials(unpinned), patient=True)
+        if not (tip := await tip_of(git, location, branch)):
+            raise BadInput(f"{name} has no branch '{one_line(branch)}'. Push a first commit, or name another base.")
+        return unpinned.but(base=tip)
+
+    async def try_pushing(self, repository: Repository) -> None:
+        """Writes nothing, but the server checks the right to."""
+        git = await (await self.mirror(repository)).remote()
+        await git("push", "--quiet", "--dry-run", repository.location, f"{repository.base}:refs/heads/forge-doctor")

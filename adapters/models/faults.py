@@ -31,7 +31,7 @@ def classify(
     if status == 413 or (status in (200, 400) and _OVERFLOW.search(text)):
         return ContextOverflow(one_line(_message(body), 200))
     if status in (408, 409, 429) or status >= 500 or (status == 200 and _PASSING.search(text)):
-        return TransientError(said, _retry_after(headers.get("retry-after", "")))
+        return TransientError(said, retry_after(headers.get("retry-after", "")))
     return NeedsPerson("provider", f"{said} Check the provider's settings and the model's name, then resume.")
 
 
@@ -40,7 +40,7 @@ def _message(body: Any) -> str:
     return str(error.get("message", error) if isinstance(error, dict) else error or "no reason")
 
 
-def _retry_after(header: str) -> float | None:
+def retry_after(header: str) -> float | None:
     try:
         seconds = float(header)
     except ValueError:

@@ -3,9 +3,12 @@
 from sqlalchemy import URL
 
 from adapters.store.blobs import SqlBlobs
+from adapters.store.brakes import SqlBrakes
 from adapters.store.database import Database
 from adapters.store.effects import SqlEffects
+from adapters.store.inbox import SqlInbox
 from adapters.store.journals import SqlJournals
+from adapters.store.ledger import SqlLedger
 from adapters.store.revisions import SqlRevisions
 from adapters.store.runs import SqlRuns
 
@@ -20,3 +23,6 @@ class SqlStore:
         self.journals = SqlJournals(self.database)
         self.revisions = SqlRevisions(self.database)
         self.effects = SqlEffects(self.database)
+        self.ledger = SqlLedger(self.database)
+        self.inbox = SqlInbox(self.database)
+        self.brakes = SqlBrakes(self.database)

@@ -72,9 +72,13 @@ class Tables:
         self.database = database
 
     def insert_if_absent(self, table: sa.Table) -> sa.Insert:
-        if self.database.engine.dialect.name == "sqlite":
-            return sqlite.insert(table).on_conflict_do_nothing()
-        return postgresql.insert(table).on_conflict_do_nothing()
+        return self._insert(table).on_conflict_do_nothing()
+
+    def upsert(self, table: sa.Table, row: dict[str, Any]) -> sa.Insert:
+        return self._insert(table).values(row).on_conflict_do_update(index_elements=list(table.primary_key), set_=row)
+
+    def _insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+        return (sqlite.insert if self.database.engine.dialect.name == "sqlite" else postgresql.insert)(table)
 
 
 def transaction(

@@ -1,11 +1,12 @@
 """Runs and their append-only events."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
 from adapters.store import schema
 from adapters.store.database import Tables, transaction
+from contracts.errors import BadInput
 from contracts.events import Event, RunStarted
 from contracts.run import RunStatus
 from contracts.store import RunRecord
@@ -19,7 +20,10 @@ class SqlRuns(Tables):
             spec = events[0].body.spec
             row = {"title": spec.title, "definition": spec.definition.name, "repository": spec.repository.location}
             row |= {"run_id": run_id, "workflow_id": spec.workflow_id, "status": status}
-            connection.execute(self.insert_if_absent(schema.runs).values(**row, created_at=events[0].at))
+            origin = {"project": spec.project, "ticket": spec.ticket.key if spec.ticket else None}
+            connection.execute(self.insert_if_absent(schema.runs).values(**row, **origin, created_at=events[0].at))
+            if not _records(connection, schema.runs.c.run_id == run_id):
+                raise BadInput("That ticket already has a run that has not ended. Cancel it first.")
         # Writing first takes the lock under which the rest is read.
         this_run = schema.runs.update().where(schema.runs.c.run_id == run_id)
         connection.execute(this_run.values(status=schema.runs.c.status))
@@ -32,11 +36,13 @@ class SqlRuns(Tables):
                 {"run_id": run_id, "number": each.number, "kind": each.body.kind, "body": _encode(each)} for each in new
             ]
             connection.execute(schema.events.insert(), rows)
-            connection.execute(this_run.values(status=status))
+            connection.execute(
+                this_run.values(status=status, **({} if status == "running" else {"has_turn": None, "held": None}))
+            )
 
     @transaction
-    def events(self, connection: sa.Connection, run_id: str, after: int = 0) -> list[Event]:
-        return _events(connection, run_id, after)
+    def events(self, connection: sa.Connection, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]:
+        return _events(connection, run_id, after, limit)
 
     @transaction
     def starting_with(self, connection: sa.Connection, prefix: str = "") -> list[RunRecord]:
@@ -46,17 +52,44 @@ class SqlRuns(Tables):
     def of_workflow(self, connection: sa.Connection, workflow_id: str) -> list[RunRecord]:
         return _records(connection, schema.runs.c.workflow_id == workflow_id)
 
+    @transaction
+    def of_ticket(self, connection: sa.Connection, ticket: str, project: str | None = None) -> list[RunRecord]:
+        found = _records(connection, schema.runs.c.ticket == ticket)
+        return [each for each in found if project in (None, each.project)]
 
-def _records(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[RunRecord]:
-    rows = connection.execute(schema.runs.select().where(condition).order_by(schema.runs.c.created_at.desc()))
-    return [RunRecord.model_validate(dict(row)) for row in rows.mappings()]
+    @transaction
+    def matching(
+        self,
+        connection: sa.Connection,
+        statuses: Collection[RunStatus],
+        project: str | None = None,
+        *,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> list[RunRecord]:
+        conditions = [schema.runs.c.status.in_(statuses)] * bool(statuses) + [schema.runs.c.project == project] * bool(
+            project
+        )
+        return _records(connection, sa.and_(sa.true(), *conditions), offset, limit)
+
+    @transaction
+    def record(self, connection: sa.Connection, run_id: str) -> RunRecord | None:
+        return next(iter(_records(connection, schema.runs.c.run_id == run_id)), None)
+
+
+def _records(
+    connection: sa.Connection, condition: sa.ColumnElement[bool], offset: int = 0, limit: int | None = None
+) -> list[RunRecord]:
+    query = schema.runs.select().where(condition).order_by(schema.runs.c.created_at.desc())
+    rows = connection.execute(query.offset(offset).limit(limit))
+    return [RunRecord.model_validate({name: row[name] for name in RunRecord.model_fields}) for row in rows.mappings()]
 
 
 def _encode(event: Event) -> str:
     return event.model_dump_json(by_alias=True)
 
 
-def _events(connection: sa.Connection, run_id: str, after: int) -> list[Event]:
+def _events(connection: sa.Connection, run_id: str, after: int, limit: int | None = None) -> list[Event]:
     columns = schema.events.c
     query = sa.select(columns.body).where(columns.run_id == run_id, columns.number > after).order_by(columns.number)
-    return [Event.model_validate_json(body) for body in connection.scalars(query)]
+    return [Event.model_validate_json(body) for body in connection.scalars(query.limit(limit))]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -21,6 +21,7 @@ class Instant(sa.TypeDecorator[datetime]):
 
 
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_ACTIVE = sa.text("status NOT IN ('completed', 'failed', 'cancelled')")
 COUNTERS = ("calls", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 metadata = sa.MetaData()
@@ -34,7 +35,14 @@ runs = sa.Table(
     sa.Column("repository", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("created_at", Instant, nullable=False),
-    sa.Column("workflow_id", sa.Text),
+    sa.Column("workflow_id", sa.Text, index=True),
+    sa.Column("project", sa.Text),
+    sa.Column("ticket", sa.Text, index=True),
+    sa.Column("has_turn", sa.Boolean, index=True),
+    sa.Column("held", sa.Text),
+    sa.Index(
+        "one_active_run_a_ticket", "project", "ticket", unique=True, sqlite_where=_ACTIVE, postgresql_where=_ACTIVE
+    ),
 )
 
 # Triggers refuse every update and delete.
@@ -64,7 +72,7 @@ station_attempts = sa.Table(
     sa.Column("node", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("started_at", Instant, nullable=False),
-    sa.Column("active_at", Instant, nullable=False),
+    sa.Column("active_at", Instant, nullable=False, index=True),
     *(sa.Column(name, sa.BigInteger, nullable=False, default=0) for name in COUNTERS),
     sa.Column("cost_usd", sa.Double),
     sa.Index(
@@ -95,12 +103,84 @@ effects = sa.Table(
     "effects",
     metadata,
     sa.Column("key", sa.Text, primary_key=True),
-    sa.Column("run_id", sa.Text, sa.ForeignKey("runs.run_id"), nullable=False, index=True),
+    sa.Column("id", sa.Text, nullable=False, index=True),
+    sa.Column("run_id", sa.Text, index=True),
+    sa.Column("subject", sa.Text, nullable=False, index=True),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("sends", sa.Integer, nullable=False),
+    sa.Column("lease", sa.BigInteger),
+    sa.Column("leased_until", Instant),
+    sa.Column("in_doubt_since", Instant),
     sa.Column("evidence", sa.Text),
+    sa.Column("receipt", sa.Text),
+    sa.Column("created_at", Instant, nullable=False),
     sa.Column("updated_at", Instant, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
+)
+
+effect_attempts = sa.Table(
+    "effect_attempts",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("key", sa.Text, nullable=False, index=True),
+    sa.Column("at", Instant, nullable=False),
+    sa.Column("result", sa.Text, nullable=False),
+    sa.Column("evidence", sa.Text),
+)
+
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("at", Instant, nullable=False),
+    sa.Column("due_at", Instant, index=True),  # null once it has been dealt with
+    sa.Column("outcome", sa.Text),
+    sa.Column("body", sa.Text, nullable=False),
+)
+
+cursors = sa.Table(
+    "cursors",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("at", Instant, nullable=False),
+)
+
+pulls = sa.Table(
+    "pulls",
+    metadata,
+    sa.Column("connection", sa.Text, primary_key=True),
+    sa.Column("repository", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("head", sa.Text, nullable=False),
+    sa.Column("unsettled_until", Instant),
+)
+
+observations = sa.Table(
+    "observations",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("once", sa.Text, nullable=False, unique=True),
+    sa.Column("believed", sa.Text, index=True),  # the identity, unless this row only reports a repeat or a conflict
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("revision", Instant),
+    sa.Column("run_id", sa.Text, index=True),
+    sa.Column("body", sa.Text, nullable=False),
+)
+
+outbox = sa.Table(
+    "outbox",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("body", sa.Text, nullable=False),
+    sqlite_autoincrement=True,  # rows are deleted, and an id must never come back
+)
+
+brakes = sa.Table(
+    "brakes",
+    metadata,
+    sa.Column("scope", sa.Text, primary_key=True),
+    sa.Column("actor", sa.Text),
+    sa.Column("at", Instant, nullable=False),
 )
 
 # Triggers keep these two append-only as well.

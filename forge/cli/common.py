@@ -16,7 +16,9 @@ Result = TypeVar("Result")
 
 SettingsFile = Annotated[Path | None, typer.Option("--settings", metavar="FILE", help="The settings file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or its workflow id.")]
+Run = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, its workflow id or its ticket's key.")
+]
 WhichRepository = Annotated[
     str | None, typer.Option("--repo", metavar="NAME", help="In a fan-out, one after the first.")
 ]

@@ -47,7 +47,7 @@ def report(statuses: "Status | list[Status]", as_json: bool) -> None:
 
 def conclude(status: "Status", settings: Path | None, as_json: bool) -> NoReturn:
     report(status, as_json)
-    if EXIT_CODES[status.status] == 3 and can_ask() and not as_json:
+    if (status.pause or any(each.signals for each in status.waiting)) and can_ask() and not as_json:
         name, fields = _ask_at_gate(status) if status.status == "waiting" else _ask_at_pause(status)
         if name:
             decide(status.run_id, settings, as_json, name, **fields)
@@ -62,14 +62,17 @@ def _ask_at_pause(status: "Status") -> tuple[str | None, dict[str, Any]]:
 
 def _ask_at_gate(status: "Status") -> tuple[str | None, dict[str, Any]]:
     """Bound to the artifact that was just shown."""
-    gate = status.waiting[0]
+    gate = next(each for each in status.waiting if each.signals)
     hints = {
         "approve": "'approve'",
         "choose": "an option's number",
         "revise": "your reply or feedback",
         "ask": "'? question'",
     }
-    answer = ask(f"\nType {', '.join(hints[name] for name in gate.signals)}, or 'cancel'. Enter leaves it waiting.\n>")
+    answer = ask(
+        f"\nType {', '.join(hints[name] for name in gate.signals if name in hints)}, or 'cancel'. "
+        "Enter leaves it waiting.\n>"
+    )
     bound: dict[str, Any] = {"step": gate.step, "artifact": gate.artifact}
     if answer in ("", "approve", "cancel"):
         return answer or None, bound

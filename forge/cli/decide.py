@@ -22,6 +22,7 @@ app = typer.Typer()
 
 RunOrAll = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or a unique prefix of it.")]
 All = Annotated[bool, typer.Option("--all", help="Every run that has not ended.")]
+Project = Annotated[str | None, typer.Option(metavar="NAME", help="Every run of this project that has not ended.")]
 Text = Annotated[str, typer.Argument(metavar="TEXT")]
 Note = Annotated[str | None, typer.Option(metavar="TEXT", help="For the agent, and for the record.")]
 Step = Annotated[str | None, typer.Option(metavar="NAME", help="Which gate, if several are waiting.")]
@@ -68,6 +69,22 @@ def choose(
 
 
 @app.command()
+def draft(
+    run: Run,
+    verb: Annotated[str, typer.Argument(metavar="add|update|remove|exclude")],
+    words: Annotated[list[str], typer.Argument(metavar="[ID] [TITLE]")],
+    text: Annotated[str | None, typer.Option("--text", metavar="TEXT", help="What it is to say.")] = None,
+    repo: Annotated[str | None, typer.Option(metavar="NAME", help="The repository that it changes.")] = None,
+    epic: Annotated[str | None, typer.Option(metavar="ID", help="A task's epic.")] = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Edit the draft epics or tasks that are waiting. The run stays at its gate."""
+    lines = [" ".join([verb, *words]), repo and f"repo: {repo}", epic and f"epic: {epic}", text]
+    decide(run, settings, as_json, "draft", text="\n".join(filter(None, lines)))
+
+
+@app.command()
 def waive(
     run: Run,
     check: Annotated[str, typer.Argument(metavar="CHECK")],
@@ -91,6 +108,7 @@ def resume(
     note: Note = None,
     accept_changes: Annotated[bool, typer.Option("--accept-changes", help="Go on with changed settings.")] = False,
     every: All = False,
+    project: Project = None,
     settings: SettingsFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -100,15 +118,19 @@ def resume(
         from forge import operating
         from forge.session import command_of
 
+        if state.spec.ticket:  # the workers carry it on
+            return await operating.release(
+                session, state, command_of("resume", text=note), accept_changes=accept_changes
+            )
         watch = operating.Watch(sys.stderr if as_json else sys.stdout, f"{state.spec.run_id[:8]} ")
         return await operating.go_on(
             session, state, watch, command_of("resume", text=note), accept_changes=accept_changes
         )
 
-    if run is not None and not every:
+    if run is not None and not (every or project):
         decide(run, settings, as_json, "resume", accept_changes=accept_changes, text=note)
     statuses, refused = with_session(
-        settings, lambda session: _for_each(session, run, every, one), if_interrupted=NOTHING_LOST
+        settings, lambda session: _for_each(session, run, every, project, "resume", one), if_interrupted=NOTHING_LOST
     )
     report(statuses, as_json)
     raise typer.Exit(REFUSED if refused else max((EXIT_CODES[each.status] for each in statuses), default=0))
@@ -117,52 +139,74 @@ def resume(
 @app.command()
 def steer(run: Run, text: Text, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Tell the agent something. It hears it before its next model call."""
-    _tell(run, False, settings, as_json, "steer", text=text)
+    _tell(run, False, None, settings, as_json, "steer", text=text)
 
 
 @app.command()
-def pause(run: RunOrAll = None, every: All = False, settings: SettingsFile = None, as_json: AsJson = False) -> None:
-    """Pause a run once its model call in flight is answered."""
-    _tell(run, every, settings, as_json, "pause")
+def pause(
+    run: RunOrAll = None,
+    every: All = False,
+    project: Project = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Pause a run once its model call in flight is answered. With --project or --all, intake and writes stop too."""
+    _tell(run, every, project, settings, as_json, "pause")
 
 
 @app.command()
-def cancel(run: RunOrAll = None, every: All = False, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+def cancel(
+    run: RunOrAll = None,
+    every: All = False,
+    project: Project = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
     """Stop a run for good. Its work stays readable with `forge diff`."""
-    _tell(run, every, settings, as_json, "cancel")
+    _tell(run, every, project, settings, as_json, "cancel")
 
 
-def _tell(run: str | None, every: bool, settings: Path | None, as_json: bool, name: str, **fields: Any) -> NoReturn:
+def _tell(
+    run: str | None, every: bool, project: str | None, settings: Path | None, as_json: bool, name: str, **fields: Any
+) -> NoReturn:
     async def one(session: "Session", state: "State") -> "Status":
         from forge import operating
         from forge.session import command_of
 
         return await operating.tell(session, state, command_of(name, **fields))
 
-    statuses, refused = with_session(settings, lambda session: _for_each(session, run, every, one))
-    report(statuses if every else statuses[0], as_json)
+    statuses, refused = with_session(settings, lambda session: _for_each(session, run, every, project, name, one))
+    report(statuses if run is None else statuses[0], as_json)
     raise typer.Exit(REFUSED if refused else 0)
 
 
-async def _for_each(session: "Session", reference: str | None, every: bool, act: "Act") -> tuple[list["Status"], bool]:
+async def _for_each(
+    session: "Session", reference: str | None, every: bool, project: str | None, name: str, act: "Act"
+) -> tuple[list["Status"], bool]:
     """Also says whether any run refused. With --all, one refusal does not stop the others."""
     import asyncio
 
     from contracts.errors import BadInput, ForgeError
-    from contracts.run import FINISHED
+    from contracts.run import UNFINISHED
+    from forge import operating
+    from forge.looking import current_status
 
-    if (reference is not None) == every:
-        raise BadInput("Give either a run or --all.")
+    if (reference is not None) + every + (project is not None) != 1:
+        raise BadInput("Give either a run or --all or --project.")
     if reference is not None:
         return [await act(session, await session.find_run(reference))], False
+    await operating.move_brake(session, project, name)
+    few_at_once = asyncio.Semaphore(8)
 
-    async def tolerant(run_id: str) -> "Status | None":
+    async def tolerant(run_id: str, of_a_ticket: bool) -> "Status | None":
         try:
-            return await act(session, await session.stored_state(run_id))
+            async with few_at_once if of_a_ticket else asyncio.Lock():
+                state = await session.stored_state(run_id)
+                return await (current_status if name == "pause" and state.pauses else act)(session, state)
         except ForgeError as error:
             warn(f"forge: {run_id[:8]}: {error}")
             return None
 
-    records = await session.services.store.runs.starting_with()
-    results = await asyncio.gather(*(tolerant(each.run_id) for each in records if each.status not in FINISHED))
+    records = await session.services.store.runs.matching(UNFINISHED, project)
+    results = await asyncio.gather(*(tolerant(each.run_id, bool(each.ticket)) for each in records))
     return [result for result in results if result], None in results

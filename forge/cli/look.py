@@ -23,7 +23,13 @@ def list_runs(settings: SettingsFile = None, as_json: AsJson = False) -> None:
         if as_json:
             return say_json(runs)
         rows = [
-            (run.run_id[:8], run.status, f"{run.created_at.astimezone():%Y-%m-%d %H:%M}", run.definition, run.title)
+            (
+                run.run_id[:8],
+                run.status,
+                f"{run.created_at.astimezone():%Y-%m-%d %H:%M}",
+                run.definition,
+                " ".join(filter(None, [run.ticket, run.title])),
+            )
             for run in runs
         ]
         header = ("RUN", "STATUS", "CREATED", "WORKFLOW", "GOAL")
@@ -47,17 +53,21 @@ def status(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -> 
 
 
 @app.command()
-def timeline(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -> None:
-    """Show a run's events, station attempts and effects, in order."""
+def timeline(
+    run: Run,
+    offset: Annotated[int, typer.Option(min=0, metavar="N", help="Skip the first N entries.")] = 0,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Show N at most.")] = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's observations, commands, station attempts and effects, in order."""
 
     async def command(session: "Session") -> None:
         from contracts.text import one_line
         from views.timeline import timeline_of
 
         store, run_id = session.services.store, (await session.find_run(run)).spec.run_id
-        entries = timeline_of(
-            await store.runs.events(run_id), await store.journals.attempts(run_id), await store.effects.of_run(run_id)
-        )
+        entries = (await timeline_of(store, run_id))[offset:][:limit]
         rows = [
             (f"{each.at.astimezone():%Y-%m-%d %H:%M:%S}", each.step or "", one_line(each.text, 300)) for each in entries
         ]
@@ -75,7 +85,10 @@ def diff(run: Run, repo: WhichRepository = None, settings: SettingsFile = None, 
 
         state = await session.find_run(run)
         snapshot = await work_so_far(session, state, repo)
-        patch = await session.services.workspaces.diff(state.scope(repo).repository, snapshot, binary=True)
+        scope = state.scope(repo)
+        patch = await session.services.workspaces.diff(
+            scope.repository, snapshot, since=scope.footing.fork, binary=True
+        )
         return say_json({"diff": patch.decode(errors="replace")}) if as_json else say_bytes(patch)
 
     with_session(settings, command)

@@ -40,6 +40,7 @@ def run(
     check: Annotated[list[str] | None, typer.Option(metavar="CMD", help="A check. May be repeated.")] = None,
     no_checks: Annotated[bool, typer.Option("--no-checks", help="Deliver the branch unverified.")] = False,
     earlier: Annotated[str | None, typer.Option("--from", metavar="RUN", help="Go on from that run's result.")] = None,
+    pr: Annotated[bool, typer.Option("--pr", help="Open a pull request, in a repository of a project's.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Pass planning gates, on the record.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Leave a worker behind and return.")] = False,
     settings: SettingsFile = None,
@@ -51,6 +52,10 @@ def run(
         from forge.starting import Request
 
         request = Request(goal, repo or (), base, workflow, check or (), no_checks, earlier, yes)
+        if pr:
+            from forge.hosting import as_pull_request
+
+            request = await as_pull_request(session.services, request)
         return await _start(session, request, as_json=as_json, detach=detach)
 
     conclude(with_session(settings, command, "refuse", if_interrupted=NOTHING_LOST), settings, as_json)

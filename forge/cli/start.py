@@ -14,16 +14,42 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
+DEFAULT_PORT = 8787
+
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")]
+Host = Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 is every interface.")]
+
+
 @app.command()
 def init(
     trust: Annotated[bool, typer.Option("--trust", help="Confirm the file that is already here.")] = False,
+    project: Annotated[
+        str | None, typer.Option(metavar="URL", help="Add a project for this repository on GitHub or Gitea.")
+    ] = None,
+    kind: Annotated[
+        str | None, typer.Option(metavar="gitea|github", help="Of its host, if the address does not say.")
+    ] = None,
+    jira: Annotated[
+        str | None, typer.Option(metavar="URL", help="Take its tickets from https://SITE/browse/KEY.")
+    ] = None,
+    email: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of Forge's account in Jira.")] = None,
+    approver: Annotated[
+        list[str] | None, typer.Option(metavar="WHO", help="Whose word counts. May be repeated.")
+    ] = None,
 ) -> None:
-    """Write a commented forge.settings.toml here, with the checks and setup that this repository seems to need."""
+    """Write a commented forge.settings.toml here, with this repository's checks, or add a project to it."""
 
     async def command() -> None:
+        from contracts.errors import BadInput
         from forge.initialising import confirm_existing, write_settings
+        from forge.onboarding import add_project
 
-        say(confirm_existing() if trust else await write_settings())
+        if project is None and any((kind, jira, email, approver)):
+            raise BadInput("Those options describe a project. Give --project with its repository's address too.")
+        if trust or project is None:
+            say(confirm_existing() if trust else await write_settings())
+        if project is not None:
+            say(add_project(project, kind, jira, email, approver or []))
 
     execute(command())
 
@@ -64,7 +90,7 @@ def doctor(
     settings: SettingsFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Try each real part: git, the store, the sandbox, Temporal, and one short call to each model."""
+    """Try each real part: git, the store, the sandbox, Temporal, each project, and one short call to each model."""
 
     async def command(session: "Session") -> bool:
         from forge.doctor import examine
@@ -84,20 +110,31 @@ def doctor(
 
 @app.command()
 def worker(settings: SettingsFile = None) -> None:
-    """Work on the shared task queue, where Temporal's own tools start runs, until stopped."""
-
-    async def command(session: "Session") -> None:
-        from forge.serving import serve
-
-        await serve(session)
-
-    with_session(settings, command, "refuse", if_interrupted="Stopped. Runs carry on with the next worker.")
+    """Work on the shared task queue, where tickets and Temporal's own tools start runs, until stopped."""
+    _serve(settings, works=True)
 
 
 @app.command()
-def up(settings: SettingsFile = None) -> None:
-    """Run embedded Temporal and a worker in the foreground."""
-    worker(settings)
+def gateway(port: Port = DEFAULT_PORT, host: Host = "127.0.0.1", settings: SettingsFile = None) -> None:
+    """Take webhooks, and serve the operator's API, until stopped."""
+    _serve(settings, works=False, listen=(host, port))
+
+
+@app.command()
+def up(port: Port = DEFAULT_PORT, host: Host = "127.0.0.1", settings: SettingsFile = None) -> None:
+    """Run embedded Temporal, a worker and the gateway in the foreground."""
+    _serve(settings, works=True, listen=(host, port))
+
+
+def _serve(settings: Path | None, *, works: bool, listen: tuple[str, int] | None = None) -> None:
+    async def command(session: "Session") -> None:
+        from forge.logs import start_logging
+        from forge.serving import serve
+
+        start_logging(session.services.redact)
+        await serve(session, works=works, listen=listen)
+
+    with_session(settings, command, "refuse", if_interrupted="Stopped. Runs carry on with the next worker.")
 
 
 @app.command()

@@ -5,7 +5,6 @@ from itertools import count
 
 from adapters.git import source
 from catalog import library
-from contracts.events import EffectApplied
 from contracts.run import Authority, Command
 from contracts.settings import Settings
 from forge.looking import current_status
@@ -36,7 +35,7 @@ class Bench:
 
     def close(self):
         if self.services:
-            self.wait(self.services.models.close())
+            self.wait(self.services.close())
             self.services.store.database.engine.dispose()
 
     def start(self, repo, workflow="change", goal="Fix add", **spec):
@@ -78,8 +77,7 @@ class Bench:
     def step(self):
         name, effect = self.actions[0]
         if effect:
-            self.wait(self.services.effect_activities().apply(effect))
-            self.feed(EffectApplied(step=name, key=effect.key))
+            self.feed(steps.after_effect(name, effect, self.wait(self.services.outside_activities().result_of(effect))))
         else:
             call = steps.project(self.state, name)
             self.feed(steps.reduce(call, self.wait(self.services.station_activities().attempt(call))))

@@ -25,11 +25,11 @@ def need(program):
         missing(program)
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=90, every=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
+        time.sleep(every)
     return result
 
 

@@ -1,0 +1,57 @@
+"""The activities that deal with the outside world, with every foreseen error turned into a result."""
+
+from dataclasses import dataclass
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from activities.effects import Executor
+from activities.herald import Herald
+from activities.intake import Intake, log
+from activities.liveness import heartbeating
+from contracts.effects import Effect
+from contracts.errors import ForgeError, Held, NeedsPerson, Overtaken, TransientError
+from contracts.run import Pause
+from contracts.station import EffectResult, Wait
+
+
+@dataclass(frozen=True)
+class OutsideActivities:
+    executor: Executor
+    herald: Herald
+    intake: Intake
+
+    @activity.defn
+    async def apply_effect(self, effect: Effect) -> EffectResult:
+        async with heartbeating():
+            return await self.result_of(effect)
+
+    async def result_of(self, effect: Effect) -> EffectResult:
+        try:
+            return EffectResult(receipt=await self.executor.apply(effect))
+        except Held as held:
+            return EffectResult(wait=Wait(seconds=held.seconds))
+        except Overtaken as overtaken:
+            return EffectResult(overtaken=str(overtaken))
+        except NeedsPerson as error:
+            return EffectResult(pause=Pause.of(error))
+
+    @activity.defn
+    async def announce(self, run_id: str) -> EffectResult:
+        async with heartbeating():
+            try:
+                await self.herald.announce(run_id)
+            except (Held, TransientError) as error:
+                return EffectResult(wait=Wait(seconds=error.seconds if isinstance(error, Held) else 0))
+        return EffectResult()
+
+    @activity.defn
+    async def poll_project(self, project: str) -> None:
+        async with heartbeating():
+            try:
+                await self.intake.poll(project)
+            except ForgeError as error:
+                log.warning(
+                    "The project %s could not be polled: %s", project, message := self.intake.redact(str(error))
+                )
+                raise ApplicationError(message) from None

@@ -1,0 +1,78 @@
+"""Trackers and code hosts. Connections are built when first used, and a secret is read when it is needed."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import cast
+
+from contracts.effects import Effect
+from contracts.errors import ProviderRefusal
+from contracts.projects import Project
+from contracts.providers import CodeHost, Connection, Tracker
+from contracts.run import Repository
+from contracts.settings import Settings
+
+
+class Connections:
+    def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
+        self.settings, self._environment = settings, environment
+        self._open: dict[str, Connection] = {}
+
+    def __getitem__(self, name: str) -> Connection:
+        if name not in self.settings.connections:
+            raise ProviderRefusal(f"The settings have no [connections.{name}]. Put it back, then retry.")
+        if name not in self._open:
+            from adapters.providers.gitea import Gitea
+            from adapters.providers.github import GitHub
+            from adapters.providers.jira import Jira
+
+            settings = self.settings.connections[name]
+            kinds: dict[str, type[Gitea | GitHub | Jira]] = {"gitea": Gitea, "github": GitHub, "jira": Jira}
+            self._open[name] = kinds[settings.kind](name, settings, self._environment)
+        return self._open[name]
+
+    def tracker(self, name: str) -> Tracker:
+        return cast(Tracker, self[name])
+
+    def host(self, name: str | None) -> CodeHost:
+        return cast(CodeHost, self[name or ""])
+
+    def project(self, name: str | None) -> Project:
+        if name not in self.settings.projects or name is None:
+            raise ProviderRefusal(f"The settings have no [projects.{name}]. Put it back, then retry.")
+        settings = self.settings.projects[name]
+        return Project(name, settings, self.tracker(settings.tracker), self.host(settings.host))
+
+    async def git_settings(self, repository: Repository) -> dict[str, str]:
+        """They reach git through its environment, and apply to this one address."""
+        if repository.connection is None:
+            return {}
+        host = self.host(repository.connection)
+        if host.clone_url(repository.name or "") != repository.location:
+            raise ProviderRefusal(
+                f"The run began on {repository.location}, and connections.{repository.connection} now leads "
+                "elsewhere. Undo that."
+            )
+        return {
+            f"http.{repository.location}.extraHeader": f"Authorization: {await host.git_authorization()}",
+            "http.followRedirects": "false",
+            "http.lowSpeedLimit": "1",
+            "http.lowSpeedTime": "120",
+            "credential.helper": "",
+        }
+
+    def settle_seconds(self, effect: Effect) -> float:
+        settings = self.settings.connections.get(effect.connection or "")
+        return settings.settle_ms / 1000 if settings else 0
+
+    def tokens_in_files(self) -> list[str]:
+        tokens = []
+        for settings in (each for each in self.settings.connections.values() if each.token_file):
+            from adapters.providers.tokens import read_token
+
+            with suppress(ProviderRefusal):
+                tokens.append(read_token(settings, self._environment))
+        return tokens
+
+    async def close(self) -> None:
+        while self._open:
+            await self._open.popitem()[1].close()

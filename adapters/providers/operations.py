@@ -1,0 +1,225 @@
+"""The effects that write to a tracker or a code host: how each is sent, and how it is found again."""
+
+from dataclasses import dataclass
+
+from adapters.providers import Connections
+from contracts import effects
+from contracts.effects import Defence, Effect, EffectOperations
+from contracts.errors import ProviderRefusal, TransientError
+from contracts.markdown import fitted
+from contracts.providers import Connection, NewTicket, Pull, Receipt, Remark
+from contracts.store import Blobs
+
+
+@dataclass(frozen=True)
+class _Operation:
+    connections: Connections
+    blobs: Blobs
+
+    async def text(self, connection: Connection, digest: str, footer: str = "", in_full: str = "") -> str:
+        notice = f"*Shortened. `{in_full}` prints all of it.*" if in_full else "*Shortened.*"
+
+        def whole(text: str) -> str:
+            return f"{text}\n\n{footer}".strip()
+
+        text = (await self.blobs.get(digest)).decode(errors="replace")
+        return whole(fitted(text, notice, lambda shown: connection.size(whole(shown)) <= connection.max_size))
+
+    async def own(self, connection: Connection, remarks: list[Remark], marker: str) -> Remark | None:
+        """Anyone can copy a marker, so the author counts too."""
+        me = await connection.me()
+        return next((each for each in remarks if each.marker == marker and each.author == me), None)
+
+
+class Commenting(_Operation):
+    defence: Defence = "twins_removed"
+
+    async def look_up(self, effect: Effect, intent: effects.Comment) -> Receipt | None:
+        connection, key = self.connections[intent.place.connection], intent.place.key
+        remarks = await (
+            self.connections.host(intent.place.connection).reviews(key) if intent.thread else connection.comments(key)
+        )
+        found = await self.own(connection, remarks, effect.marker)
+        return Receipt(text=f"found {found.id}") if found else None
+
+    async def send(self, effect: Effect, intent: effects.Comment) -> Receipt:
+        connection, key = self.connections[intent.place.connection], intent.place.key
+        text = await self.text(connection, intent.text, intent.footer, intent.in_full)
+        if intent.thread:
+            return await self.connections.host(intent.place.connection).reply(key, intent.thread, text, effect.marker)
+        return await connection.comment(key, text, effect.marker)
+
+
+class Editing(_Operation):
+    """The first edit of a slot posts the comment, as does one after a person has deleted it."""
+
+    defence: Defence = "twins_removed"
+
+    async def look_up(self, effect: Effect, intent: effects.Comment) -> Receipt | None:
+        return None  # sending looks first, and saying the same again changes nothing
+
+    async def send(self, effect: Effect, intent: effects.Comment) -> Receipt:
+        connection, key, slot = (
+            self.connections[intent.place.connection],
+            intent.place.key,
+            intent.slot or effect.marker,
+        )
+        text = await self.text(connection, intent.text, intent.footer)
+        found = await self.own(connection, await connection.comments(key), slot)
+        if found and found.text == text:
+            return Receipt(text=f"found {found.id}")
+        return await (
+            connection.edit_comment(key, found.id, text, slot) if found else connection.comment(key, text, slot)
+        )
+
+
+class Removing(_Operation):
+    defence: Defence = "repeatable"
+
+    async def look_up(self, effect: Effect, intent: effects.RemoveComment) -> Receipt | None:
+        return None
+
+    async def send(self, effect: Effect, intent: effects.RemoveComment) -> Receipt:
+        await self.connections[intent.place.connection].remove_comment(intent.place.key, intent.remark)
+        return Receipt(text=f"removed {intent.remark}")
+
+
+class Labelling(_Operation):
+    defence: Defence = "repeatable"
+
+    async def look_up(self, effect: Effect, intent: effects.Relabel) -> Receipt | None:
+        return None if any(await self._due(intent)) else _labels(intent)
+
+    async def send(self, effect: Effect, intent: effects.Relabel) -> Receipt:
+        await self.connections.tracker(intent.place.connection).relabel(intent.place.key, *await self._due(intent))
+        return _labels(intent)
+
+    async def _due(self, intent: effects.Relabel) -> tuple[list[str], list[str]]:
+        now = (await self.connections.tracker(intent.place.connection).ticket(intent.place.key)).labels
+        return [each for each in intent.add if each not in now], [each for each in intent.remove if each in now]
+
+
+class DefiningLabels(_Operation):
+    defence: Defence = "repeatable"
+
+    async def look_up(self, effect: Effect, intent: effects.DefineLabels) -> Receipt | None:
+        return None
+
+    async def send(self, effect: Effect, intent: effects.DefineLabels) -> Receipt:
+        await self.connections.tracker(intent.place.connection).define_labels(intent.place.key, intent.names)
+        return Receipt(text=f"{len(intent.names)} labels")
+
+
+class Moving(_Operation):
+    defence: Defence = "repeatable"
+
+    async def look_up(self, effect: Effect, intent: effects.MoveTicket) -> Receipt | None:
+        tracker = self.connections.tracker(intent.place.connection)
+        issue = await tracker.ticket(intent.place.key)
+        return (
+            Receipt(text=f"it is {issue.status}")
+            if tracker.is_at(issue, intent.stage, self._status(effect, intent))
+            else None
+        )
+
+    async def send(self, effect: Effect, intent: effects.MoveTicket) -> Receipt:
+        status = self._status(effect, intent)
+        await self.connections.tracker(intent.place.connection).move(intent.place.key, intent.stage, status)
+        return Receipt(text=f"moved to {status}")
+
+    def _status(self, effect: Effect, intent: effects.MoveTicket) -> str:
+        """From the settings as they are now, so that a replay uses a corrected name."""
+        return self.connections.project(effect.project).settings.statuses.get(intent.stage, "Done")
+
+
+class Linking(_Operation):
+    defence: Defence = "repeatable"
+
+    async def look_up(self, effect: Effect, intent: effects.LinkTicket) -> Receipt | None:
+        return None
+
+    async def send(self, effect: Effect, intent: effects.LinkTicket) -> Receipt:
+        await self.connections.tracker(intent.place.connection).link(intent.place.key, intent.url, intent.title)
+        return Receipt(text=f"linked {intent.url}")
+
+
+class CreatingTicket(_Operation):
+    defence: Defence = "operator"
+
+    async def look_up(self, effect: Effect, intent: effects.CreateTicket) -> Receipt | None:
+        return await self.connections.tracker(intent.place.connection).find_ticket(await self._new(effect, intent))
+
+    async def send(self, effect: Effect, intent: effects.CreateTicket) -> Receipt:
+        return await self.connections.tracker(intent.place.connection).create_ticket(await self._new(effect, intent))
+
+    async def _new(self, effect: Effect, intent: effects.CreateTicket) -> NewTicket:
+        text = await self.text(self.connections[intent.place.connection], intent.text)
+        return NewTicket(intent.place.key, intent.kind, intent.title, text, effect.marker)
+
+
+class OpeningPull(_Operation):
+    defence: Defence = "twins_refused"
+
+    async def look_up(self, effect: Effect, intent: effects.OpenPull) -> Receipt | None:
+        repository = intent.repository
+        found = await self.connections.host(repository.connection).pulls_from(
+            repository.known_as, intent.branch, repository.base_name
+        )
+        return next((_opened(each) for each in found if each.state == "open" or each.marker == effect.marker), None)
+
+    async def send(self, effect: Effect, intent: effects.OpenPull) -> Receipt:
+        repository, host = intent.repository, self.connections.host(intent.repository.connection)
+        text = await self.text(host, intent.text, intent.footer)
+        try:
+            return _opened(
+                await host.open_pull(
+                    repository.known_as,
+                    intent.branch,
+                    repository.base_name,
+                    intent.title,
+                    text,
+                    effect.marker,
+                    draft=intent.draft,
+                )
+            )
+        except ProviderRefusal as refusal:
+            if "already exists" in str(refusal):
+                raise TransientError(str(refusal)) from None  # the next look-up finds it
+            raise
+
+
+class UpdatingPull(_Operation):
+    defence: Defence = "repeatable"
+
+    async def look_up(self, effect: Effect, intent: effects.UpdatePull) -> Receipt | None:
+        pull = await self.connections.host(intent.place.connection).pull(intent.place.key)
+        return Receipt(text="its body is up to date") if pull.marker == effect.marker else None
+
+    async def send(self, effect: Effect, intent: effects.UpdatePull) -> Receipt:
+        host = self.connections.host(intent.place.connection)
+        await host.update_pull(intent.place.key, await self.text(host, intent.text, intent.footer), effect.marker)
+        return Receipt(text="updated its body")
+
+
+def operations(connections: Connections, blobs: Blobs) -> EffectOperations:
+    return {
+        "comment": Commenting(connections, blobs),
+        "reply": Commenting(connections, blobs),
+        "edit_comment": Editing(connections, blobs),
+        "remove_comment": Removing(connections, blobs),
+        "labels": Labelling(connections, blobs),
+        "define_labels": DefiningLabels(connections, blobs),
+        "ticket_state": Moving(connections, blobs),
+        "link": Linking(connections, blobs),
+        "create_ticket": CreatingTicket(connections, blobs),
+        "open_pull_request": OpeningPull(connections, blobs),
+        "update_pull_request": UpdatingPull(connections, blobs),
+    }
+
+
+def _labels(intent: effects.Relabel) -> Receipt:
+    return Receipt(text=", ".join(intent.add) or "none")
+
+
+def _opened(pull: Pull) -> Receipt:
+    return Receipt(text=f"pull request {pull.key}", key=pull.key, url=pull.url)

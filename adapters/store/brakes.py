@@ -1,0 +1,57 @@
+"""What keeps a fleet from doing too much at once: the operator's brakes, the turns of runs, and the day's cost."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from adapters.store.database import Tables, transaction
+from adapters.store.schema import brakes, runs, station_attempts
+from contracts.store import EVERYTHING
+
+_TURNS_LOCK = 0x466F726766
+
+
+class SqlBrakes(Tables):
+    @transaction
+    def set(self, connection: sa.Connection, scope: str, actor: str | None) -> None:
+        connection.execute(self.insert_if_absent(brakes), {"scope": scope, "actor": actor, "at": datetime.now(UTC)})
+
+    @transaction
+    def release(self, connection: sa.Connection, scope: str) -> None:
+        connection.execute(brakes.delete() if scope == EVERYTHING else brakes.delete().where(brakes.c.scope == scope))
+
+    @transaction
+    def reason(self, connection: sa.Connection, project: str) -> str | None:
+        found = connection.execute(
+            brakes.select().where(brakes.c.scope.in_([EVERYTHING, project])).order_by(brakes.c.at)
+        ).first()
+        if found is None:
+            return None
+        what, flag = (
+            ("Everything", "--all") if found.scope == EVERYTHING else (f"The project {project}", f"--project {project}")
+        )
+        return f"{what} was paused by {found.actor or 'an operator'}. `forge resume {flag}` ends that."
+
+    @transaction
+    def take_turn(self, connection: sa.Connection, run_id: str, max_active_runs: int) -> bool:
+        if connection.scalar(sa.select(runs.c.has_turn).where(runs.c.run_id == run_id)):
+            return True
+        if connection.dialect.name == "postgresql":  # SQLite has one writer at a time as it is
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_TURNS_LOCK)))
+        others = runs.alias()
+        taken = (
+            sa.select(sa.func.count()).where(others.c.has_turn.is_(True), others.c.run_id != run_id).scalar_subquery()
+        )
+        taking = runs.update().where(runs.c.run_id == run_id, runs.c.status == "running", taken < max_active_runs)
+        return bool(connection.execute(taking.values(has_turn=True, held=None)).rowcount)
+
+    @transaction
+    def explain(self, connection: sa.Connection, run_id: str, held: str | None) -> None:
+        """A run that is held gives its turn to one that can use it."""
+        this_run = runs.update().where(runs.c.run_id == run_id, runs.c.status == "running")
+        connection.execute(this_run.values(held=held, **({"has_turn": None} if held else {})))
+
+    @transaction
+    def cost_since(self, connection: sa.Connection, moment: datetime) -> float:
+        spent = sa.select(sa.func.sum(station_attempts.c.cost_usd)).where(station_attempts.c.active_at >= moment)
+        return float(connection.scalar(spent) or 0)

@@ -1,0 +1,64 @@
+"""A project with its connections, and whose word counts in it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from contracts.errors import ProviderRefusal
+from contracts.providers import CodeHost, Connection, Tracker
+from contracts.settings import ProjectSettings
+
+Standing = Literal["approver", "heard", "outsider"]
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    settings: ProjectSettings
+    tracker: Tracker
+    host: CodeHost
+
+    def audience(self, scope: str, reporter: str | None = None, *, on_host: bool = False) -> "Audience":
+        settings = self.settings
+        name = settings.host if on_host else settings.tracker
+
+        def here(entries: tuple[str, ...]) -> set[str]:
+            # A name with no @connection is the tracker's. Anyone could register it on another provider.
+            parts = (entry.rpartition("@") if "@" in entry else (entry, "", settings.tracker) for entry in entries)
+            return {who.casefold() for who, _, connection in parts if connection == name}
+
+        heard = here(settings.contributors) | (
+            {reporter.casefold()} if reporter and name == settings.tracker else set()
+        )
+        return Audience(self.host if on_host else self.tracker, scope, here(settings.approvers), heard)
+
+
+Projects = Callable[[str], Project]
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Lives for one reading, so a right that was withdrawn is not remembered."""
+
+    connection: Connection
+    scope: str
+    approvers: set[str]
+    heard: set[str]
+    _known: dict[str, Standing] = field(default_factory=dict)
+
+    async def standing(self, person: str) -> Standing:
+        """A look-up that the provider refuses grants nothing. One that may pass raises TransientError."""
+        if person not in self._known:
+            try:
+                self._known[person] = await self._look_up(person) if person else "outsider"
+            except ProviderRefusal:
+                self._known[person] = "heard" if person.casefold() in self.heard else "outsider"
+        return self._known[person]
+
+    async def _look_up(self, person: str) -> Standing:
+        names = {person.casefold()}
+        if names.isdisjoint(self.approvers) and any(each.startswith("group:") for each in self.approvers | self.heard):
+            names |= {f"group:{group.casefold()}" for group in await self.connection.groups(person)}
+        if names & self.approvers or (not self.approvers and await self.connection.may_write(self.scope, person)):
+            return "approver"
+        return "heard" if names & self.heard else "outsider"

@@ -1,0 +1,1 @@
+"""The gateway: webhooks, and the operator's API. It decides nothing."""

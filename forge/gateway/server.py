@@ -1,0 +1,74 @@
+"""Putting the gateway together, and serving it."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from contracts.errors import BadInput, ForgeError
+from contracts.settings import OPERATOR_TOKEN
+from contracts.text import one_line
+from forge.gateway import api, hooks
+from forge.session import NotFound, Session
+from forge.terminal import say, warn
+
+
+def create_app(session: Session, token: str | None) -> FastAPI:
+    app = FastAPI(title="Forge", version="1", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
+    app.include_router(hooks.router(session), prefix="/api/v1")
+    app.include_router(api.router(session, token), prefix="/api/v1")
+
+    @app.exception_handler(ForgeError)
+    async def refuse(request: Request, error: ForgeError) -> JSONResponse:
+        status = 404 if isinstance(error, NotFound) else 409 if isinstance(error, BadInput) else 503
+        return JSONResponse({"detail": session.services.redact(str(error))}, status)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+        first = error.errors()[0]
+        return JSONResponse({"detail": one_line(f"{'.'.join(map(str, first['loc']))}: {first['msg']}", 300)}, 400)
+
+    return app
+
+
+@contextmanager
+def bound(host: str, port: int) -> Iterator[socket.socket]:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except OSError as error:
+        raise BadInput(
+            f"The gateway cannot listen on {one_line(host)}:{port}: {error.strerror}. Give another --port or --host."
+        ) from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # which each connection inherits
+        yield listener
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the command handles them
+
+
+async def run_gateway(session: Session, listener: socket.socket, *, may_make_a_token: bool) -> None:
+    host, port = listener.getsockname()[:2]
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    token = os.environ.get(OPERATOR_TOKEN, "").strip() or None
+    app = create_app(session, token)
+    say(f"Gateway: {address}")
+    for name in session.settings.connections:
+        if hooks.secret_of(session, name):
+            say(f"Webhooks from {name}: {address}/api/v1/webhooks/{name}")
+        elif variable := session.settings.connections[name].webhook_secret_env:
+            warn(f"Webhooks from {name} are refused until {variable} is exported.")
+    configuration = uvicorn.Config(
+        app, log_config=None, log_level="error", access_log=False, lifespan="off", server_header=False
+    )
+    await _Server(configuration).serve([listener])

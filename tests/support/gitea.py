@@ -1,0 +1,214 @@
+"""A real Gitea in a temporary folder, with a bot, a lead who may write, and an outsider who may only read."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from adapters.programs.installer import Program, find_program
+from adapters.programs.ports import free_port
+from tests.support.common import wait_until
+from tests.support.people import People, Pull
+
+GITEA = Program("gitea", "gitea", "1.25.5", 50)
+USERS = ("lead", "forge-bot", "outsider")
+
+_CONFIGURATION = """
+RUN_MODE = prod
+WORK_PATH = {folder}
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 20000
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[queue]
+TYPE = channel
+[cron.update_checker]
+ENABLED = false
+[actions]
+ENABLED = false
+[log]
+MODE = console
+LEVEL = Error
+"""
+
+
+class Gitea(People):
+    kind = "gitea"
+
+    def __init__(self, url, tokens):
+        self.url, self.tokens = url, tokens
+        self._client = httpx.Client(base_url=f"{url}/api/v1", timeout=60, trust_env=False)
+
+    def __call__(self, method, path, json=None, *, by="lead", **params):
+        headers = {"Authorization": f"token {self.tokens[by]}"}
+        response = self._client.request(method, path, json=json, params=params, headers=headers)
+        assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
+        return response.json() if response.content else None
+
+    def connection(self):
+        return {"kind": "gitea", "base_url": self.url}, self.tokens["forge-bot"]
+
+    def clone_url(self, repository):
+        return self.url.replace("://", f"://lead:{self.tokens['lead']}@") + f"/{repository}.git"
+
+    def repository(self, name, files):
+        made = self(
+            "POST",
+            "/user/repos",
+            {"name": f"{name}-{uuid.uuid4().hex[:6]}", "default_branch": "trunk", "private": True},
+        )
+        for user, permission in (("forge-bot", "write"), ("outsider", "read")):
+            self.grant(made["full_name"], user, permission)
+        self.push(made["full_name"], "trunk", files)
+        wait_until(lambda: not self("GET", f"/repos/{made['full_name']}")["empty"])
+        return made["full_name"]
+
+    def grant(self, repository, user, permission):
+        self("PUT", f"/repos/{repository}/collaborators/{user}", {"permission": permission})
+
+    def send_webhooks(self, repository, url, secret):
+        events = [
+            "issues",
+            "issue_comment",
+            "issue_label",
+            "pull_request",
+            "pull_request_review",
+            "pull_request_comment",
+            "pull_request_sync",
+            "status",
+        ]
+        config = {"url": url, "content_type": "json", "secret": secret}
+        self(
+            "POST", f"/repos/{repository}/hooks", {"type": "gitea", "active": True, "events": events, "config": config}
+        )
+
+    def open(self, scope, title, body="", labels=(), by="lead"):
+        key = f"{scope}#{self('POST', f'/repos/{scope}/issues', {'title': title, 'body': body}, by=by)['number']}"
+        for name in labels:
+            self.label(key, name)
+        return key
+
+    def say(self, key, text, by="lead"):
+        return self("POST", f"{_path(key)}/comments", {"body": text}, by=by)["id"]
+
+    def attach(self, key, name, content):
+        headers = {"Authorization": f"token {self.tokens['lead']}"}
+        self._client.post(
+            f"{_path(key)}/assets", files={"attachment": (name, content)}, headers=headers
+        ).raise_for_status()
+
+    def label(self, key, name, by="lead"):
+        self("POST", f"{_path(key)}/labels", {"labels": [self._label(key, name)]}, by=by)
+
+    def unlabel(self, key, name):
+        self("DELETE", f"{_path(key)}/labels/{self._label(key, name)}")
+
+    def _label(self, key, name):
+        path = f"/repos/{key.partition('#')[0]}/labels"
+        known = [each for each in self("GET", path, limit=50) if each["name"] == name]
+        return (known[0] if known else self("POST", path, {"name": name, "color": "cccccc"}))["id"]
+
+    def set_open(self, key, is_open):
+        self("PATCH", _path(key), {"state": "open" if is_open else "closed"})
+
+    def bodies(self, key):
+        return [each["body"] for each in self("GET", f"{_path(key)}/comments") if each["user"]["login"] == "forge-bot"]
+
+    def labels(self, key):
+        return sorted(each["name"] for each in self("GET", _path(key))["labels"])
+
+    def is_open(self, key):
+        return self("GET", _path(key))["state"] == "open"
+
+    def tickets(self, scope):
+        return {
+            f"{scope}#{each['number']}": each["title"]
+            for each in self("GET", f"/repos/{scope}/issues", state="all", type="issues")
+        }
+
+    def pulls(self, repository):
+        found = self("GET", f"/repos/{repository}/pulls", state="all", limit=50)
+        return [
+            Pull(f"{repository}#{each['number']}", each["head"]["label"], each["title"], each["body"])
+            for each in found[::-1]
+        ]
+
+    def report(self, repository, commit, name, state, summary=""):
+        self(
+            "POST", f"/repos/{repository}/statuses/{commit}", {"context": name, "state": state, "description": summary}
+        )
+
+    def review(self, key, text, path, line, by="lead"):
+        comments = [{"path": path, "new_position": line, "body": text}]
+        self("POST", f"{_path(key, 'pulls')}/reviews", {"event": "COMMENT", "comments": comments}, by=by)
+
+    def replies(self, key):
+        path = f"{_path(key, 'pulls')}/reviews"
+        own = [each for each in self("GET", path) if each["user"]["login"] == "forge-bot"]
+        return [each["body"] for review in own for each in self("GET", f"{path}/{review['id']}/comments")]
+
+    def merge(self, key):
+        def merged():  # it refuses while it is still looking for conflicts
+            headers = {"Authorization": f"token {self.tokens['lead']}"}
+            return self._client.post(f"{_path(key, 'pulls')}/merge", json={"Do": "merge"}, headers=headers).is_success
+
+        wait_until(merged)
+
+
+def _path(key, kind="issues"):
+    return "/repos/{}/{kind}/{}".format(*key.split("#"), kind=kind)
+
+
+@contextmanager
+def gitea_server():
+    installed, port = asyncio.run(find_program(GITEA)), free_port()
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        program = shutil.copy(installed, folder) if user else installed  # root's cache is closed to others
+        Path(folder, "app.ini").write_text(_CONFIGURATION.format(folder=folder, port=port))
+        for path in (folder, f"{folder}/app.ini") if user else ():
+            shutil.chown(path, user)
+        command = [program, "--config", f"{folder}/app.ini"]
+        options = {"user": user, "cwd": folder, "env": {"HOME": folder, "PATH": os.environ["PATH"]}, "text": True}
+
+        def run(*arguments):
+            return subprocess.run([*command, *arguments], check=True, capture_output=True, **options).stdout
+
+        def create(name):
+            account = ["--username", name, "--email", f"{name}@example.com", "--must-change-password=false"]
+            said = run("admin", "user", "create", *account, "--random-password", "--access-token")
+            return next(line.split()[-1] for line in said.splitlines() if "Access token" in line)
+
+        run("migrate")
+        gitea = Gitea(f"http://127.0.0.1:{port}", {name: create(name) for name in USERS})
+        server = subprocess.Popen([*command, "web"], stdout=subprocess.DEVNULL, **options)
+        try:
+            wait_until(lambda: _answers(gitea))
+            yield gitea
+        finally:
+            server.kill()
+            server.wait()
+
+
+def _answers(gitea):
+    with suppress(httpx.TransportError):
+        return gitea("GET", "/version")

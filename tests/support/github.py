@@ -1,0 +1,513 @@
+"""A stateful stand-in for GitHub Enterprise, with real git behind it and the quirks that GitHub is known for."""
+
+import base64
+import hashlib
+import json
+import os
+import subprocess
+from datetime import timedelta
+from urllib.parse import urlencode, urlsplit
+
+import jwt
+
+from tests.support.loopback import Response
+from tests.support.people import Pull
+from tests.support.repos import git
+from tests.support.standin import StandIn, route
+
+TOKEN = "ghp_standin0123456789"
+PAGE_ITEMS = 5  # small, so that everything is paged
+REPO = "/repos/{owner}/{repo}"
+ISSUE, PULL = REPO + "/issues/{n}", REPO + "/pulls/{n}"
+
+
+class GitHub(StandIn):
+    kind, root = "github", "/api/v3"
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.tokens, self.bot, self.app_key, self.token_life = (
+            folder,
+            {TOKEN},
+            "forge-bot",
+            None,
+            timedelta(hours=1),
+        )
+        self.issues, self.events, self.inline, self.verdicts, self.children = {}, {}, {}, {}, {}
+        self.defined, self.statuses, self.runs, self.logs, self.rights = {}, {}, {}, {}, {}
+
+    # What people do
+
+    def connection(self):
+        return {"kind": "github", "base_url": self.url, "write_interval_ms": 0}, TOKEN
+
+    def clone_url(self, repository):
+        return str(self.folder / f"{repository}.git")
+
+    def repository(self, name, files):
+        repository = f"acme/{name}"
+        git("/", "init", "--quiet", "--bare", "--initial-branch=trunk", self.clone_url(repository))
+        self.defined[repository] = []
+        self.rights[repository] = {"lead": "admin", self.bot: "write", "outsider": "read"}
+        self.push(repository, "trunk", files)
+        return repository
+
+    def grant(self, repository, user, permission):
+        self.rights[repository][user] = permission
+
+    def push(self, repository, branch, files):
+        head = super().push(repository, branch, files)
+        self._pushed(repository)
+        return head
+
+    def open(self, scope, title, body=None, labels=(), by="lead", **more):
+        with self.lock:
+            number = 1 + sum(key.startswith(f"{scope}#") for key in self.issues)
+            key, url = f"{scope}#{number}", f"{self.url}/{scope}/{'pull' if more else 'issues'}/{number}"
+            self.issues[key] = {
+                "id": next(self.ids),
+                "number": number,
+                "title": title,
+                "body": body,
+                "state": "open",
+                "labels": [],
+                "html_url": url,
+                **self._stamp(by),
+                **more,
+            }
+            self.events[key], self.inline[key], self.verdicts[key] = [], [], []
+            self._touch(key)
+        for name in labels:
+            self.label(key, name)
+        return key
+
+    def say(self, key, text, by="lead"):
+        with self.lock:
+            self.events[key].append({"event": "commented", "id": next(self.ids), "body": text, **self._stamp(by)})
+            self._touch(key, "issue_comment")
+            return self.events[key][-1]["id"]
+
+    def edit(self, key, comment, text):
+        (found,) = [each for each in self.events[key] if each["id"] == comment]
+        found.update(body=text, updated_at=self._time(self.now() + timedelta(seconds=1)))
+        self._touch(key, "issue_comment")
+
+    def label(self, key, name, by="lead"):
+        if name not in self.labels(key):
+            self.issues[key]["labels"].append({"name": name})
+            self._label_event(key, "labeled", name, by)
+
+    def unlabel(self, key, name, by="lead"):
+        self.issues[key]["labels"].remove({"name": name})
+        self._label_event(key, "unlabeled", name, by)
+
+    def set_open(self, key, is_open):
+        self.issues[key]["state"] = "open" if is_open else "closed"
+        self._touch(key)
+
+    def bodies(self, key):
+        return [each["body"] for each in self._comments(key) if each["user"]["login"] == self.bot]
+
+    def labels(self, key):
+        return sorted(each["name"] for each in self.issues[key]["labels"])
+
+    def is_open(self, key):
+        return self.issues[key]["state"] == "open"
+
+    def tickets(self, scope):
+        return {key: each["title"] for key, each in self._of(scope) if "branch" not in each}
+
+    def pulls(self, repository):
+        return [
+            Pull(key, each["branch"], each["title"], each["body"])
+            for key, each in self._of(repository)
+            if "branch" in each
+        ]
+
+    def report(self, repository, commit, name, state, summary=""):
+        self.statuses.setdefault(commit, {})[name] = {
+            "id": next(self.ids),
+            "context": name,
+            "state": state,
+            "description": summary or None,
+        }
+        self._hook("status", repository, sha=commit)
+
+    def check_run(self, repository, commit, name, conclusion, log=""):
+        run = {
+            "id": next(self.ids),
+            "name": name,
+            "status": "completed" if conclusion else "in_progress",
+            "conclusion": conclusion,
+        }
+        self.runs.setdefault(commit, []).append(
+            run | {"output": {"title": None, "summary": None}, "app": {"slug": "github-actions"}}
+        )
+        self.logs[str(run["id"])] = log
+        self._hook("check_run", repository, check_run={"head_sha": commit})
+
+    def review(self, key, text, path, line, by="lead", **more):
+        with self.lock:
+            self.verdicts[key].append(
+                {
+                    "id": next(self.ids),
+                    "state": "COMMENTED",
+                    "body": "",
+                    "user": {"login": by},
+                    "submitted_at": self._time(),
+                }
+            )
+            self.inline[key].append(
+                {"id": next(self.ids), "body": text, "path": path, "line": line, **self._stamp(by), **more}
+            )
+            self._touch(key, "pull_request_review_comment")
+            return self.inline[key][-1]
+
+    def replies(self, key):
+        return [each["body"] for each in self.inline[key] if each["user"]["login"] == self.bot]
+
+    def merge(self, key, by="lead"):
+        repository = key.partition("#")[0]
+        with self.checkout(repository, "trunk") as folder:
+            git(folder, "merge", "--quiet", "--no-ff", "--no-edit", f"origin/{self.issues[key]['branch']}")
+            git(folder, "push", "--quiet")
+        self.issues[key]["merged_by"] = {"login": by}
+        self.set_open(key, False)
+
+    # The API
+
+    def answer(self, request):
+        if request.path.startswith("/logs/"):  # as the storage host that a job's log redirects to
+            self.faults += ["a token was sent to the log's host"] * ("authorization" in request.headers)
+            return Response(200, self.logs[request.path[6:]].encode())
+        return super().answer(request) if request.path.startswith(self.root) else self._git(request)
+
+    def refusal(self, request):
+        token, parts = request.headers.get("authorization", "").removeprefix("Bearer "), request.path.split("/")
+        if parts[3] == "app":
+            claims = jwt.decode(token, self.app_key, ["RS256"], issuer="7")
+            return (
+                None
+                if claims["exp"] - claims["iat"] <= 600
+                else Response(401, {"message": "'exp' is too far in the future"})
+            )
+        if token not in self.tokens:
+            return Response(401, {"message": "Bad credentials"})
+        if parts[3] == "repos" and self.rights["/".join(parts[4:6])][self.bot] != "write" and request.method != "GET":
+            return Response(403, {"message": "Resource not accessible by personal access token"})
+        too_long = len((request.json or {}).get("body") or "") > 65_536
+        return Response(422, {"message": "Validation Failed"}) if too_long else None
+
+    def finish(self, request, response):
+        if request.method != "GET" or response.status != 200:
+            return response
+        etag = f'"{hashlib.md5(json.dumps(response).encode()).hexdigest()}"'
+        self.last_was_free = request.headers.get("if-none-match") == etag
+        return (
+            Response(304)
+            if self.last_was_free
+            else response._replace(headers={**(response.headers or {}), "etag": etag})
+        )
+
+    @route("GET", "/user")
+    def get_user(self, request):
+        return (
+            Response(403, {"message": "Resource not accessible by integration"})
+            if self.app_key
+            else {"login": self.bot}
+        )
+
+    @route("GET", "/app")
+    def get_app(self, request):
+        return {"slug": self.bot.removesuffix("[bot]")}
+
+    @route("POST", "/app/installations/{id}/access_tokens")
+    def make_token(self, request, installation):
+        self.tokens = {token := f"ghs_7_{next(self.ids)}"}
+        granted = {
+            "contents": "write",
+            "issues": "write",
+            "pull_requests": "write",
+            "checks": "read",
+            "statuses": "read",
+        }
+        return Response(
+            201, {"token": token, "expires_at": self._time(self.now() + self.token_life), "permissions": granted}
+        )
+
+    @route("GET", REPO)
+    def get_repository(self, request, owner, repo):
+        return {
+            "default_branch": "trunk",
+            "archived": False,
+            "permissions": {"push": self.rights[f"{owner}/{repo}"][self.bot] == "write"},
+        }
+
+    @route("GET", REPO + "/collaborators/{user}/permission")
+    def get_permission(self, request, owner, repo, user):
+        return {"permission": self.rights[f"{owner}/{repo}"][user]}
+
+    @route("GET", REPO + "/labels")
+    def get_labels(self, request, owner, repo):
+        return self._page(request, self.defined[f"{owner}/{repo}"])
+
+    @route("POST", REPO + "/labels")
+    def make_label(self, request, owner, repo):
+        defined = self.defined[f"{owner}/{repo}"]
+        if any(each["name"] == request.json["name"] for each in defined):
+            return Response(422, {"message": "Validation Failed", "errors": [{"code": "already_exists"}]})
+        defined.append({"id": next(self.ids), **request.json})
+        return Response(201, defined[-1])
+
+    @route("GET", REPO + "/issues")
+    def get_issues(self, request, owner, repo):
+        query, state = request.query, request.query.get("state", "open")
+        keys = [
+            key
+            for key, each in self._of(f"{owner}/{repo}")
+            if state in ("all", each["state"]) and query.get("labels") in (None, *self.labels(key))
+        ]
+        return self._page(
+            request,
+            sorted(map(self._issue, keys), key=lambda each: each[f"{query.get('sort', 'created')}_at"], reverse=True),
+        )
+
+    @route("POST", REPO + "/issues")
+    def make_issue(self, request, owner, repo):
+        return Response(201, self._issue(self.open(f"{owner}/{repo}", **request.json, by=self.bot)))
+
+    @route("GET", ISSUE)
+    def get_issue(self, request, *key):
+        return self._issue(_key(key))
+
+    @route("PATCH", ISSUE)
+    def change_issue(self, request, *key):
+        self.set_open(_key(key), request.json["state"] == "open")
+        return self._issue(_key(key))
+
+    @route("GET", ISSUE + "/timeline")
+    def get_timeline(self, request, *key):
+        return self._page(request, [*self.events[_key(key)], {"event": "committed", "sha": "0" * 40}])
+
+    @route("GET", ISSUE + "/comments")
+    def get_comments(self, request, *key):
+        return self._page(request, self._comments(_key(key)))
+
+    @route("POST", ISSUE + "/comments")
+    def make_comment(self, request, *key):
+        self.say(_key(key), request.json["body"], self.bot)
+        return Response(201, self._comments(_key(key))[-1])
+
+    @route("PATCH", REPO + "/issues/comments/{id}")
+    def change_comment(self, request, owner, repo, comment):
+        self.edit(self._holder(self.events, comment), int(comment), request.json["body"])
+        return {"id": int(comment)}
+
+    @route("DELETE", REPO + "/issues/comments/{id}")
+    def remove_comment(self, request, owner, repo, comment):
+        return self._remove(self.events, comment)
+
+    @route("DELETE", REPO + "/pulls/comments/{id}")
+    def remove_inline(self, request, owner, repo, comment):
+        return self._remove(self.inline, comment)
+
+    @route("POST", ISSUE + "/labels")
+    def add_labels(self, request, *key):
+        for name in request.json["labels"]:
+            self.label(_key(key), name, self.bot)
+        return self.issues[_key(key)]["labels"]
+
+    @route("DELETE", ISSUE + "/labels/{name}")
+    def remove_label(self, request, *key):
+        if key[3] not in self.labels(_key(key)):
+            return Response(404, {"message": "Label does not exist"})
+        self.unlabel(_key(key), key[3], self.bot)
+        return self.issues[_key(key)]["labels"]
+
+    @route("GET", ISSUE + "/sub_issues")
+    def get_children(self, request, *key):
+        return self._page(request, [{"id": each} for each in self.children.get(_key(key), [])])
+
+    @route("POST", ISSUE + "/sub_issues")
+    def adopt(self, request, *key):
+        assert request.json["sub_issue_id"] in [each["id"] for each in self.issues.values()], (
+            "it takes an id, not a number"
+        )
+        self.children.setdefault(_key(key), []).append(request.json["sub_issue_id"])
+        return Response(201, self._issue(_key(key)))
+
+    @route("GET", REPO + "/pulls")
+    def get_pulls(self, request, owner, repo):
+        found = [
+            self._pull(each.key)
+            for each in self.pulls(f"{owner}/{repo}")
+            if request.query["head"] == f"{owner}:{each.branch}"
+        ]
+        return self._page(
+            request,
+            [{name: value for name, value in each.items() if name not in ("merged", "merged_by")} for each in found],
+        )
+
+    @route("POST", REPO + "/pulls")
+    def make_pull(self, request, owner, repo):
+        repository, asked = f"{owner}/{repo}", request.json
+        if any(each.branch == asked["head"] and self.is_open(each.key) for each in self.pulls(repository)):
+            return Response(
+                422,
+                {
+                    "message": "Validation Failed",
+                    "errors": [{"message": f"A pull request already exists for {owner}:{asked['head']}."}],
+                },
+            )
+        more = {"branch": asked["head"], "draft": asked["draft"], "head": self.head(repository, asked["head"])}
+        return Response(201, self._pull(self.open(repository, asked["title"], asked["body"], by=self.bot, **more)))
+
+    @route("GET", PULL)
+    def get_pull(self, request, *key):
+        return self._pull(_key(key))
+
+    @route("PATCH", PULL)
+    def change_pull(self, request, *key):
+        self.issues[_key(key)].update(request.json)
+        self._touch(_key(key))
+        return self._pull(_key(key))
+
+    @route("GET", PULL + "/reviews")
+    def get_reviews(self, request, *key):
+        return self._page(request, self.verdicts[_key(key)])
+
+    @route("GET", PULL + "/comments")
+    def get_inline(self, request, *key):
+        return self._page(request, self.inline[_key(key)])
+
+    @route("POST", PULL + "/comments/{id}/replies")
+    def reply(self, request, *key):
+        root = {str(each["id"]): each for each in self.inline[_key(key)] if "in_reply_to_id" not in each}[key[3]]
+        return Response(
+            201,
+            self.review(
+                _key(key), request.json["body"], root["path"], root["line"], self.bot, in_reply_to_id=root["id"]
+            ),
+        )
+
+    @route("GET", REPO + "/commits/{ref}/status")
+    def get_status(self, request, owner, repo, commit):
+        page = self._page(request, list(self.statuses.get(commit, {}).values()))
+        return page._replace(body={"state": "pending", "statuses": page.body})
+
+    @route("GET", REPO + "/commits/{ref}/check-runs")
+    def get_runs(self, request, owner, repo, commit):
+        page = self._page(request, self.runs.get(commit, [])[::-1])
+        return page._replace(body={"check_runs": page.body})
+
+    @route("GET", REPO + "/actions/jobs/{id}/logs")
+    def get_log(self, request, owner, repo, job):
+        return Response(302, None, {"location": f"{self.url}/logs/{job}"})
+
+    def _git(self, request):
+        repository = request.path[1:].partition(".git")[0]
+        user, _, token = base64.b64decode(request.headers.get("authorization", "Basic ")[6:]).decode().partition(":")
+        if user != "x-access-token" or token not in self.tokens:
+            return Response(401, b"")
+        if "receive-pack" in request.target and self.rights[repository][self.bot] != "write":
+            return Response(403, b"")
+        variables = {
+            "GIT_PROJECT_ROOT": str(self.folder),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": request.headers.get("git-protocol", ""),
+            "REMOTE_USER": user,
+            "PATH": os.environ["PATH"],
+            "PATH_INFO": request.path,
+            "QUERY_STRING": urlsplit(request.target).query,
+            "REQUEST_METHOD": request.method,
+            "CONTENT_TYPE": request.headers.get("content-type", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
+        }
+        head, _, body = subprocess.run(
+            ["git", "http-backend"], input=request.body, env=variables, capture_output=True
+        ).stdout.partition(b"\r\n\r\n")
+        if request.path.endswith("git-receive-pack"):
+            self._pushed(repository)
+        return Response(200, body, dict(line.split(": ", 1) for line in head.decode().splitlines()))
+
+    def _pushed(self, repository):
+        for pull in self.pulls(repository):
+            if self.is_open(pull.key) and self.issues[pull.key]["head"] != (head := self.head(repository, pull.branch)):
+                self.issues[pull.key]["head"] = head
+                self._touch(pull.key)
+
+    def _page(self, request, items):
+        number = int(request.query.get("page", 1))
+        query = urlencode({**request.query, "page": number + 1})
+        following = f'<http://{request.headers["host"]}{request.path}?{query}>; rel="next"'
+        return Response(
+            200,
+            items[(number - 1) * PAGE_ITEMS :][:PAGE_ITEMS],
+            {"link": following} if len(items) > number * PAGE_ITEMS else {},
+        )
+
+    def _of(self, scope):
+        return [(key, each) for key, each in list(self.issues.items()) if key.startswith(f"{scope}#")]
+
+    def _issue(self, key):
+        issue = self.issues[key]
+        shown = {name: value for name, value in issue.items() if name not in ("branch", "head", "merged_by")}
+        return shown | ({"pull_request": {"html_url": issue["html_url"]}} if "branch" in issue else {})
+
+    def _pull(self, key):
+        issue, home = self.issues[key], {"repo": {"id": 1}}
+        merged = {
+            "merged": "merged_by" in issue,
+            "merged_by": issue.get("merged_by"),
+            "merged_at": issue["updated_at"] if "merged_by" in issue else None,
+        }
+        shown = {name: value for name, value in issue.items() if name != "branch"}
+        return shown | merged | {"head": {"ref": issue["branch"], "sha": issue["head"], **home}, "base": home}
+
+    def _comments(self, key):
+        return [
+            {name: value for name, value in each.items() if name != "event"}
+            for each in self.events[key]
+            if each["event"] == "commented"
+        ]
+
+    def _holder(self, feed, comment):
+        return {str(each["id"]): key for key, listed in feed.items() for each in listed}[comment]
+
+    def _remove(self, feed, comment):
+        key = self._holder(feed, comment)
+        feed[key] = [each for each in feed[key] if str(each["id"]) != comment]
+        return Response(204)
+
+    def _label_event(self, key, event, name, by):
+        self.events[key].append(
+            {
+                "event": event,
+                "id": next(self.ids),
+                "actor": {"login": by},
+                "label": {"name": name},
+                "created_at": self._time(),
+            }
+        )
+        self._touch(key)
+
+    def _time(self, moment=None):
+        return f"{moment or self.now():%Y-%m-%dT%H:%M:%SZ}"
+
+    def _stamp(self, by):
+        return {"user": {"login": by}, "created_at": (now := self._time()), "updated_at": now}
+
+    def _touch(self, key, event=None):
+        self.issues[key]["updated_at"] = self._time()
+        event = event or ("pull_request" if "branch" in self.issues[key] else "issues")
+        self._hook(
+            event, key.partition("#")[0], **{"issue" if event.startswith("issue") else "pull_request": self._issue(key)}
+        )
+
+    def _hook(self, event, repository, **payload):
+        headers = {"X-GitHub-Event": event, "X-GitHub-Delivery": str(next(self.ids))}
+        self.announce({"repository": {"full_name": repository}, **payload}, headers, "X-Hub-Signature-256")
+
+
+def _key(parts):
+    return "{}/{}#{}".format(*parts)

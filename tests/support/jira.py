@@ -1,0 +1,295 @@
+"""A stateful stand-in for Jira Cloud. Its search lags: it knows a change only once `index` has been called."""
+
+import base64
+import copy
+import json
+import re
+from datetime import datetime, timedelta, timezone
+
+from adapters.providers import adf
+from tests.support.loopback import Response
+from tests.support.standin import StandIn, document_errors, route
+
+EMAIL, TOKEN = "forge@example.com", "jira-standin-0123456789"
+PAGE_ITEMS = 4
+LEVELS = {"Epic": 1, "Feature": 0, "Story": 0, "Bug": 0, "Task": 0, "Subtask": -1}
+STATUSES = {"To Do": "new", "In Progress": "indeterminate", "Done": "done"}
+ISSUE = "/issue/{key}"
+
+
+def document(text):
+    """As Jira's editor stores what is typed: a paragraph for each, with hard breaks between lines."""
+
+    def paragraph(lines):
+        nodes = [node for line in lines.split("\n") for node in ({"type": "hardBreak"}, {"type": "text", "text": line})]
+        return {"type": "paragraph", "content": nodes[1:]}
+
+    return (
+        {"type": "doc", "version": 1, "content": list(map(paragraph, text.split("\n\n")))}
+        if isinstance(text, str) and text
+        else text or None
+    )
+
+
+class Jira(StandIn):
+    kind, root = "jira", "/rest/api/3"
+    beyond_the_spec = ("/attachment/content/{id}",)
+
+    def __init__(self):
+        super().__init__()
+        self.issues, self.notes, self.changes, self.links, self.files, self.indexed = {}, {}, {}, {}, {}, {}
+        self.groups, self.lags, self._last = {"lead": ["approvers"]}, True, self.now()
+
+    # What people do. Search is told of it at once; it lags behind Forge's own writes.
+
+    def connection(self):
+        return {"kind": "jira", "base_url": self.url, "email": EMAIL}, TOKEN
+
+    def index(self, *keys):
+        with self.lock:
+            self.indexed |= {key: copy.deepcopy(self.issues[key]) for key in keys or self.issues}
+
+    def open(self, scope, title, body=None, labels=(), by="lead", kind="Story", **more):
+        with self.lock:
+            key, now = f"{scope}-{len(self.issues) + 1}", self._time()
+            about = {
+                "summary": title,
+                "description": document(body),
+                "labels": list(labels),
+                "issuetype": {"name": kind, "hierarchyLevel": LEVELS[kind]},
+            }
+            self.issues[key] = about | {
+                "reporter": _user(by),
+                "creator": _user(by),
+                "status": _status("To Do"),
+                "created": now,
+                "attachment": [],
+                **more,
+            }
+            self.notes[key], self.changes[key], self.links[key] = [], [], {}
+            self._touch(key, by, "jira:issue_created")
+            return key
+
+    def say(self, key, text, by="lead"):
+        with self.lock:
+            self.notes[key].append(
+                {
+                    "id": str(next(self.ids)),
+                    "author": _user(by),
+                    "body": document(text),
+                    "created": (now := self._time()),
+                    "updated": now,
+                }
+            )
+            self._touch(key, by, "comment_created")
+            return self.notes[key][-1]["id"]
+
+    def attach(self, key, name, content):
+        self.files[number := str(next(self.ids))] = content
+        self.issues[key]["attachment"].append(
+            {"id": number, "filename": name, "size": len(content), "author": _user("lead")}
+        )
+
+    def label(self, key, name, by="lead"):
+        self._relabel(key, {*self.labels(key), name}, by)
+
+    def unlabel(self, key, name):
+        self._relabel(key, set(self.labels(key)) - {name}, "lead")
+
+    def set_open(self, key, is_open):
+        self.issues[key]["status"] = _status("To Do" if is_open else "Done")
+        self._touch(key, "lead")
+
+    def bodies(self, key):
+        return [
+            adf.to_markdown(each["body"])[0]
+            for each in list(self.notes[key])
+            if each["author"]["accountId"] == "forge-bot"
+        ]
+
+    def labels(self, key):
+        return sorted(self.issues[key]["labels"])
+
+    def is_open(self, key):
+        return self.issues[key]["status"]["name"] != "Done"
+
+    def tickets(self, scope):
+        return {key: each["summary"] for key, each in self.issues.items()}
+
+    # The API
+
+    def refusal(self, request):
+        if request.headers.get("authorization") != "Basic " + base64.b64encode(f"{EMAIL}:{TOKEN}".encode()).decode():
+            return Response(401, {"errorMessages": ["Client must be authenticated to access this resource."]})
+        asked = request.json or {}
+        if body := asked.get("body") or asked.get("fields", {}).get("description"):
+            self.faults += document_errors(body)
+            if len(json.dumps(body, ensure_ascii=False)) > 32_767:
+                return Response(400, {"errors": {"comment": "CONTENT_LIMIT_EXCEEDED"}})
+        return None
+
+    @route("GET", "/myself")
+    def get_myself(self, request):
+        return _user("forge-bot")
+
+    @route("GET", "/mypermissions")
+    def get_permissions(self, request):
+        return {"permissions": {name: {"havePermission": True} for name in request.query["permissions"].split(",")}}
+
+    @route("GET", "/user/groups")
+    def get_groups(self, request):
+        return [{"name": each} for each in self.groups.get(request.query["accountId"], ())]
+
+    @route("GET", "/search/jql")
+    def search(self, request):
+        jql, start = request.query["jql"], int(request.query.get("nextPageToken", 0))
+        clauses, _, order = jql.partition(" ORDER BY ")
+        assert clauses.startswith("project = "), "a search must be bounded"
+        keys = [
+            key
+            for key, fields in self.indexed.items()
+            if all(self._holds(each, key, fields) for each in clauses.split(" AND "))
+        ]
+        keys.sort(key=lambda key: int(key.rpartition("-")[2]), reverse=order == "key DESC")
+        wanted = request.query.get("fields", "").split(",")
+        issues = [
+            {"key": key, "fields": {name: self.indexed[key].get(name) for name in wanted}}
+            for key in keys[start:][:PAGE_ITEMS]
+        ]
+        last = start + PAGE_ITEMS >= len(keys)
+        return {"issues": issues, "isLast": last, **({} if last else {"nextPageToken": str(start + PAGE_ITEMS)})}
+
+    def _holds(self, clause, key, fields):
+        name, _, value = re.fullmatch(r'(\w+) (=|!=|>=) "?([^"]+)"?', clause).groups()
+        if name == "updated":
+            return datetime.fromisoformat(fields["updated"]) >= self.now() + timedelta(
+                minutes=int(value.removesuffix("m"))
+            )
+        return {
+            "project": key.startswith(f"{value}-"),
+            "labels": value in fields["labels"],
+            "statusCategory": fields["status"]["name"] != value,
+        }[name]
+
+    @route("POST", "/issue")
+    def make_issue(self, request):
+        fields = request.json["fields"]
+        kind, parent = fields["issuetype"]["name"], fields.get("parent", {}).get("key")
+        above = self.issues[parent]["issuetype"]["hierarchyLevel"] if parent else None
+        if (
+            kind not in LEVELS
+            or above not in (LEVELS[kind] + 1, *[None] * (kind != "Subtask"))
+            or len(fields["summary"]) > 255
+        ):
+            return Response(
+                400, {"errors": {"parent": "Given parent work item does not belong to appropriate hierarchy."}}
+            )
+        key = self.open(
+            fields["project"]["key"],
+            fields["summary"],
+            fields["description"],
+            fields["labels"],
+            "forge-bot",
+            kind,
+            parent=parent,
+        )
+        return Response(201, {"id": key.rpartition("-")[2], "key": key})
+
+    @route("GET", ISSUE)
+    def get_issue(self, request, key):
+        return {"key": key, "fields": {name: self.issues[key].get(name) for name in request.query["fields"].split(",")}}
+
+    @route("PUT", ISSUE)
+    def change_issue(self, request, key):
+        changes = request.json["update"]["labels"]
+        removed, added = ({each[verb] for each in changes if verb in each} for verb in ("remove", "add"))
+        self._relabel(key, set(self.labels(key)) - removed | added, "forge-bot")
+        return Response(204)
+
+    @route("GET", ISSUE + "/changelog")
+    def get_changes(self, request, key):
+        return self._page(request, self.changes[key], "values")
+
+    @route("GET", ISSUE + "/comment")
+    def get_comments(self, request, key):
+        return self._page(request, self.notes[key], "comments")
+
+    @route("POST", ISSUE + "/comment")
+    def make_comment(self, request, key):
+        return Response(201, {"id": self.say(key, request.json["body"], "forge-bot")})
+
+    @route("PUT", ISSUE + "/comment/{id}")
+    def change_comment(self, request, key, comment):
+        {each["id"]: each for each in self.notes[key]}[comment].update(body=request.json["body"], updated=self._time())
+        self._touch(key, "forge-bot", "comment_updated")
+        return {"id": comment}
+
+    @route("DELETE", ISSUE + "/comment/{id}")
+    def remove_comment(self, request, key, comment):
+        self.notes[key].remove({each["id"]: each for each in self.notes[key]}[comment])
+        return Response(204)
+
+    @route("GET", ISSUE + "/transitions")
+    def get_transitions(self, request, key):
+        others = [(number, name) for number, name in enumerate(STATUSES) if name != self.issues[key]["status"]["name"]]
+        return {
+            "transitions": [
+                {"id": f"{number}1", "name": f"Move to {name}", "to": {"name": name}} for number, name in others
+            ]
+        }
+
+    @route("POST", ISSUE + "/transitions")
+    def transition(self, request, key):
+        self.issues[key]["status"] = _status(list(STATUSES)[int(request.json["transition"]["id"][0])])
+        self._touch(key, "forge-bot")
+        return Response(204)
+
+    @route("POST", ISSUE + "/remotelink")
+    def link(self, request, key):
+        known = request.json["globalId"] in self.links[key]
+        self.links[key][request.json["globalId"]] = request.json["object"]
+        return Response(200 if known else 201, {"id": 1})
+
+    @route("GET", "/attachment/content/{id}")
+    def get_file(self, request, number):
+        return Response(200, self.files[number])
+
+    def _page(self, request, items, name):
+        start = int(request.query["startAt"])
+        return {"startAt": start, "total": len(items), name: items[start:][:PAGE_ITEMS]}
+
+    def _relabel(self, key, labels, by):
+        with self.lock:
+            item = {"field": "labels", "fromString": " ".join(self.labels(key)), "toString": " ".join(sorted(labels))}
+            self.issues[key]["labels"] = sorted(labels)
+            self.changes[key].append(
+                {"id": str(next(self.ids)), "author": _user(by), "created": self._time(), "items": [item]}
+            )
+            self._touch(key, by)
+
+    def _time(self):
+        self._last = max(self.now(), self._last + timedelta(milliseconds=1))
+        return (
+            self._last.astimezone(timezone(timedelta(hours=-8)))
+            .isoformat(timespec="milliseconds")
+            .replace("-08:00", "-0800")
+        )
+
+    def _touch(self, key, by, event="jira:issue_updated"):
+        self.issues[key]["updated"] = self._time()
+        if by != "forge-bot" or not self.lags:
+            self.index(key)
+        payload = {
+            "webhookEvent": event,
+            "issue": {"key": key},
+            "comment": {"body": "h1. Wiki markup, which is *never* read"},
+        }
+        self.announce(payload, {"X-Atlassian-Webhook-Identifier": str(next(self.ids))}, "X-Hub-Signature")
+
+
+def _user(name):
+    return {"accountId": name, "displayName": name}
+
+
+def _status(name):
+    return {"name": name, "statusCategory": {"key": STATUSES[name]}}

@@ -1,0 +1,65 @@
+"""A ticket's whole life, played by a team against a running Forge."""
+
+import re
+
+from contracts.providers import MANAGED
+from tests.support.common import wait_until
+from tests.support.team import CI, REVIEWED
+
+
+def start_up(forge, command="up"):
+    """Returns the process, and the gateway's address once it takes tickets."""
+    process, address, projects = (
+        forge.start(command, "--port", 0),
+        None,
+        len(forge.table.get("projects", ())) * (command == "up"),
+    )
+    while projects or not address:
+        line = process.stdout.readline()
+        assert line, process.stderr.read()
+        address = line.split()[-1] if line.startswith("Gateway") else address
+        projects -= line.startswith("Taking tickets")
+    return process, address
+
+
+def until(condition, seconds=150):
+    return wait_until(condition, seconds, every=0.3)
+
+
+def task(tracker, host, scope, repository, seconds=150, title="Fix add"):
+    key = tracker.open(scope, title, "It subtracts.", [MANAGED])
+    until(lambda: tracker.said(key, "First plan."), seconds)
+    tracker.say(key, "? Why this way")
+    until(lambda: tracker.said(key, "Because of the tests."), seconds)
+    tracker.say(key, "! Make it shorter")
+    until(lambda: tracker.said(key, "Second plan."), seconds)
+    tracker.say(key, "/forge approve")
+    (pull,) = until(lambda: [each for each in host.pulls(repository) if f"[{key}]" in each.body], seconds)
+    first = host.head(repository, pull.branch)
+    assert not host.run_ci(pull, CI)
+    until(lambda: host.head(repository, pull.branch) != first, seconds)
+    assert host.run_ci(pull, CI)
+    host.review(pull.key, "Name them left and right.", "calc.py", 1)
+    until(lambda: host.replies(pull.key), seconds)
+    assert host.read(repository, pull.branch, "calc.py") == REVIEWED
+    assert host.run_ci(pull, CI)
+    until(lambda: "forge:review-pending" in tracker.labels(key), seconds)
+    host.merge(pull.key)
+    until(lambda: tracker.said(key, "Forge: completed") and tracker.labels(key) == [MANAGED], seconds)
+    return key, pull
+
+
+def what_is_left(tracker, host, key, pull):
+    """With the names that differ from one repository and run to the next taken out."""
+    (final,) = [each for each in host.pulls(pull.repository) if f"[{key}]" in each.body]
+    texts = {
+        "ticket": tracker.comments(key),
+        "pull": host.comments(pull.key),
+        "replies": host.replies(pull.key),
+        "body": [final.body],
+    }
+    varying = rf"{re.escape(pull.repository)}|\b[0-9a-f]{{8,}}\b"
+    return {
+        "open": tracker.is_open(key),
+        **{name: [re.sub(varying, "_", each) for each in found] for name, found in texts.items()},
+    }
