@@ -1,14 +1,16 @@
 """Bringing a ticket up to date with its run: the status comment, the notices, the labels. It is safe to repeat."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import product
 
 from activities.effects import Executor
 from activities.proposals import Proposals
 from contracts.effects import (
     Comment,
-    DefineLabels,
+    DefineLabel,
     Effect,
     EffectRecord,
     Intent,
@@ -22,16 +24,12 @@ from contracts.markdown import inert
 from contracts.observations import Tell
 from contracts.projects import Project, Projects
 from contracts.providers import Place, Stage
-from contracts.speech import BLOCKED, GATES, PEOPLES_LABELS, REPOSITORY, RETRY, STATE_LABELS
+from contracts.speech import BLOCKED, PEOPLES_LABELS, REPOSITORY, STATE_LABELS
 from contracts.store import Store
-from contracts.values import digest_of
 from views import notices
 from views.notices import Notice
 from views.status import status_of
 from workflows.state import State
-
-# Taken off at each change, so that they can be put on again. It was the putting on that counted.
-_SPENT = (RETRY, *(f"forge:{each}-approved" for each in GATES))
 
 
 @dataclass(frozen=True)
@@ -75,15 +73,19 @@ class Herald:
             REPOSITORY + each.partition("/")[2] for each in settings.repositories if len(settings.repositories) > 1
         ]
         names = (*PEOPLES_LABELS, *STATE_LABELS, *(each for each in choices if len(each) <= 50))
-        for scope in settings.ticket_scopes:
-            intent = DefineLabels(
-                operation="define_labels",
-                subject=scope,
-                place=Place(connection=settings.tracker, key=scope),
-                names=names,
+        for scope, name in product(settings.ticket_scopes, names):
+            intent = DefineLabel(
+                operation="define_label", subject=name, place=Place(connection=settings.tracker, key=scope)
             )
-            key = f"{settings.tracker}:{scope}:labels:{digest_of(' '.join(names))[:12]}"
-            await self.executor.apply(Effect(key=key, run_id=None, step=None, project=project.name, intent=intent))
+            await self.executor.apply(
+                Effect(
+                    key=f"{settings.tracker}:{scope}:{name}",
+                    run_id=None,
+                    step=None,
+                    project=project.name,
+                    intent=intent,
+                )
+            )
 
 
 @dataclass(frozen=True)
@@ -182,6 +184,6 @@ class _Telling:
         )
 
 
-def _labels(place: Place, wanted: list[str], earlier: list[str] | tuple[()]) -> Relabel:
-    unwanted = {*STATE_LABELS, *_SPENT, *earlier} - set(wanted)
+def _labels(place: Place, wanted: list[str], earlier: Sequence[str]) -> Relabel:
+    unwanted = {*STATE_LABELS, *earlier} - set(wanted)
     return Relabel(operation="labels", subject="labels", place=place, add=tuple(wanted), remove=tuple(sorted(unwanted)))

@@ -1,7 +1,7 @@
 """Definitions and the catalog, for people: a Mermaid graph, a classified difference, and the reference of nodes."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, get_args
 
 from catalog.nodes import NODES, Node
 from contracts.definition import END, Definition, Step
@@ -91,7 +91,7 @@ def node_reference() -> str:
 def _entry(name: str, node: Node) -> NodeEntry:
     station = node.station
     required = {
-        key: ["*"] if key == "paths" else "NAME"
+        key: ["*"] if key == "paths" else next(iter(get_args(field.annotation)), "NAME")
         for key, field in station.options.model_fields.items()
         if field.is_required()
     }
@@ -99,6 +99,8 @@ def _entry(name: str, node: Node) -> NodeEntry:
     needs = [
         *(["the tree is verified"] if access.needs_verification else []),
         *(["its artifact is written"] if access.gates else []),
+        *(["its drafts are approved"] if access.needs_approval else []),
+        *(["no pull request waits"] if access.closes else []),
     ]
     return NodeEntry(
         name=name,

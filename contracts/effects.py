@@ -86,11 +86,10 @@ class Relabel(Value):
     remove: tuple[str, ...]
 
 
-class DefineLabels(Value):
-    operation: Literal["define_labels"]
-    subject: str
+class DefineLabel(Value):
+    operation: Literal["define_label"]
+    subject: str  # the label
     place: Place  # its key is a scope
-    names: tuple[str, ...]
 
 
 class MoveTicket(Value):
@@ -141,7 +140,7 @@ Intent = Annotated[
     | Comment
     | RemoveComment
     | Relabel
-    | DefineLabels
+    | DefineLabel
     | MoveTicket
     | LinkTicket
     | CreateTicket

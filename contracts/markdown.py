@@ -61,7 +61,7 @@ def visible(text: str) -> str:
         prose = "\n".join(lines[start : fence.start])
         parts += [_UNSEEN_WORDS.sub("", _HIDDEN.sub("", prose)), *lines[fence.start : fence.stop]]
         start = fence.stop
-    return "\n".join(parts).strip()
+    return "\n".join(parts).lstrip("\n").rstrip()
 
 
 def spoken(text: str) -> list[tuple[str, bool]]:

@@ -1,12 +1,11 @@
 import asyncio
 import os
-import subprocess
 
 import pytest
 from hypothesis import settings
 
 from tests.support.bench import Bench
-from tests.support.cli import COMMAND, Forge
+from tests.support.cli import Forge
 from tests.support.common import KEY
 from tests.support.desk import Desk
 from tests.support.gitea import gitea_server
@@ -15,6 +14,7 @@ from tests.support.jira import Jira
 from tests.support.repos import make_repo
 from tests.support.site import Site
 from tests.support.wire import Wire
+from tests.support.zygote import Forked
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -103,7 +103,8 @@ def bench(tmp_path, wire, runner, monkeypatch):
 
 def _home_that_is_shut_down(path):
     yield path
-    subprocess.run([*COMMAND, "down"], env={**os.environ, "FORGE_HOME": str(path)}, check=True, capture_output=True)
+    down = Forked(["down"], "/", {**os.environ, "FORGE_HOME": str(path)})
+    assert down.communicate() and down.returncode == 0
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from contracts.effects import Comment, Effect, RemoveComment
+from contracts.effects import Comment, Effect, Intent, RemoveComment
 from contracts.observations import Delivery, Entry, Errand, Observation, Tell, Verdict, Write, judge
 from contracts.projects import Project
 from contracts.providers import Place, Remark
@@ -119,7 +119,7 @@ class Reading(ABC):
                     place=self.place,
                     summary="a twin of one of Forge's comments",
                 )
-                ruling = Ruling("duplicate", "it is removed", [self._write(twin, intent)])
+                ruling = Ruling("duplicate", "it is removed", [self.write(twin, intent)])
                 await self.store.ledger.record(twin.identity, self._entry(twin, ruling), self.lane, believed=False)
 
     def tell(
@@ -140,10 +140,10 @@ class Reading(ABC):
         return Ruling(
             "ignored",
             reason,
-            [self._write(observation, Comment(operation="comment", subject="refusal", place=self.place, text=text))],
+            [self.write(observation, Comment(operation="comment", subject="refusal", place=self.place, text=text))],
         )
 
-    def _write(self, observation: Observation, intent: Comment | RemoveComment) -> Write:
+    def write(self, observation: Observation, intent: Intent) -> Write:
         key = f"{digest_of(observation.identity)[:24]}:{intent.subject}"
         return Write(effect=Effect(key=key, run_id=self.run_id, step=None, project=self.project.name, intent=intent))
 

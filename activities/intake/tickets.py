@@ -8,7 +8,7 @@ from activities.intake.mapping import fields_of
 from activities.intake.reading import Reading, Ruling, identity_of
 from activities.intake.words import attachments
 from contracts import speech
-from contracts.effects import About, Comment, pull_subject
+from contracts.effects import About, Comment, Relabel, pull_subject
 from contracts.errors import BadInput, ProviderRefusal
 from contracts.markdown import visible
 from contracts.observations import Begin, Errand, Observation
@@ -50,7 +50,13 @@ class TicketReading(Reading):
         await self.remove_twins(self._history, self._me)
         audience = self.project.audience(scope_of(key), issue.reporter)
         async for remark, observation in self.unseen([each for each in self._history if _matters(each)]):
-            await self.record(observation, await self._rule(remark, observation, issue, audience))
+            ruling = await self._rule(remark, observation, issue, audience)
+            if remark.kind == "labelled" and _is_a_command(remark.text):  # taken off, so that it can be said again
+                spent = Relabel(
+                    operation="labels", subject="spent-label", place=self.place, add=(), remove=(remark.text,)
+                )
+                ruling = ruling._replace(errands=[*ruling.errands, self.write(observation, spent)])
+            await self.record(observation, ruling)
         return await self._state(issue)
 
     async def _find_the_run(self) -> None:
@@ -216,5 +222,10 @@ def _matters(remark: Remark) -> bool:
     if remark.kind == "comment":
         return remark.marker is None
     chooses = remark.text.startswith((speech.WORKFLOW, speech.REPOSITORY))
-    commands = remark.text == speech.RETRY or speech.gate_approved_by(remark.text)
-    return bool(remark.text in (MANAGED, speech.YOLO) or chooses or (commands and remark.kind == "labelled"))
+    return (
+        remark.text in (MANAGED, speech.YOLO) or chooses or (_is_a_command(remark.text) and remark.kind == "labelled")
+    )
+
+
+def _is_a_command(label: str) -> bool:
+    return label == speech.RETRY or speech.gate_approved_by(label) is not None

@@ -103,7 +103,7 @@ class Api:
             async with asyncio.timeout(3 * self._timeout):
                 reply = await self._exchange(request, tail_bytes)
         except (httpx.RequestError, TimeoutError) as error:
-            cause = one_line(str(error), 200) or type(error).__name__
+            cause = one_line(str(error), 200).rstrip(".") or type(error).__name__
             kind = TransientError if isinstance(error, _NEVER_SENT) else doubt
             raise kind(f"{self.name} did not answer {what}: {cause}.") from None
         if cached and reply.status == 304:

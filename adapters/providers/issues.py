@@ -109,11 +109,13 @@ class IssuesApi(ABC):
         for name in sorted(set(names) - known.keys()):
             colour = _COLOURS.get(name, "fbca04" if name.endswith("-pending") else "0e8a16")
             try:
-                await self._api.write("POST", f"/repos/{scope}/labels", {"name": name, "color": colour})
+                known[name] = (
+                    await self._api.write("POST", f"/repos/{scope}/labels", {"name": name, "color": colour})
+                )["id"]
             except ProviderRefusal:
-                if name not in await self._read_labels(scope):  # else another worker has just made it
+                if name not in (known := await self._read_labels(scope)):  # else another worker has just made it
                     raise
-        self._labels[scope] = await self._read_labels(scope)
+        self._labels[scope] = known
 
     async def _read_labels(self, scope: str) -> dict[str, Any]:
         labels = sorted([each async for each in self._each(f"/repos/{scope}/labels")], key=lambda each: -each["id"])

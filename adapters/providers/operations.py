@@ -99,15 +99,15 @@ class Labelling(_Operation):
         return [each for each in intent.add if each not in now], [each for each in intent.remove if each in now]
 
 
-class DefiningLabels(_Operation):
+class DefiningLabel(_Operation):
     defence: Defence = "repeatable"
 
-    async def look_up(self, effect: Effect, intent: effects.DefineLabels) -> Receipt | None:
+    async def look_up(self, effect: Effect, intent: effects.DefineLabel) -> Receipt | None:
         return None
 
-    async def send(self, effect: Effect, intent: effects.DefineLabels) -> Receipt:
-        await self.connections.tracker(intent.place.connection).define_labels(intent.place.key, intent.names)
-        return Receipt(text=f"{len(intent.names)} labels")
+    async def send(self, effect: Effect, intent: effects.DefineLabel) -> Receipt:
+        await self.connections.tracker(intent.place.connection).define_labels(intent.place.key, [intent.subject])
+        return Receipt(text=f"defined {intent.subject}")
 
 
 class Moving(_Operation):
@@ -208,7 +208,7 @@ def operations(connections: Connections, blobs: Blobs) -> EffectOperations:
         "edit_comment": Editing(connections, blobs),
         "remove_comment": Removing(connections, blobs),
         "labels": Labelling(connections, blobs),
-        "define_labels": DefiningLabels(connections, blobs),
+        "define_label": DefiningLabel(connections, blobs),
         "ticket_state": Moving(connections, blobs),
         "link": Linking(connections, blobs),
         "create_ticket": CreatingTicket(connections, blobs),

@@ -133,7 +133,9 @@ def resume(
         settings, lambda session: _for_each(session, run, every, project, "resume", one), if_interrupted=NOTHING_LOST
     )
     report(statuses, as_json)
-    raise typer.Exit(REFUSED if refused else max((EXIT_CODES[each.status] for each in statuses), default=0))
+    raise typer.Exit(
+        REFUSED if refused else max((EXIT_CODES[each.status] for each in statuses if not each.ticket), default=0)
+    )
 
 
 @app.command()

@@ -94,6 +94,8 @@ def _guarded(token: str | None) -> type[APIRoute]:
 
 
 def router(session: Session, token: str | None) -> APIRouter:
+    for body in (Order, Finding):
+        body.model_rebuild()  # FastAPI warns about a model that is built on first use
     routes, store = APIRouter(route_class=_guarded(token), dependencies=[Depends(HTTPBearer())]), session.services.store
 
     @routes.get("/runs")

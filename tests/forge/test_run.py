@@ -4,7 +4,7 @@ import pty
 import subprocess
 import uuid
 
-from tests.support.cli import Forge
+from tests.support.cli import COMMAND, Forge
 from tests.support.common import KEY, wait_until
 from tests.support.repos import FIX, FIXED, forge_branches, git, make_repo
 from tests.support.task import task_reply
@@ -108,7 +108,7 @@ def test_at_a_terminal_gates_and_pauses_ask_there(forge, wire, repo):
     wire.otherwise = task_reply
     controller, terminal = pty.openpty()
     os.write(controller, b"? Why?\napprove\nUse plus.\n")
-    argv = [*forge.command, "run", "Fix add", "--repo", repo, "--workflow", "task"]
+    argv = [*COMMAND, "run", "Fix add", "--repo", repo, "--workflow", "task"]
     with subprocess.Popen(argv, env=forge.env, stdin=terminal, stdout=terminal, stderr=terminal) as process:
         os.close(terminal)
         screen = subprocess.run(["cat"], stdin=controller, capture_output=True, text=True).stdout

@@ -10,12 +10,15 @@ from contextlib import suppress
 import tomlkit
 
 from tests.support.common import KEY, merged, wire_settings
+from tests.support.zygote import Forked
 
 COMMAND = (sys.executable, "-P", "-m", "forge")
 
 
 class Forge:
-    def __init__(self, home, folder, wire, command=COMMAND):
+    """With no `command`, each process is forked from one that has done the imports."""
+
+    def __init__(self, home, folder, wire, command=None):
         self.home, self.folder, self.command = home, folder, command
         self.settings_file = folder / "settings.toml"
         self.table, self.started = wire_settings(wire), []
@@ -33,6 +36,9 @@ class Forge:
         self.settings_file.write_text(tomlkit.dumps(self.table))
 
     def start(self, *arguments, cwd=None, **env):
+        if self.command is None:
+            self.started.append(Forked(list(map(str, arguments)), cwd or self.folder, merged(self.env, env)))
+            return self.started[-1]
         process = subprocess.Popen(
             [*self.command, *map(str, arguments)],
             cwd=cwd or self.folder,
@@ -66,6 +72,7 @@ class Forge:
 
     def kill(self, process):
         with suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGKILL)  # it may not have a group of its own yet
             os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
 

@@ -61,7 +61,8 @@ class Desk:
             table |= {"code_host": "code", "tickets": [self.scope], "approvers": ["group:approvers"]}
         for name, value in environment.items():
             monkeypatch.setenv(name, value)
-        self.table = wire_settings(wire, connections=connections, projects={"shop": table | project})
+        quick = {} if repositories else {"commands": [["grep", "-q", "+", "calc.py"]]}
+        self.table = wire_settings(wire, checks=quick, connections=connections, projects={"shop": table | project})
         self.configure(**settings or {})
 
     def configure(self, **overrides):

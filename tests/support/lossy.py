@@ -9,7 +9,7 @@ import httpx
 
 from tests.support.loopback import Loopback, Response
 
-_HOP = ("host", "connection", "content-length", "transfer-encoding", "date", "server", "accept-encoding")
+_HOP = ("connection", "content-length", "transfer-encoding", "date", "server", "accept-encoding")
 
 
 def _forward(client, url, request):

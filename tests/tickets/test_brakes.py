@@ -1,0 +1,43 @@
+from contracts.providers import MANAGED
+from contracts.store import EVERYTHING
+
+
+def test_only_so_many_runs_work_at_once_and_a_waiting_run_does_not_count(desk, github):
+    desk = desk(github, settings={"limits": {"max_active_runs": 1}})
+    keys = [github.open(desk.scope, "Fix add", labels=[MANAGED]) for _ in range(2)]
+    desk.hear()
+    desk.wait(desk.outbox.drain())
+    desk.work(until="plan")
+    first, second = desk.states
+    busy = desk.states.pop(first)
+    desk.key = desk.states[second].spec.ticket.key
+    assert "waits its turn" in desk.settle().held
+    assert desk.model.asked == ["You triage"]
+    desk.states = {first: busy, **desk.states}
+    assert (desk.settle().held, [len(github.said(key, "## Plan")) for key in keys]) == (None, [1, 1])
+
+
+def test_the_daily_cap_holds_work_until_it_is_raised(desk, github):
+    prices = {"wire": {"input": 10_000, "output": 0}}
+    desk = desk(github, settings={"provider": {"prices": prices}, "limits": {"max_daily_cost_usd": 0.5}})
+    assert "$1.0000" in desk.file().held
+    assert len(desk.wire.requests) == 1
+    desk.configure(limits={"max_daily_cost_usd": 5})
+    assert desk.settle().status == "waiting"
+    assert "$2.00" in github.comments(desk.key)[0]
+
+
+def test_a_brake_stops_intake_and_writes_and_loses_nothing(desk, github):
+    desk = desk(github)
+    desk.file()
+    github.say(desk.key, "/forge approve")
+    desk.hear()
+    desk.wait(desk.outbox.drain())
+    desk.work(until="build-deliver")
+    desk.wait(desk.store.brakes.set(EVERYTHING, "lead"))
+    later = github.open(desk.scope, "Another", labels=[MANAGED])
+    github.requests.clear()
+    assert "paused by lead" in desk.settle().held
+    assert github.requests == []
+    desk.wait(desk.store.brakes.release(EVERYTHING))
+    assert desk.settle().pull_request and github.said(later, "## Plan")

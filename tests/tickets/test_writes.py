@@ -1,0 +1,162 @@
+"""The effect journal: a write lands once, or Forge says that it cannot tell."""
+
+import asyncio
+
+import pytest
+
+from activities import effects
+from contracts.effects import Comment, CreateTicket, Effect
+from contracts.errors import BadInput, Held, NeedsPerson
+from contracts.providers import Place
+from forge import replaying
+from tests.support.loopback import Response
+from tests.support.lossy import is_write
+from tests.support.wire import finish
+
+
+@pytest.fixture
+def hub(desk, github):
+    desk = desk(github)
+    desk.key = github.open(desk.scope, "Fix add")
+    return desk
+
+
+def effect(desk, kind=Comment, /, **fields):
+    common = {
+        "subject": "it",
+        "place": Place(connection="work", key=desk.key),
+        "text": desk.wait(desk.store.blobs.put(b"Hello.")),
+    }
+    intent = kind(**common, **(fields or {"operation": "comment"}))
+    return Effect(key="run:1:it", run_id=None, step=None, project="shop", intent=intent)
+
+
+def ticket(desk):
+    return effect(desk, CreateTicket, operation="create_ticket", kind="task", title="Child")
+
+
+def results(desk):
+    return [each.result for each in desk.wait(desk.store.effects.attempts(["run:1:it"]))]
+
+
+def test_an_unknown_outcome_is_looked_for_on_every_page_and_a_copied_marker_is_not_believed(hub, github):
+    comment = effect(hub)
+    for _ in range(6):
+        github.say(hub.key, f"Hello.\n\n<!-- forge:{comment.marker} -->", "outsider")
+    hub.proxy.lose_first_replies()
+    hub.wait(hub.services.executor.apply(comment))
+    assert (github.comments(hub.key), results(hub)) == (["Hello."], ["unknown", "applied"])
+
+
+def test_executors_that_race_send_once(hub, github):
+    comment = effect(hub)
+
+    async def race():
+        await asyncio.gather(*(hub.services.executor.apply(comment) for _ in range(5)))
+
+    hub.wait(race())
+    assert github.comments(hub.key) == ["Hello."]
+
+
+def test_a_twin_from_a_write_that_showed_late_is_removed(desk, github):
+    desk, late = desk(github), []
+
+    def meddle(request, forward):
+        if b"First plan" in request.body and not late:
+            late.append(forward)
+            return Response(504, {})
+        return forward()
+
+    desk.proxy.meddle = meddle
+    desk.file()
+    late[0]()
+    assert len(desk.said("First plan.")) == 2
+    desk.settle()
+    assert len(desk.said("First plan.")) == 1
+    assert desk.say("/forge approve").pull_request
+
+
+def test_a_rate_limit_is_waited_out_without_another_request(hub, github):
+    github.interrupt.append(
+        Response(403, {"message": "You have exceeded a secondary rate limit"}, {"retry-after": "120"})
+    )
+    for _ in range(2):
+        with pytest.raises(Held) as held:
+            hub.wait(hub.services.executor.apply(effect(hub)))
+        assert 100 < held.value.seconds <= 120
+    assert (len(github.requests), results(hub)) == (1, ["deferred", "deferred"])
+
+
+def test_a_write_that_always_fails_in_doubt_ends_with_a_person(hub):
+    hub.proxy.meddle = lambda request, forward: Response(500, {}) if is_write(request) else forward()
+    with pytest.raises(Held):
+        hub.wait(hub.services.executor.apply(effect(hub)))
+    with pytest.raises(NeedsPerson, match="sent 6 times"):
+        hub.wait(hub.services.executor.apply(effect(hub)))
+    hub.proxy.meddle = lambda request, forward: forward()
+    assert hub.wait(replaying.replay(hub.session, "run:1:it")).status == "applied"
+
+
+@pytest.mark.parametrize("landed", [True, False])
+def test_a_ticket_whose_sender_vanished_is_for_an_operator_to_decide(hub, github, landed):
+    child, journal = ticket(hub), hub.store.effects
+    hub.wait(journal.intend(child))
+    lease, _ = hub.wait(journal.lease(child.key, 0))
+    hub.wait(journal.sending(child.key, lease))
+    for attempt in (hub.services.executor.apply(child), replaying.replay(hub.session, child.marker)):
+        with pytest.raises(NeedsPerson, match="cannot tell"):
+            hub.wait(attempt)
+    assert hub.wait(replaying.reconcile(hub.session, child.marker, replaying.Finding())).status == "indeterminate"
+    if landed:
+        with pytest.raises(BadInput, match="key of the ticket"):
+            hub.wait(replaying.reconcile(hub.session, child.marker, replaying.Finding(landed=True)))
+        hub.wait(
+            replaying.reconcile(hub.session, child.marker, replaying.Finding(ticket=github.open(hub.scope, "Child")))
+        )
+    else:
+        hub.wait(replaying.reconcile(hub.session, child.marker, replaying.Finding(landed=False)))
+    assert hub.wait(hub.services.executor.apply(child)).key == "acme/shop#2"
+    assert list(github.tickets(hub.scope).values()) == ["Fix add", "Child"]
+
+
+def test_a_sender_that_lost_its_lease_can_change_nothing(hub):
+    comment, journal = effect(hub), hub.store.effects
+    hub.wait(journal.intend(comment))
+    frozen, _ = hub.wait(journal.lease(comment.key, 0))
+    hub.wait(hub.services.executor.apply(comment))
+    with pytest.raises(effects.Superseded):
+        hub.wait(journal.sending(comment.key, frozen))
+    hub.wait(journal.conclude(comment.key, frozen, "failed", "late", None, in_doubt=False))
+    assert hub.wait(journal.find(comment.key))[0].status == "applied"
+
+
+def test_a_token_that_expired_at_a_gate_is_read_again_and_no_model_work_repeats(desk, github, tmp_path):
+    (token := tmp_path / "token").write_bytes(b"\xef\xbb\xbf" + github.connection()[1].encode() + b"\r\n")
+    desk = desk(github, settings={"connections": {"work": {"token_env": None, "token_file": "token"}}})
+    desk.file()
+    github.tokens = {"ghp_another0123456789"}
+    token.write_text("ghp_another0123456789")
+    assert desk.say("/forge approve").pull_request
+    assert desk.model.asked.count('Write the document "plan"') == 1
+    on_disk = b"".join(path.read_bytes() for path in (tmp_path / "home").rglob("*") if path.is_file())
+    assert b"ghp_" not in on_disk and github.connection()[1] not in desk.prompts()
+
+
+@pytest.mark.parametrize("tracker", ["github", "jira"])
+def test_a_plan_past_the_providers_limit_is_shortened_and_can_still_be_approved(desk, request, tracker):
+    github = request.getfixturevalue("github")
+    desk = desk(github) if tracker == "github" else desk(request.getfixturevalue("jira"), github)
+    desk.model.on('Write the document "plan"', finish(artifact="```py\n" + "\U0001f680 go\n" * 18_000))
+    run = desk.file().run_id[:8]
+    (posted,) = desk.said("## Plan")
+    assert all(each in posted for each in ("```\n\n*Shortened.", f"`forge artifact {run} plan`", "/forge approve"))
+    assert desk.say("/forge approve").pull_request
+
+
+def test_a_notice_that_is_refused_shows_in_the_status_until_it_is_replayed(desk, github):
+    desk = desk(github)
+    desk.proxy.meddle = lambda request, forward: Response(403, {}) if b"First plan" in request.body else forward()
+    (undelivered,) = desk.file().undelivered
+    desk.proxy.meddle = lambda request, forward: forward()
+    desk.wait(replaying.replay(desk.session, undelivered.split()[0]))
+    assert (desk.status().undelivered, len(desk.said("First plan."))) == ((), 1)
