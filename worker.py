@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from activities.stations import StationActivities
 
 ADMISSIONS_AT_ONCE = 4
+WORKFLOWS_CACHED = 200  # a parked run that drops out is replayed when it next moves
 
 # These do no I/O on import, so the workflow sandbox need not load them again for every run.
 PURE_MODULES = (
@@ -118,6 +119,11 @@ class Services:
     @cached_property
     def workbenches(self) -> Benches:
         return Benches(self.home, self.workspaces, self.sandbox, self.settings.tools.allowed_commands or ())
+
+    async def sweep(self) -> None:
+        """Remove the containers and workspaces that this machine's dead workers left."""
+        await self.sandbox.sweep()
+        await asyncio.to_thread(self.workspaces.sweep)
 
     async def close(self) -> None:
         await self.models.close()
@@ -203,6 +209,7 @@ def workflow_worker(client: "Client", services: Services, task_queue: str) -> "W
         activities=[records.load_run, records.record_events, records.is_searchable, records.vet_migration],
         graceful_shutdown_timeout=timedelta(seconds=10),  # to finish recording
         workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
+        max_cached_workflows=WORKFLOWS_CACHED,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
     )
 
@@ -214,6 +221,8 @@ async def activity_workers(
     task_queue: str,
     *,
     stations: bool = True,
+    effects: bool = True,
+    grace: timedelta = timedelta(),
     admit: Callable[[Admission], Awaitable[None]] | None = None,
 ) -> AsyncIterator[None]:
     from temporalio.worker import Worker
@@ -221,17 +230,19 @@ async def activity_workers(
     from activities.records import DoorActivities
     from workflows.calls import door_queue, effect_queue, station_queue
 
-    outside = services.outside_activities()
-    queues: dict[str, list[Callable[..., object]]] = {
-        effect_queue(task_queue): [outside.apply_effect, outside.announce, outside.poll_project]
-    }
+    outside, run_station = services.outside_activities(), services.station_activities().run_station
+    queues: dict[str, list[Callable[..., object]]] = {}
+    if effects:
+        queues[effect_queue(task_queue)] = [outside.apply_effect, outside.announce, outside.poll_project, run_station]
     if stations:
-        await services.sandbox.sweep()
-        await asyncio.to_thread(services.workspaces.sweep)
-        queues[station_queue(task_queue)] = [services.station_activities().run_station]
+        await services.sweep()
+        queues[station_queue(task_queue)] = [run_station]
     if admit:
         queues[door_queue(task_queue)] = [DoorActivities(admit).admit_run]
-    slots = {door_queue(task_queue): ADMISSIONS_AT_ONCE}
+    slots = {
+        door_queue(task_queue): ADMISSIONS_AT_ONCE,
+        station_queue(task_queue): services.settings.worker.sandbox_slots,
+    }
     often = timedelta(seconds=1)  # a cancel reaches an activity in the answer to a heartbeat
     workers = [
         Worker(
@@ -239,6 +250,7 @@ async def activity_workers(
             task_queue=queue,
             activities=activities,
             max_heartbeat_throttle_interval=often,
+            graceful_shutdown_timeout=grace,
             max_concurrent_activities=slots.get(queue, 100),
         )
         for queue, activities in queues.items()

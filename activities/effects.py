@@ -8,8 +8,9 @@
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -32,6 +33,8 @@ LEASE_SECONDS = 8.0
 TRIES = 4  # in one go; then the workflow waits, and asks again
 MAX_SENDS = 6  # that leave no trace, before a person is asked
 LONGEST_WAIT_SECONDS = 30
+
+log = logging.getLogger("forge.effect")
 
 _VANISHED = (
     "Its sender stopped in mid-send and nothing can be found, so it may yet land. "
@@ -102,6 +105,7 @@ class Executor:
                 )
                 raise raised from None
             await self.journal.conclude(effect.key, lease, "applied", receipt.text, receipt, in_doubt=False)
+            log.info("%s: %s", effect, receipt.text)
             return receipt
 
     async def _land(self, record: EffectRecord, lease: int, progress: "_Progress") -> Receipt:
@@ -143,17 +147,35 @@ class Executor:
         while (taken := await self.journal.lease(effect.key, LEASE_SECONDS)) is None:
             await asyncio.sleep(0.2)
 
-        async def renew(lease: int) -> None:
+        async def renew(lease: int, deadline: asyncio.Timeout) -> None:
             while True:
                 await asyncio.sleep(LEASE_SECONDS / 4)
+                asked_at = asyncio.get_running_loop().time()
                 with suppress(StoreUnavailable):
-                    await self.journal.renew(effect.key, lease, LEASE_SECONDS)
+                    if await self.journal.renew(effect.key, lease, LEASE_SECONDS) and not deadline.expired():
+                        deadline.reschedule(asked_at + LEASE_SECONDS)
 
-        renewing = asyncio.create_task(renew(taken[0]))
+        # A holder that could not renew, or that wakes from a freeze, stops itself before it sends anything more.
         try:
-            yield taken
-        finally:
-            renewing.cancel()
+            async with asyncio.timeout(LEASE_SECONDS) as deadline:
+                renewing = asyncio.create_task(renew(taken[0], deadline))
+                try:
+                    yield taken
+                finally:
+                    renewing.cancel()
+        except TimeoutError:
+            raise Superseded(f"The lease of {effect} ran out.") from None
+
+
+@contextmanager
+def unless_refused() -> Iterator[None]:
+    """For a write that holds nothing up: a refusal stays in the journal, for a replay."""
+    try:
+        yield
+    except StoreUnavailable:
+        raise
+    except NeedsPerson as refused:
+        log.error("%s", refused)
 
 
 @dataclass

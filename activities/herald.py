@@ -1,12 +1,11 @@
 """Bringing a ticket up to date with its run: the status comment, the notices, the labels. It is safe to repeat."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import product
 
-from activities.effects import Executor
+from activities.effects import Executor, unless_refused
 from activities.proposals import Proposals
 from contracts.effects import (
     Comment,
@@ -19,7 +18,6 @@ from contracts.effects import (
     Relabel,
     marker_of,
 )
-from contracts.errors import NeedsPerson
 from contracts.markdown import inert
 from contracts.observations import Tell
 from contracts.projects import Project, Projects
@@ -62,7 +60,7 @@ class Herald:
             operation="comment", subject="not-started", place=place, text=await self.store.blobs.put(text.encode())
         )
         for intent in (comment, _labels(place, [label], ())):
-            with suppress(NeedsPerson):
+            with unless_refused():
                 await self.executor.apply(
                     Effect(key=f"{key}:{intent.subject}", run_id=None, step=None, project=project, intent=intent)
                 )
@@ -115,7 +113,7 @@ class _Telling:
         await self._keep_up(_labels(self.ticket, notices.labels(self.state), earlier))
 
     async def move(self, stage: Stage) -> None:
-        with suppress(NeedsPerson):
+        with unless_refused():
             if stage in self.herald.projects(self.state.spec.project or "").settings.statuses:
                 await self._apply(
                     1, MoveTicket(operation="ticket_state", subject=stage, place=self.ticket, stage=stage)
@@ -174,7 +172,7 @@ class _Telling:
 
     async def _land(self, effect: Effect) -> None:
         if not any(each.effect.key == effect.key and each.status == "applied" for each in self.journal):
-            with suppress(NeedsPerson):
+            with unless_refused():
                 await self.herald.executor.apply(effect)
 
     def _is_applied(self, event: int, subject: str) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from activities.liveness import hand_over_if_stopping
 from contracts.conversation import Message
 from contracts.station import StationCall
 from contracts.store import Journals
@@ -22,6 +23,7 @@ class FencedJournal:
         calls = [call.but(redacted=self.redact(call.arguments) != call.arguments) for call in message.calls]
         stored = Message.model_validate(self.redact.json(message.but(resumes=self.call.resumes, calls=calls).plain()))
         await self.journals.append(self.fence, self._name(conversation), stored)
+        hand_over_if_stopping()
         return stored
 
     def _name(self, conversation: str) -> str:

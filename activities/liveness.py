@@ -28,3 +28,9 @@ async def heartbeating() -> AsyncIterator[None]:
         raise ApplicationError("The worker stopped.", type="WorkerStopped") from None
     finally:
         timer.cancel()
+
+
+def hand_over_if_stopping() -> None:
+    """Called just after a journal entry, which is where the next worker can carry on with nothing repeated."""
+    if activity.in_activity() and activity.is_worker_shutdown():
+        raise asyncio.CancelledError

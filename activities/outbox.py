@@ -10,9 +10,10 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from activities import reviving
+from activities.effects import unless_refused
 from activities.herald import Herald
 from contracts.effects import Comment, Effect
-from contracts.errors import Held, InfrastructureError, NeedsPerson, StoreUnavailable
+from contracts.errors import Held, InfrastructureError
 from contracts.observations import Begin, Owed, Tell
 from contracts.run import FINISHED, Labelling, Ticket
 from contracts.store import Store
@@ -122,12 +123,8 @@ class Outbox:
         if not self._is_due(owed.id):
             return False
         self._sent(owed.id)
-        try:
+        with unless_refused():
             await self.herald.executor.apply(effect)
-        except StoreUnavailable:
-            raise
-        except NeedsPerson as refused:  # the journal has it, for a replay
-            log.error("%s", refused)
         return True
 
     def _is_due(self, errand: int) -> bool:

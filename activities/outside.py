@@ -9,8 +9,9 @@ from activities.effects import Executor
 from activities.herald import Herald
 from activities.intake import Intake, log
 from activities.liveness import heartbeating
+from contracts import telemetry
 from contracts.effects import Effect
-from contracts.errors import ForgeError, Held, NeedsPerson, Overtaken, TransientError
+from contracts.errors import ForgeError, Held, NeedsPerson, Overtaken, StoreUnavailable, TransientError
 from contracts.run import Pause
 from contracts.station import EffectResult, Wait
 
@@ -28,9 +29,10 @@ class OutsideActivities:
 
     async def result_of(self, effect: Effect) -> EffectResult:
         try:
-            return EffectResult(receipt=await self.executor.apply(effect))
+            with telemetry.working_on(effect.run_id, effect.step, f"effect {effect.intent.operation}", {}):
+                return EffectResult(receipt=await self.executor.apply(effect))
         except Held as held:
-            return EffectResult(wait=Wait(seconds=held.seconds))
+            return EffectResult(wait=Wait.after(held))
         except Overtaken as overtaken:
             return EffectResult(overtaken=str(overtaken))
         except NeedsPerson as error:
@@ -40,9 +42,10 @@ class OutsideActivities:
     async def announce(self, run_id: str) -> EffectResult:
         async with heartbeating():
             try:
-                await self.herald.announce(run_id)
-            except (Held, TransientError) as error:
-                return EffectResult(wait=Wait(seconds=error.seconds if isinstance(error, Held) else 0))
+                with telemetry.working_on(run_id, None, "announce", {}):
+                    await self.herald.announce(run_id)
+            except (Held, TransientError, StoreUnavailable) as error:
+                return EffectResult(wait=Wait.after(error))
         return EffectResult()
 
     @activity.defn

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from activities.effects import Executor
+from activities.effects import Executor, unless_refused
 from contracts.effects import CommitPlan, Effect, Intent, OpenPull, Push, branch_subject
-from contracts.errors import BadInput, NeedsPerson, Overtaken
+from contracts.errors import BadInput, Overtaken
 from contracts.markdown import inert
 from contracts.projects import Projects
 from contracts.run import Origin, Repository
@@ -34,7 +34,7 @@ class Proposals:
         spec = state.spec
         if not (notice.about and notice.name in PROPOSED and spec.ticket and spec.project):
             return None
-        with suppress(NeedsPerson, Overtaken, BadInput):
+        with unless_refused(), suppress(Overtaken, BadInput):
             settings = self.projects(spec.project).settings
             if settings.proposals:
                 return await self._propose(state, spec.ticket, notice, settings.host, settings.proposals, now)

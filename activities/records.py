@@ -8,7 +8,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from activities.liveness import heartbeating
-from contracts.errors import ForgeError, Held, InvariantViolation, StoreUnavailable, TransientError
+from contracts.errors import ForgeError, Held, InvariantViolation, StoreUnavailable, Superseded, TransientError
 from contracts.events import RunHalted
 from contracts.revisions import Revisions
 from contracts.run import Admission, Command
@@ -61,6 +61,17 @@ class RecordActivities:
         return await self.searchable()
 
 
+async def recorded_quietly(runs: Runs, recording: Recording) -> bool:
+    """If anything is amiss, that is left for `record_events` to find and report."""
+    if activity.info().workflow_run_id != recording.first_execution:
+        return False
+    try:
+        await runs.append(recording.run_id, recording.events, recording.status)
+    except (StoreUnavailable, InvariantViolation):
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class DoorActivities:
     admit: Callable[[Admission], Awaitable[None]]
@@ -70,7 +81,7 @@ class DoorActivities:
         async with heartbeating():
             try:
                 await self.admit(admission)
-            except (StoreUnavailable, TransientError, Held):
+            except (StoreUnavailable, TransientError, Held, Superseded):
                 raise
             except (ForgeError, ValueError, OSError) as refusal:
                 raise ApplicationError(str(refusal), non_retryable=True) from None

@@ -1,6 +1,7 @@
 """Running a station's operation: fenced, heartbeating, and with every foreseen error turned into a result."""
 
 import asyncio
+import logging
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,11 +12,13 @@ from temporalio import activity
 
 from activities.journal import FencedJournal
 from activities.liveness import heartbeating
+from activities.records import recorded_quietly
 from activities.throttle import Throttle
 from agent.approvals import Approvals
 from agent.orders import Orders
 from agent.runner import Equipment, Runner
 from catalog.nodes import NODES
+from contracts import telemetry
 from contracts.authority import ACCEPT_HINT, differences
 from contracts.errors import (
     EnvironmentFailure,
@@ -33,6 +36,8 @@ from contracts.store import Store
 from contracts.text import Redactor, clip, one_line
 from contracts.values import digest_of
 
+log = logging.getLogger("forge.station")
+
 
 @dataclass(frozen=True)
 class StationActivities:
@@ -45,14 +50,23 @@ class StationActivities:
     @activity.defn
     async def run_station(self, call: StationCall) -> StationResult:
         async with heartbeating():
+            if call.recording and not await recorded_quietly(self.store.runs, call.recording):
+                return StationResult(wait=Wait(seconds=0))
             try:
-                return await self.attempt(call)
+                result = await self.attempt(call)
             except StoreUnavailable as error:
-                return StationResult(pause=Pause.of(error))
+                result = (
+                    StationResult(wait=Wait(seconds=0)) if call.unattended else StationResult(pause=Pause.of(error))
+                )
+            return result.but(recorded=True) if call.recording else result
 
     async def attempt(self, call: StationCall) -> StationResult:
+        with telemetry.working_on(call.run_id, call.step, f"step {call.step}", {"forge.node": call.node}):
+            return await self._attempt(call)
+
+    async def _attempt(self, call: StationCall) -> StationResult:
         throttle = Throttle(self.store.brakes, self.equipment(call.project).settings.limits, call)
-        if not await throttle.may_begin(works=NODES[call.node].role is not None):
+        if not await throttle.may_begin():
             return StationResult(wait=Wait(seconds=0))
         fence = await self.store.journals.begin(call.run_id, call.step, call.node)
         try:
@@ -63,6 +77,7 @@ class StationActivities:
             raise
         ending = "paused" if result.pause else "failed" if result.error else "held" if result.wait else "completed"
         await self.store.journals.end(fence, ending)
+        log.info("attempt %s", ending)
         return StationResult.model_validate(self.redact.json(result.plain()))
 
     async def _result(self, call: StationCall, fence: int, throttle: Throttle) -> StationResult:
@@ -75,11 +90,11 @@ class StationActivities:
             return StationResult(outcome=outcome.model_dump(mode="json"))
         except Superseded:
             raise
-        except (Held, TransientError) as error:
+        except (Held, TransientError, StoreUnavailable) as error:
+            if isinstance(error, StoreUnavailable) and not call.unattended:
+                return StationResult(pause=Pause.of(error))
             await self.store.brakes.explain(call.run_id, self.redact(str(error)))
-            return StationResult(
-                wait=Wait(seconds=error.seconds if isinstance(error, Held) else error.retry_after_seconds or 0)
-            )
+            return StationResult(wait=Wait.after(error))
         except EnvironmentFailure as error:
             log = await self.store.blobs.put(self.redact(error.log).encode())
             return StationResult(pause=Pause.of(error).but(artifacts={"log": log}))

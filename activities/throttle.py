@@ -15,8 +15,8 @@ class Throttle:
     limits: Limits
     call: StationCall
 
-    async def may_begin(self, *, works: bool) -> bool:
-        """A step with no agent costs nothing, so it needs no turn."""
+    async def may_begin(self) -> bool:
+        works = not self.call.light
         if not self.call.unattended:
             return True
         reason = await self._brake() or (await self._overspent() if works else None)

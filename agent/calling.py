@@ -3,9 +3,11 @@
 from asyncio import sleep
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from agent import replies
 from agent.budget import priced
+from contracts import telemetry
 from contracts.conversation import Message, Model, ModelRequest, ToolSpec, Usage
 from contracts.errors import NeedsPerson, TransientError
 from contracts.settings import ProviderSettings
@@ -30,10 +32,13 @@ class Caller:
             cache_key=self.cache_key,
             server_compaction_tokens=self.server_compaction_tokens,
         )
-        if tools and self.provider.reply_mode == "schema":
-            reply = replies.read_call(await self._send(replies.as_schema_request(request)))
-        else:
-            reply = await self._send(request)
+        about = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider.kind.removesuffix("-chat")}
+        with telemetry.span(f"chat {self.name}", about | {"gen_ai.request.model": self.name}, client=True) as add:
+            if tools and self.provider.reply_mode == "schema":
+                reply = replies.read_call(await self._send(replies.as_schema_request(request)))
+            else:
+                reply = await self._send(request)
+            add(_attributes(reply))
         if reply.stop != "complete":
             # Half a call must not run, nor be sent back to wait for a result.
             reply = reply.but(calls=(), native={})
@@ -52,6 +57,17 @@ class Caller:
                     message = f"{error} Check the provider's status and base_url, then resume."
                     raise NeedsPerson("provider", message) from error
                 await sleep(seconds)
+
+
+def _attributes(reply: Message) -> dict[str, Any]:
+    usage = reply.usage or Usage()
+    return {
+        "gen_ai.response.id": reply.response_id or "",
+        "gen_ai.response.finish_reasons": [reply.stop or "unknown"],
+        "gen_ai.usage.input_tokens": usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+    }
 
 
 def _estimate(request: ModelRequest, reply: Message) -> Usage:

@@ -18,6 +18,7 @@ from agent.memory import Memory
 from agent.orders import Orders
 from agent.schemas import arguments_model
 from agent.toolbox import Toolbox
+from contracts import telemetry
 from contracts.agent import Ending, ReportType, Role, Task
 from contracts.conversation import Message, Model
 from contracts.errors import Blocked, NeedsPerson, StepFailure
@@ -75,7 +76,9 @@ class Runner:
             if not conversation.has_said("opening"):
                 await conversation.add(Message(role="user", key="opening", text=await task.opening(bench.workspace)))
             loop = await self._loop(task, conversation, bench)
-            report = task.report.model_validate((await loop.run()).data)
+            about = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": task.role}
+            with telemetry.span(f"invoke_agent {task.role}", about):
+                report = task.report.model_validate((await loop.run()).data)
         tree = None if loop.toolbox.snapshot == UNCHANGED else loop.toolbox.snapshot
         if report.status == "blocked":
             reason = report.summary or "it gave no reason."

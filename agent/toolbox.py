@@ -12,6 +12,7 @@ from agent.conversation import Conversation
 from agent.grants import Grants
 from agent.host import PluginHost
 from agent.schemas import parse_arguments, schema_of
+from contracts import telemetry
 from contracts.agent import Report, Task
 from contracts.conversation import Message, ToolCall, ToolSpec
 from contracts.errors import ToolError
@@ -58,7 +59,14 @@ class Toolbox:
             if call.name == FINISH and FINISH in self.arguments:
                 result = self._finish(call)
             else:
-                result = await self._use(call)
+                name = call.name if call.name in self.arguments else "unknown"
+                about = {
+                    "gen_ai.operation.name": "execute_tool",
+                    "gen_ai.tool.name": name,
+                    "gen_ai.tool.call.id": call.id,
+                }
+                with telemetry.span(f"execute_tool {name}", about):
+                    result = await self._use(call)
         except ToolError as error:
             result = _error(str(error))
         refused = sorted(set(self.context.workbench.refused) - set(self.conversation.refused_hosts))

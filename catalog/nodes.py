@@ -53,6 +53,7 @@ class Node:
     access: Callable[[Any], Access]
     role: str | None = None  # None: the node has no agent
     needs_a_person: tuple[str, ...] = ()  # outcomes that only a person's word gives; `next` does not cover them
+    light: bool = False  # it needs no sandbox and no model, unless a person has asked it a question
     from_outside: tuple[str, ...] = ()  # outcomes that only an outside event gives, so a cycle through one is no spin
     settles: tuple[str, ...] = ()  # outcomes that leave no pull request waiting for a person to merge it
 
@@ -125,6 +126,7 @@ NODES: Mapping[str, Node] = {
         ),
         from_outside=("ci_failed", "feedback", "rebase"),
         settles=("merged", "unwatched"),
+        light=True,
     ),
     "repair_ci": Node(
         "Decides whether the change caused a CI failure, and if so repairs it.",
@@ -154,6 +156,7 @@ NODES: Mapping[str, Node] = {
         access=lambda _: Access(
             owns=frozenset({artifact_field(routing.ARTIFACT)}), effects=frozenset({"ticket_state"})
         ),
+        light=True,
     ),
     "prove_fix": Node(
         description="Runs a fix's new tests on the base commit, where they must fail.",
@@ -175,12 +178,14 @@ NODES: Mapping[str, Node] = {
         access=lambda options: Access(
             effects=frozenset({"create_ticket"}), reads=(options.kind,), needs_approval=options.kind
         ),
+        light=True,
     ),
     "close_tickets": Node(
         description="Closes the tasks, the epics and the ticket itself, once their pull requests have merged.",
         station=closing.STATION,
         outcomes=("done",),
         access=lambda _: Access(effects=frozenset({"ticket_state", "comment"}), closes=True),
+        light=True,
     ),
     "agent": Node(
         description="Has any role read some artifacts and write one.",
@@ -203,6 +208,7 @@ NODES: Mapping[str, Node] = {
         access=_gate_access,
         role="planner",
         needs_a_person=("approved", "revise"),
+        light=True,
     ),
     "triage": Node(
         description="Asks for just what the goal lacks, and waits for the answer.",
@@ -218,6 +224,7 @@ NODES: Mapping[str, Node] = {
         outcomes=("clear", "revise"),
         access=lambda _: Access(owns=frozenset({artifact_field("secrets")})),
         needs_a_person=("revise",),
+        light=True,
     ),
     "guard_paths": Node(
         description="Waits for a person if the change touches `workspace.protected_paths`.",
@@ -225,11 +232,16 @@ NODES: Mapping[str, Node] = {
         outcomes=("clear", "revise"),
         access=lambda _: Access(owns=frozenset({artifact_field("protected-paths")})),
         needs_a_person=("revise",),
+        light=True,
     ),
     "has_change": Node(
-        "A router: has anything been changed?", inspection.HAS_CHANGE, ("yes", "no"), lambda _: Access()
+        "A router: has anything been changed?", inspection.HAS_CHANGE, ("yes", "no"), lambda _: Access(), light=True
     ),
     "touches": Node(
-        "A router: does the change touch these paths?", inspection.TOUCHES, ("yes", "no"), lambda _: Access()
+        "A router: does the change touch these paths?",
+        inspection.TOUCHES,
+        ("yes", "no"),
+        lambda _: Access(),
+        light=True,
     ),
 }

@@ -16,23 +16,33 @@ _CLOSING = r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reop
 _CLOSES = re.compile(rf"{_CLOSING}(?=:?\s+\S{{0,200}}(?:[#!/-]\d))", re.IGNORECASE)
 _ACTS = re.compile(r"@(?=\w)|#(?=\d)|<(?=[A-Za-z/!?])|!(?=[\[\d])|&(?=#?\w{1,30};)|/(?=forge\b)|\bGH-(?=\d)")
 _INVISIBLE = re.compile("[\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e0fff]")
-_HIDDEN = re.compile(
-    r"<!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z)|<(script|style)\b.*?(?:</\1>|\Z)"
-    r"|^ {0,3}\[[^\]\n]{1,999}\]:(?! *<?https?:)[^\n]*",
-    re.DOTALL | re.IGNORECASE | re.MULTILINE,
-)
-_UNSEEN_WORDS = re.compile(
-    r"""(?<=!\[)[^\]\n]{1,5000}(?=\]\()| +"[^"\n]{1,5000}"(?=\))|\s(?:alt|title)="[^"]{1,5000}\""""
+_CODE_OR_HIDDEN = re.compile(
+    r"""(?P<code>(?<![`\\])(`+)(?!`)(?:[^\n]|\n(?!\s*\n)){1,2000}?(?<!`)\2(?!`))
+    | ^[ ]{0,3}(?:<!--.*?(?:-->|\Z) | <\?.*?(?:\?>|\Z) | <(script|style)\b.*?(?:</\3>|\Z))  # a block needs no end
+    | <!--.{0,20000}?--> | <\?[^\n]{0,2000}?\?>
+    | (?<=!\[)[^\]\n]{1,5000}(?=\][(\[])  # an image's description
+    | (?P<link>\]\([^\s()]{0,2000})\s+(?:"[^"]{0,5000}"|'[^']{0,5000}')(?=\s*\))  # a link's title
+    | (?P<tag><(?:img|a))\s(?=[^<>]{0,5000}=)[^<>]{0,5000}(?=>)""",
+    re.DOTALL | re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 
 
 def inert(text: str) -> str:
     """It reads the same, but mentions nobody, closes nothing, loads no image, holds no HTML and gives no command."""
     lines = _lines(text)
-    tamed = without_closing(_ACTS.sub(rf"\g<0>{JOINER}", "\n".join(lines))).split("\n")
+    tamed = without_closing("\n\n".join(map(_tamed, "\n".join(lines).split("\n\n")))).split("\n")
     for fence in _fences(tamed):
         tamed[fence.start + 1 : fence.stop] = lines[fence.start + 1 : fence.stop]
     return _closed("\n".join(tamed))
+
+
+def _tamed(paragraph: str) -> str:
+    """Code spans are spared, so that they can be copied, but only where no parser could pair their ends otherwise."""
+    plain = not re.search(r"``|\\`|\||\]\(|://|www\.|\]:", paragraph) and not any(
+        each.count("`") % 2 for each in paragraph.split("\n")
+    )
+    parts = paragraph.split("`") if plain else [paragraph]
+    return "`".join(part if number % 2 else _ACTS.sub(rf"\g<0>{JOINER}", part) for number, part in enumerate(parts))
 
 
 def code(text: str) -> str:
@@ -57,10 +67,18 @@ def fitted(text: str, notice: str, fits: Callable[[str], bool]) -> str:
 def visible(text: str) -> str:
     """Without what a reader of the rendered page would not have seen."""
     lines, parts, start = _lines(_INVISIBLE.sub("", text[:MAX_READ_CHARS])), [], 0
-    for fence in (*_fences(lines), range(len(lines), len(lines))):
-        prose = "\n".join(lines[start : fence.start])
-        parts += [_UNSEEN_WORDS.sub("", _HIDDEN.sub("", prose)), *lines[fence.start : fence.stop]]
-        start = fence.stop
+    blocks = [
+        (each, range(*each.map))
+        for each in _parse(lines)
+        if each.map and each.type in ("fence", "code_block", "definition")
+    ]
+    for token, block in (*blocks, (None, range(len(lines), len(lines)))):
+        prose = "\n".join(lines[start : block.start])
+        parts += [_CODE_OR_HIDDEN.sub(lambda found: found["code"] or found["link"] or found["tag"] or "", prose)] * (
+            start < block.start
+        )
+        parts += [] if token and token.type == "definition" else lines[block.start : block.stop]
+        start = block.stop
     return "\n".join(parts).lstrip("\n").rstrip()
 
 
@@ -79,7 +97,7 @@ def _lines(text: str) -> list[str]:
 def _parse(lines: list[str]) -> "list[Token]":
     from markdown_it import MarkdownIt
 
-    return MarkdownIt().disable("inline").parse("\n".join(lines))
+    return MarkdownIt(options_update={"inline_definitions": True}).disable("inline").parse("\n".join(lines))
 
 
 def _fences(lines: list[str]) -> list[range]:

@@ -32,6 +32,12 @@ class Project:
         )
         return Audience(self.host if on_host else self.tracker, scope, here(settings.approvers), heard)
 
+    async def require_approvers(self) -> None:
+        for scope in self.settings.ticket_scopes:
+            await self.audience(scope).require_a_way_to_tell()
+        for scope in self.settings.pull_scopes:
+            await self.audience(scope, on_host=True).require_a_way_to_tell()
+
 
 Projects = Callable[[str], Project]
 
@@ -54,6 +60,23 @@ class Audience:
             except ProviderRefusal:
                 self._known[person] = "heard" if person.casefold() in self.heard else "outsider"
         return self._known[person]
+
+    async def require_a_way_to_tell(self) -> None:
+        try:
+            if not self.approvers:
+                await self.connection.may_write(self.scope, "ghost")
+            elif any(each.startswith("group:") for each in self.approvers):
+                await self.connection.groups(await self.connection.me())
+        except ProviderRefusal as refusal:
+            if refusal.status == 403 and self.approvers:
+                raise ProviderRefusal(
+                    "Forge's account cannot see who is in a group. Let it browse users and groups."
+                ) from None
+            if refusal.status == 403:
+                raise ProviderRefusal(
+                    f"Forge's account cannot see who may write to {self.scope}, so nobody would be obeyed. "
+                    "List the project's approvers."
+                ) from None
 
     async def _look_up(self, person: str) -> Standing:
         names = {person.casefold()}

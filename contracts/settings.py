@@ -199,6 +199,7 @@ class MemorySettings(Value):
     database_path: Word | None = None
     database_url_env: SecretName | None = None
     recall_messages: int | None = Field(default=None, ge=4)
+    keep_days: int = Field(default=90, ge=1, le=36_500)
 
     @model_validator(mode="after")
     def _one_database(self) -> Self:
@@ -242,6 +243,30 @@ class TemporalSettings(Value):
     address: Word | None = None
     namespace: Word = "default"
     task_queue: Word = "forge"
+    ui_url: Annotated[Word, AfterValidator(_plain_url)] | None = None
+    tls: bool = False  # implied by any of the keys below
+    tls_ca_file: Word | None = None
+    tls_cert_file: Word | None = None
+    tls_key_file: Word | None = None
+    tls_server_name: Word | None = None
+    api_key_env: SecretName | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if bool(self.tls_cert_file) != bool(self.tls_key_file):
+            raise ValueError("set both tls_cert_file and tls_key_file, or neither")
+        if self.is_secure and not self.address:
+            raise ValueError("TLS and API keys are for a cluster; set its address")
+        return self
+
+    @property
+    def is_secure(self) -> bool:
+        return bool(self.tls or self.tls_ca_file or self.tls_cert_file or self.tls_server_name or self.api_key_env)
+
+
+class WorkerSettings(Value):
+    sandbox_slots: PositiveInt = 8
+    shutdown_grace_ms: int = Field(default=120_000, ge=0)
 
 
 class ConnectionSettings(Value):
@@ -259,7 +284,6 @@ class ConnectionSettings(Value):
     write_interval_ms: int | None = Field(default=None, ge=0)
     epic_type: Word = "Epic"
     task_type: Word = "Task"
-    subtask_type: Word = "Subtask"
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -339,6 +363,7 @@ class Settings(Value):
     git: GitSettings = GitSettings()
     prompts: Prompts = Prompts()
     temporal: TemporalSettings = TemporalSettings()
+    worker: WorkerSettings = WorkerSettings()
     connections: Mapping[Name, ConnectionSettings] = {}
     projects: Mapping[Name, ProjectSettings] = {}
     repository_checks: Mapping[RepositoryName, CheckSettings] = {}
@@ -365,6 +390,7 @@ class Settings(Value):
     def secret_variables(self) -> set[str]:
         providers = filter(None, [self.provider, *self.providers.values()])
         named = [provider.key_variable for provider in providers] + [each.password_env for each in self.sandbox.indexes]
+        named.append(self.temporal.api_key_env)
         for each in self.connections.values():
             named += [each.token_env, each.private_key_env, each.webhook_secret_env]
         return set(

@@ -10,6 +10,7 @@ from pydantic import JsonValue, model_validator
 from contracts.agent import Agent
 from contracts.checks import Toolchain, Waiver
 from contracts.conversation import Message
+from contracts.errors import Held, TransientError
 from contracts.events import Event, Reduction
 from contracts.facts import Facts, Footing
 from contracts.gates import Decision
@@ -91,6 +92,15 @@ class Station(Generic[Options, Request, Outcome]):
     version: int = 1  # of its request and outcome, which only ever gain fields with defaults
 
 
+class Recording(Value):
+    """The input of the `record_events` activity."""
+
+    run_id: str
+    events: tuple[Event, ...]
+    status: RunStatus
+    first_execution: str  # the Temporal run that this history began as, which is another after a reset
+
+
 class StationCall(Value):
     """The input of the `run_station` activity."""
 
@@ -107,6 +117,8 @@ class StationCall(Value):
     authority: Digest
     project: str | None = None
     unattended: bool = False  # on the shared queue, where a run waits its turn
+    light: bool = False  # it needs no sandbox and no model, so it does not queue behind those that do
+    recording: Recording | None = None  # to be recorded first, which saves an activity
     request: JsonValue
 
 
@@ -114,6 +126,11 @@ class Wait(Value):
     """Not now. The workflow asks again, no sooner than this."""
 
     seconds: float
+
+    @classmethod
+    def after(cls, error: Exception) -> "Wait":
+        asked = error.retry_after_seconds if isinstance(error, TransientError) else None
+        return cls(seconds=error.seconds if isinstance(error, Held) else asked or 0)
 
 
 class EffectResult(Value):
@@ -134,18 +151,10 @@ class StationResult(Value):
     pause: Pause | None = None
     error: str | None = None
     wait: Wait | None = None
+    recorded: bool = False  # the call's recording is in the store
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
         given = [part for part in (self.outcome, self.pause, self.error, self.wait) if part is not None]
         require(len(given) == 1, "a station gives an outcome, a pause, an error or a wait")
         return self
-
-
-class Recording(Value):
-    """The input of the `record_events` activity."""
-
-    run_id: str
-    events: tuple[Event, ...]
-    status: RunStatus
-    first_execution: str  # the Temporal run that this history began as, which is another after a reset

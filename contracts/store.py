@@ -131,7 +131,7 @@ class Effects(Protocol):
     async def lease(self, key: str, seconds: float) -> tuple[int, EffectRecord] | None:
         """Begin an attempt, and return its id with the record as it then was. None while another has the lease."""
 
-    async def renew(self, key: str, lease: int, seconds: float) -> None: ...
+    async def renew(self, key: str, lease: int, seconds: float) -> bool: ...
 
     async def sending(self, key: str, lease: int) -> None:
         """Raises Superseded unless the lease still holds."""

@@ -36,6 +36,7 @@ async def examine(session: Session, repo: str | None) -> AsyncIterator[Finding]:
         ):
             for scope in scopes:
                 yield await _try(part, partial(_rights, session, connection, scope, pushes=part == "code host"))
+        yield await _try("approvers", partial(_approvers, session, name))
         for workflow in project.workflows.values():
             yield await _try("workflow", partial(_workflow, session, name, workflow))
     if repo is not None:
@@ -112,6 +113,12 @@ async def _rights(session: Session, connection: str, scope: str, *, pushes: bool
     repository = await services.pin(connection, scope)
     await services.workspaces.try_pushing(repository)
     return f"{rights}, and git may push there"
+
+
+async def _approvers(session: Session, name: str) -> str:
+    project = session.services.connections.project(name)
+    await project.require_approvers()
+    return f"{name}: {', '.join(project.settings.approvers) or 'whoever may write'}"
 
 
 async def _workflow(session: Session, project: str, name: str) -> str:

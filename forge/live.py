@@ -158,7 +158,7 @@ class LiveRun:
 
 @asynccontextmanager
 async def attending(session: Session, state: State) -> AsyncIterator[LiveRun]:
-    client = await session.connect()
+    client = await session.client()
     try:
         async with AsyncExitStack() as workers:
             workers.push_async_callback(session.services.connections.close)

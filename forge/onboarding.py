@@ -24,7 +24,7 @@ def add_project(url: str, kind: str | None, jira: str | None, email: str | None,
         raise BadInput(f"{path} has not been confirmed as yours. Read it, then add --trust.")
     settings, tables = document.parse(Settings), dict[str, Any]()
     found = re.fullmatch(r"(https?://.+)/([^/]+/([^/]+?))(\.git)?/?", url.strip())
-    if not found:
+    if not found or re.search(r"/[^/]+/[^/]+/(issues|pulls?|src|tree|blob|commits?)(/|$)", urlsplit(url).path):
         raise BadInput(f"'{one_line(url)}' is no repository's address. Write it as https://git.example.com/acme/shop.")
     kind = kind or ("github" if re.search(r"github|\.ghe\.com$", urlsplit(url).hostname or "") else "gitea")
     project: dict[str, Any] = {

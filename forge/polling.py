@@ -30,7 +30,8 @@ async def schedule(client: temporal.Client, settings: Settings) -> None:
         try:
             await client.create_schedule(identity, plan, trigger_immediately=True)
         except temporal.ScheduleAlreadyRunningError:
-            await _replace(client.get_schedule_handle(identity), plan)
+            with suppress(RPCError):  # an update needs its workflow to answer, and the schedule goes on as it was
+                await _replace(client.get_schedule_handle(identity), plan)
 
 
 async def _replace(handle: temporal.ScheduleHandle, plan: temporal.Schedule) -> None:

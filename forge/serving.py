@@ -5,24 +5,32 @@ import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from typing import Literal
 
 import worker
 from activities.outbox import Outbox
-from contracts.errors import ForgeError, Held, InfrastructureError
+from contracts.errors import ForgeError, Held, InfrastructureError, StoreUnavailable, Superseded, TransientError
+from contracts.station import Wait
 from forge import polling
 from forge.attendance import Claim
 from forge.doorman import Doorman
 from forge.session import Session
 from forge.terminal import say, warn
+from forge.tidying import tidy
 
 WATCH_SECONDS = 5
 IDLE_SECONDS = 0.5
 BUSY_SECONDS = 0.1
+TIDY_SECONDS = 3600
+
+Work = Literal["all", "sandbox", "control"]
 
 log = logging.getLogger("forge")
 
 
-async def serve(session: Session, *, works: bool, listen: tuple[str, int] | None = None) -> None:
+async def serve(session: Session, *, works: Work | None, listen: tuple[str, int] | None = None) -> None:
     """Until it is stopped."""
     session.require_coherent()
     async with AsyncExitStack() as parts:
@@ -34,12 +42,14 @@ async def serve(session: Session, *, works: bool, listen: tuple[str, int] | None
 
             socket = parts.enter_context(bound(*listen))  # first, so that a port in use is the first thing said
         if works:
-            await parts.enter_async_context(_working(session))
-        chores = [_watch_temporal(session), *_intake(session, works=works)]
+            await parts.enter_async_context(_working(session, works))
+        chores = [_watch_temporal(session), *(_intake(session, works=bool(works)) if works != "sandbox" else ())]
+        if works:
+            chores.append(_again_and_again(partial(tidy, session), TIDY_SECONDS, TIDY_SECONDS))
         if listen:
             from forge.gateway.server import run_gateway
 
-            chores.append(run_gateway(session, socket, may_make_a_token=works))
+            chores.append(run_gateway(session, socket, may_make_a_token=bool(works)))
         tasks = [asyncio.ensure_future(each) for each in chores]
         try:
             await asyncio.gather(*tasks)
@@ -50,18 +60,29 @@ async def serve(session: Session, *, works: bool, listen: tuple[str, int] | None
 
 
 @asynccontextmanager
-async def _working(session: Session) -> AsyncIterator[None]:
-    session.models_of(["implementer"])
-    sandbox, client = await session.services.sandbox.probe(), await session.connect()
+async def _working(session: Session, work: Work) -> AsyncIterator[None]:
+    builds, controls = work != "control", work != "sandbox"
+    if builds:
+        session.models_of(["implementer"])
+    sandbox, client = await session.services.sandbox.probe() if builds else "no sandbox", await session.client()
     queue, services = session.settings.temporal.task_queue, session.services
     if not await worker.has_search_attributes(client):
         warn("This cluster lacks Forge's search attributes, so runs cannot be filtered by them. See docs/temporal.md.")
     async with AsyncExitStack() as parts:
-        if (served := Claim.of_queue(session.home, queue)).take():  # tells commands that they need not be a worker
-            parts.callback(served.release)
-        await parts.enter_async_context(worker.workflow_worker(client, services, queue))
-        await parts.enter_async_context(worker.activity_workers(client, services, queue, admit=Doorman(session).admit))
-        await polling.schedule(client, session.settings)
+        if controls:
+            if (served := Claim.of_queue(session.home, queue)).take():  # tells commands that they need not be a worker
+                parts.callback(served.release)
+            await polling.schedule(client, session.settings)
+            await parts.enter_async_context(worker.workflow_worker(client, services, queue))
+        grace, admit = (
+            timedelta(milliseconds=session.settings.worker.shutdown_grace_ms),
+            Doorman(session).admit if builds else None,
+        )
+        await parts.enter_async_context(
+            worker.activity_workers(
+                client, services, queue, stations=builds, effects=controls, grace=grace, admit=admit
+            )
+        )
         address = client.service_client.config.target_host
         say(f"Working on the task queue '{queue}' at {address}, with {sandbox}.")
         say(f"For the Temporal CLI: export TEMPORAL_ADDRESS={address}")
@@ -82,14 +103,16 @@ def _intake(session: Session, *, works: bool) -> list[Awaitable[None]]:
     if not settings.projects:
         return []
     outbox = Outbox(services.store, services.herald, session.client, settings.temporal.task_queue)
-    labels = [_define_labels(session, name) for name in settings.projects if works]
+    labels = [_prepare(session, name) for name in settings.projects if works]
     return [_again_and_again(services.intake.drain), _again_and_again(outbox.drain), *labels]
 
 
-async def _again_and_again(drain: Callable[[], Awaitable[bool]]) -> None:
+async def _again_and_again(
+    drain: Callable[[], Awaitable[object]], busy: float = BUSY_SECONDS, idle: float = IDLE_SECONDS
+) -> None:
     while True:
         try:
-            pause = BUSY_SECONDS if await drain() else IDLE_SECONDS
+            pause = busy if await drain() else idle
         except Held as held:
             pause = held.seconds
         except Exception as error:  # what it was doing is still in the store
@@ -98,15 +121,16 @@ async def _again_and_again(drain: Callable[[], Awaitable[bool]]) -> None:
         await asyncio.sleep(pause)
 
 
-async def _define_labels(session: Session, project: str) -> None:
+async def _prepare(session: Session, project: str) -> None:
     services = session.services
     while True:
         try:
-            await services.herald.define_labels(services.connections.project(project))
-        except Held as held:
-            await asyncio.sleep(max(held.seconds, WATCH_SECONDS))
+            await services.herald.define_labels(connected := services.connections.project(project))
+            await connected.require_approvers()
+        except (Held, StoreUnavailable, Superseded, TransientError) as error:
+            await asyncio.sleep(max(Wait.after(error).seconds, 1))
         except ForgeError as error:
-            return warn(f"The labels of the project {project} could not be made. {error}")
+            return warn(f"The project {project} is not ready. {error}")
         else:
             settings = session.settings.projects[project]
             every = f"polled every {settings.poll_seconds} s" if settings.poll_seconds else "by webhook only"

@@ -36,7 +36,7 @@ class Session:
         self.configuration, self.settings = configuration, configuration.settings
         self.home = forge_home()
         self.services = Services(self.settings, self.home)
-        self.ui: str | None = None
+        self.ui = self.settings.temporal.ui_url
         self._chosen = chosen
         self._client: Client | None = None
 

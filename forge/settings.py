@@ -105,6 +105,9 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         provider=settings.provider and with_model(settings.provider),
         connections={name: each.but(token_file=anchor(each.token_file)) for name, each in settings.connections.items()},
         projects={name: each.but(skills_path=anchor(each.skills_path)) for name, each in settings.projects.items()},
+        temporal=settings.temporal.but(
+            **{key: anchor(value) for key, value in settings.temporal if key.endswith("_file")}
+        ),
         local_roots=[anchor(root) for root in settings.local_roots],
         providers={name: with_model(provider) for name, provider in settings.providers.items()},
         tools=tools.but(

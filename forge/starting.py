@@ -122,7 +122,7 @@ async def _make_ready(session: Session, local_models: Sequence[str]) -> None:
     for model in local_models:
         await find_program(LLAMA_SERVER)
         await asyncio.to_thread(weights.gguf_file, model)
-    await session.connect()
+    await session.client()
 
 
 async def _source(session: Session, request: Request, location: str) -> source.Source:

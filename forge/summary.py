@@ -8,6 +8,8 @@ from contracts.text import one_line
 from forge.terminal import table
 from views.status import Status, UsageView
 
+MAX_STEPS_AHEAD_SHOWN = 10
+
 
 def describe(status: Status, *, unattended: bool = False) -> str:
     steps = [
@@ -19,7 +21,7 @@ def describe(status: Status, *, unattended: bool = False) -> str:
             spending(step.usage),
         )
         for step in status.steps
-        if step.status != "pending" or not (status.branch or status.status == "completed")
+        if step.status != "pending" or len(status.steps) <= MAX_STEPS_AHEAD_SHOWN
     ]
     paragraphs = [
         f"Run {status.run_id[:8]} ({status.definition.name}): {status.status.replace('_', ' ')}. {status.title}",
@@ -68,7 +70,11 @@ def _work(status: Status) -> Iterator[tuple[str, str]]:
             yield "Branch", f"{other.branch} in {other.location}{'' if other.verified else ' (unverified)'}"
         yield from (("Look at", f"{other.location}: {concern}") for concern in other.concerns)
     for decision in (each for each in status.decisions if each.answer != "revise"):
-        yield "Approved", f"{decision.artifact} ({decision.digest[:12]}), by {decision.actor or 'an operator'}"
+        yield (
+            "Approved",
+            f"{f'option {decision.option} of ' if decision.option else ''}{decision.artifact} "
+            f"({decision.digest[:12]}), by {decision.actor or 'an operator'}",
+        )
     for check in status.checks:
         if waiver := check.waiver:
             yield (

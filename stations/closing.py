@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from contracts.effects import Comment, Intent, MoveTicket
+from contracts.effects import Comment, Intent, MoveTicket, ticket_subject
 from contracts.events import Reduction
 from contracts.markdown import inert
 from contracts.providers import Receipt
@@ -53,7 +53,8 @@ async def operate(request: Request, ports: Ports) -> Outcome:
         if options.itself
         else [each for each in tasks if each.repository == request.repository and each not in unfinished]
     )
-    considered = [each.id for each in epics if options.itself or each.id in {task.epic for task in own}]
+    built = {task.epic for task in (tasks if options.itself else own)}
+    considered = [each.id for each in epics if each.id in built or (options.itself and not tasks)]
     done = [
         *(each.id for each in own),
         *(each for each in considered if each not in {task.epic for task in unfinished}),
@@ -63,8 +64,14 @@ async def operate(request: Request, ports: Ports) -> Outcome:
         text = await ports.keep_text(inert(await ports.read_text(request.inputs[options.post])))
         intents.append(Comment(operation="comment", subject=options.post, place=ticket.place, text=text))
     if options.itself and unfinished:
-        left = ", ".join(each.id for each in unfinished)
-        text = await ports.keep_text(f"This stays open, because no pull request was merged for {left}.")
+        left = ", ".join(
+            (made.key or each.id) if (made := request.made.get(ticket_subject(each.id))) else each.id
+            for each in unfinished
+        )
+        text = await ports.keep_text(
+            f"This stays open: Forge found nothing to change for {left}, so no pull request was merged "
+            "there. If you agree, close them and this."
+        )
         intents.append(Comment(operation="comment", subject="left-open", place=ticket.place, text=text))
     elif options.itself:
         intents.append(MoveTicket(operation="ticket_state", subject="done", place=ticket.place, stage="done"))

@@ -10,7 +10,9 @@ from contracts.text import one_line
 
 MAX_CONCERNS = 20
 
-TEST_FILE = re.compile(r"(^|/)(tests?|__tests__|spec)/|(^|/)test_[^/]*$|[._](test|spec)s?\.\w+$")
+TEST_FILE = re.compile(
+    r"(^|/)([Tt]ests?|__tests__|spec|[\w.]+\.Tests?)/|(^|/)(test_[^/]*|tests\.py)$|[._](test|spec)s?\.\w+$"
+)
 _TEST = re.compile(
     r"""\bdef\ (test\w*) | \bfunc\ (Test\w+) | \b(?:it|test)(?:\.\w+)?\(\s*["'`](.+?)["'`] | \bfn\ (\w+)\(\)""",
     re.VERBOSE,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from contracts.speech import DRAFT_VERBS
 from contracts.station import Ports
 from contracts.text import one_line, suggest
 from contracts.values import Value
@@ -43,7 +44,8 @@ class Rules(NamedTuple):
             raise ValueError("each needs a title.")
         if repository is None and self.letter == "T" and len(self.repositories) > 1:
             raise ValueError(
-                f"a task is for one repository. Add a line `repo: NAME`, from {', '.join(self.repositories)}."
+                "a task is for one repository. "
+                f"Add a line `repo: NAME` (or --repo), from {', '.join(self.repositories)}."
             )
         if repository is not None or self.letter == "T":
             named = [
@@ -104,6 +106,8 @@ def edit(drafts: list[Draft], instruction: str, rules: Rules) -> list[Draft]:
     """`add TITLE`, `update ID [TITLE]`, `remove ID` or `exclude ID`. Further lines are the text."""
     first, _, body = instruction.strip().partition("\n")
     verb, rest = [*first.split(maxsplit=1), "", ""][:2]
+    if verb not in DRAFT_VERBS:
+        raise ValueError("say add, update, remove or exclude.")
     if verb == "add":
         if len(drafts) >= MAX_DRAFTS:
             raise ValueError(f"there may be {MAX_DRAFTS} at most.")
@@ -111,10 +115,10 @@ def edit(drafts: list[Draft], instruction: str, rules: Rules) -> list[Draft]:
         return [*drafts, rules.checked(_with_body(Draft(id=f"{rules.letter}{number}", title=rest), body))]
     name, title = [*rest.split(maxsplit=1), "", ""][:2]
     by_id = {each.id: each for each in drafts}
-    if verb not in ("update", "remove", "exclude"):
-        raise ValueError("say add, update, remove or exclude.")
     if (draft := by_id.get(name.upper().rstrip(":"))) is None:
         raise ValueError(f"there is no '{one_line(name)}'. Choose from {', '.join(by_id)}.")
+    if verb != "update" and title:
+        raise ValueError(f"`{verb}` takes one id. Say it once for each.")
     if verb == "remove":
         del by_id[draft.id]
     elif verb == "exclude":

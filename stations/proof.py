@@ -1,11 +1,14 @@
 """The `prove_fix` station. The fix has passed its checks; its tests alone, on the base commit, must fail them."""
 
+import re
+
 from pydantic import Field
 
 from contracts.checks import CheckResult
 from contracts.events import Reduction
 from contracts.facts import Facts
 from contracts.station import Ports, Scene, Station
+from contracts.text import clip
 from contracts.values import Digest, Name, Value
 from contracts.workspace import Snapshot
 from stations.assignment import Assignment
@@ -16,6 +19,8 @@ from stations.prompting import render
 from stations.repair_session import Severity
 
 ARTIFACT = "proof"
+
+_SUPPORT = re.compile(r"(^|/)(conftest\.py$|(testdata|fixtures?|__fixtures__|__snapshots__|__mocks__)/)")
 
 
 class Options(Value):
@@ -51,9 +56,13 @@ async def operate(request: Request, ports: Ports) -> Outcome:
     if not (request.wanted and assignment.snapshot):
         return Outcome()
     fix = Snapshot.model_validate_json(await ports.blobs.get(assignment.snapshot))
-    tests = {path: version for path, version in fix.files.items() if version and TEST_FILE.search(path)}
+    tests = {
+        path: version
+        for path, version in fix.files.items()
+        if version and (TEST_FILE.search(path) or _SUPPORT.search(path))
+    }
     failing: list[str] = []
-    broken = False
+    broken, output = False, ""
     if tests:
         alone = await ports.blobs.put(fix.but(files=tests).canonical().encode())
         before, found = (
@@ -63,16 +72,17 @@ async def operate(request: Request, ports: Ports) -> Outcome:
         for result in request.on_the_fix:
             excused = {*before.get(result.name, ()), *(result.waiver.failures if result.waiver else ())}
             failing += [each for each in found.by_source.get(result.name, ()) if each not in excused]
-        broken = found.severity == Severity.BROKEN
+        broken, output = found.severity == Severity.BROKEN, clip(await ports.read_text(found.evidence), 1500)
     text = render(
         "proof",
         base=assignment.repository.base,
         tests=sorted(tests),
         failing=failing,
         broken=broken,
+        output=output,
         last_try=request.last_try,
     )
-    return Outcome(proved=bool(failing), report=await ports.keep_text(text + "\n"))
+    return Outcome(proved=bool(failing) and not broken, report=await ports.keep_text(text + "\n"))
 
 
 def reduce(request: Request, outcome: Outcome) -> Reduction:

@@ -147,4 +147,4 @@ async def owing(text: str, ports: Ports, thread: str | None = None) -> Owing:
 
 
 def closed(pull: Pull) -> NeedsPerson:
-    return NeedsPerson("closed", f"{pull.url} was closed without merging. Reopen it and retry, or cancel the run.")
+    return NeedsPerson("closed", f"{pull.url} was closed without merging. Reopen it, or cancel the run.")

@@ -32,14 +32,14 @@ async def open_threads(project: Project, proposal: Proposal, handled: Collection
         if remark.kind != "approval" and visible(remark.text) and (remark.marker or not addresses_forge(remark.text)):
             grouped.setdefault(remark.thread or remark.id, []).append(remark)
     for remarks in grouped.values():
-        if any(each.resolved for each in remarks) or all(each.marker or each.id in handled for each in remarks):
+        if all(each.marker or each.resolved or each.id in handled for each in remarks):
             continue
         heard = [
             each
             for each in remarks
             if (each.author == me if each.marker else await audience.standing(each.author) != "outsider")
         ]
-        if new := [each for each in heard if not each.marker and each.id not in handled]:
+        if new := [each for each in heard if not (each.marker or each.resolved or each.id in handled)]:
             people = [
                 each
                 for each in new

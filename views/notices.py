@@ -70,7 +70,7 @@ def notices(history: Sequence[Event], said_at: Mapping[str, Place]) -> tuple[Sta
 
 
 def refusal(name: str, reason: str) -> str:
-    return f"Forge cannot {code(name)}: {inert(one_line(reason, 500)).rstrip('.')}."
+    return f"Forge cannot {code(name) if name else 'obey'}: {inert(one_line(reason, 500)).rstrip('.')}."
 
 
 def _of_a_gate(
@@ -125,7 +125,15 @@ def _of_an_ending(number: int, state: State, told: set[str]) -> Iterator[Notice]
         yield Notice(number, "created", "\n".join(["Forge created these tickets:\n", *tickets]))
     for index, receipt in enumerate(each for subject, each in new.items() if not subject.startswith("ticket:")):
         yield Notice(number, f"opened-{index}", f"Forge opened {_link(receipt)}.", opened=receipt)
-    if state.status == "failed":
+    children = [_link(each) for subject, each in state.made.items() if subject.startswith("ticket:")]
+    if state.status == "cancelled" and children:
+        yield Notice(
+            number,
+            "children",
+            "The run was cancelled. Its tickets stay as they are, and a new run would make its own, so "
+            f"close those that you do not want: {', '.join(children)}.",
+        )
+    elif state.status == "failed":
         yield Notice(number, "failed", f"## Failed\n\n{fenced(state.reason or '')}")
     elif reason := no_change(state):
         yield Notice(number, "no-change", f"{inert(reason)}\n\nForge opened nothing, and leaves this ticket as it is.")

@@ -167,7 +167,7 @@ def artifacts_of(state: State) -> dict[str, str]:
 
 
 def _waits_for(state: State) -> str | None:
-    who = [gate.waits_for for gate in state.gates.values()]
+    who = [gate.waits_for for name, gate in state.gates.items() if not state.is_held(name)]
     if state.pauses:
         who.insert(0, "an approver or an operator" if state.spec.ticket else "you")
     return (" and ".join(dict.fromkeys(who)) if state.spec.ticket else "you") if who else None

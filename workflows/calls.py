@@ -21,7 +21,7 @@ _UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(seconds=30))
 
 
 def station_queue(task_queue: str) -> str:
-    """Stations have their own queue, so a worker can record a decision without starting any work."""
+    """Sandbox work has its own queue, so long builds starve no gate or effect, and a worker can leave it to others."""
     return f"{task_queue}-stations"
 
 
@@ -41,7 +41,7 @@ async def load_run(run_id: str) -> State:
         result_type=State,
         summary="load the run from the store",
         start_to_close_timeout=timedelta(minutes=2),
-        retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=30)),
+        retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=5)),
     )
     return state
 
@@ -87,7 +87,7 @@ async def is_searchable() -> bool:
     )
 
 
-async def record_events(recording: Recording) -> str | None:
+async def record_events(recording: Recording, *, patiently: bool) -> str | None:
     """Records nothing, and returns the reset's id, if the workflow has been reset and does not know it.
 
     Never a local activity. That would write before Temporal had kept the decision, and a workflow task that was
@@ -98,7 +98,12 @@ async def record_events(recording: Recording) -> str | None:
         recording,
         start_to_close_timeout=timedelta(minutes=2),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
-        retry_policy=RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_attempts=3),
+        retry_policy=RetryPolicy(
+            initial_interval=timedelta(milliseconds=200),
+            maximum_interval=timedelta(seconds=5),
+            maximum_attempts=0 if patiently else 3,
+            non_retryable_error_types=["InvariantViolation"],
+        ),
         summary=", ".join(event.body.kind for event in recording.events)[:200] or "look for a reset",
     )
     return reset
@@ -109,7 +114,7 @@ async def run_station(call: StationCall) -> StationResult:
         "run_station",
         call,
         result_type=StationResult,
-        task_queue=station_queue(workflow.info().task_queue),
+        task_queue=(effect_queue if call.light else station_queue)(workflow.info().task_queue),
         summary=f"{call.step} ({call.node})",
         start_to_close_timeout=timedelta(days=30),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,

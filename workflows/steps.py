@@ -45,6 +45,7 @@ def project(state: State, name: str) -> StationCall:
         approved=state.approved,
         authority=state.authority.settings,
         project=state.spec.project,
+        light=node.light and step.question is None,
         unattended=not state.spec.has_its_own_queue,
         request=node.station.project(scene, options).model_dump(mode="json"),
     )

@@ -92,6 +92,11 @@ class ForgeTicket:
             self._feed(None)  # first, so that an answer that comes after a deadline finds it passed
             while self._inbox:
                 self._feed(await self._vetted(self._inbox.popleft()))
+            if turn and self._can_carry():
+                self._reconcile(may_start=True, carrying=self._recording())
+                narrator.tell(self._state)
+                await self._sleep(store_is_down=False)
+                continue
             recorded = await self._record() if self._unrecorded or not turn else True
             self._shown = self._state
             narrator.tell(self._state)
@@ -105,17 +110,34 @@ class ForgeTicket:
                 if idle and renew:
                     workflow.continue_as_new(start)
                 self._reconcile(may_start=not renew)
-            await self._sleep()
+            await self._sleep(store_is_down=not recorded)
+
+    def _can_carry(self) -> bool:
+        """When one station simply follows another, its activity records the events, and nobody waits for those."""
+        kinds = {each.body.kind for each in self._unrecorded}
+        only_station = len(self._actions) == 1 and self._actions[0].effect is None and not self._under_way
+        plain = (
+            kinds == {"step_reported", "step_ended", "step_started"} and not self._waits[self._actions[0].step]
+            if only_station
+            else False
+        )
+        return plain and not workflow.info().is_continue_as_new_suggested()
+
+    def _recording(self) -> Recording:
+        state, first = self._state, workflow.info().original_execution_run_id
+        return Recording(
+            run_id=state.spec.run_id, events=tuple(self._unrecorded), status=state.status, first_execution=first
+        )
 
     async def _vetted(self, happening: Happening | Command) -> Happening | Command:
         if isinstance(happening, Command) and happening.name == "migrate" and not objection(self._state, happening):
             return await calls.vet_migration(self._state.spec.run_id, happening)
         return happening
 
-    async def _sleep(self) -> None:
+    async def _sleep(self, *, store_is_down: bool) -> None:
         """Until something happens, or on a durable timer until something falls due."""
         patience, summary = None, None
-        if self._unrecorded:
+        if store_is_down:
             patience, summary = STORE_RETRY_INTERVAL, "try the store again"
         elif due := timers(self._state):
             patience = max(due[0][0] - workflow.now(), timedelta(milliseconds=10))
@@ -141,13 +163,9 @@ class ForgeTicket:
         self._under_way.pop(step or "", None)
 
     async def _record(self) -> bool:
-        """While the store refuses, the events and the pause live here, in Temporal."""
-        state, first = self._state, workflow.info().original_execution_run_id
-        recording = Recording(
-            run_id=state.spec.run_id, events=tuple(self._unrecorded), status=state.status, first_execution=first
-        )
+        """While the store refuses, the events live here, in Temporal. A run that a person is watching pauses."""
         try:
-            reset = await calls.record_events(recording)
+            reset = await calls.record_events(self._recording(), patiently=not self._state.spec.has_its_own_queue)
         except FailureError as error:
             self._halt(Pause(kind="store_unavailable", message=str(error.cause or error)))
             return False
@@ -177,22 +195,24 @@ class ForgeTicket:
             if action.step not in self._under_way:
                 self._feed(events.StepBlocked(step=action.step, pause=pause))
 
-    def _reconcile(self, *, may_start: bool) -> None:
+    def _reconcile(self, *, may_start: bool, carrying: Recording | None = None) -> None:
         wanted = {action.step: action for action in self._actions}
         for name in self._state.in_status("running", "reported"):
             task = self._under_way.get(name)
             if name in wanted and not task and may_start:
-                self._under_way[name] = asyncio.create_task(self._perform(wanted[name]))
+                self._under_way[name] = asyncio.create_task(self._perform(wanted[name], carrying))
             elif name not in wanted and not task:
                 self._inbox.append(events.StepEnded(step=name, status="cancelled"))
             elif name not in wanted and task and name not in self._stopping:
                 self._stopping.add(name)
                 task.cancel()
 
-    async def _perform(self, action: Action) -> None:
+    async def _perform(self, action: Action, carrying: Recording | None) -> None:
         happening: Happening | None
         try:
-            outcome = await (_apply(action.step, action.effect) if action.effect else _run(self._state, action.step))
+            outcome = await (
+                self._apply(action.step, action.effect) if action.effect else self._run(action.step, carrying)
+            )
             self._waits[action.step] = self._waits[action.step] + 1 if isinstance(outcome, Wait) else 0
             happening = await self._sit_out(action.step, outcome) if isinstance(outcome, Wait) else outcome
         except (asyncio.CancelledError, ActivityError) as error:
@@ -221,16 +241,22 @@ class ForgeTicket:
             return events.StepEnded(step=step, status="cancelled")
         return events.StepBlocked(step=step, pause=self._state.halt) if self._state.halt else None
 
+    async def _run(self, step: str, carrying: Recording | None) -> Happening | Wait:
+        state = self._state
+        call = steps.project(state, step).but(recording=carrying)
+        result = await calls.run_station(call)
+        if carrying and result.recorded:
+            self._unrecorded = [each for each in self._unrecorded if each.number > state.number]
+            self._shown = self._shown if self._shown and self._shown.number > state.number else state
+        elif carrying:
+            self._stir()
+        return result.wait or steps.reduce(call, result)
 
-async def _run(state: State, step: str) -> Happening | Wait:
-    call = steps.project(state, step)
-    result = await calls.run_station(call)
-    return result.wait or steps.reduce(call, result)
-
-
-async def _apply(step: str, effect: Effect) -> Happening | Wait:
-    result = await calls.apply_effect(effect)
-    return result.wait or steps.after_effect(step, effect, result)
+    async def _apply(self, step: str, effect: Effect) -> Happening | Wait:
+        result = await calls.apply_effect(effect)
+        if result.pause and result.pause.kind == "store_unavailable" and not self._state.spec.has_its_own_queue:
+            return Wait(seconds=0)
+        return result.wait or steps.after_effect(step, effect, result)
 
 
 def _step_of(happening: Happening | Command | None) -> str | None:

@@ -17,7 +17,9 @@ from contracts.providers import Pull, Remark, discussion, scope_of
 from contracts.run import FINISHED, MAX_NOTE_CHARS
 from contracts.text import clip
 from contracts.values import digest_of
+from workflows.fold import fold
 
+WATCH_GREEN_FOR = timedelta(hours=1)  # a slow check may not have reported at all yet
 WATCH_CHECKS_FOR = timedelta(days=1)  # after the last change; later results arrive by webhook, or with the next change
 
 
@@ -94,14 +96,21 @@ class PullReading(Reading):
         news = await self.changed(
             summary, " ".join([pull.state, pull.head, *(each.id + each.state for each in checks)]), pull.updated_at
         )
-        settled = pull.state != "open" or (checks and all(each.state == "passed" for each in checks))
+        green = checks and all(each.state == "passed" for each in checks)
         if news:  # first, or a crash between the two would leave it unwatched
-            await self._watch(pull, None if settled else datetime.now(UTC) + WATCH_CHECKS_FOR)
-            await self.record(
-                news[0],
-                Ruling("accepted", errands=[self.tell(news[0], "refresh", id=f"news-{digest_of(news[1])[:24]}")]),
-                news[1],
+            await self._watch(
+                pull,
+                datetime.now(UTC) + (WATCH_GREEN_FOR if green else WATCH_CHECKS_FOR) if pull.state == "open" else None,
             )
+            names = ["refresh", *["resume"] * (pull.state != "closed" and await self._is_paused_as_closed())]
+            errands = [self.tell(news[0], name, id=f"{name}-{digest_of(news[1])[:24]}") for name in names]
+            await self.record(news[0], Ruling("accepted", errands=errands), news[1])
+
+    async def _is_paused_as_closed(self) -> bool:
+        record = await self.store.runs.record(self.run_id or "")
+        if record is None or record.status != "awaiting_intervention":
+            return False
+        return {each.kind for each in fold(await self.store.runs.events(record.run_id)).pauses} == {"closed"}
 
     async def _watch(self, pull: Pull, until: datetime | None) -> None:
         await self.store.inbox.watch(
@@ -116,8 +125,10 @@ class PullReading(Reading):
         feedback = [
             remark
             for remark, _ in new
-            if remark.kind != "approval"
+            if pull.state == "open"
+            and remark.kind != "approval"
             and visible(remark.text)
+            and not speech.addresses_forge(remark.text)
             and await audience.standing(remark.author) == "approver"
         ]
         text = clip(
@@ -125,6 +136,9 @@ class PullReading(Reading):
             MAX_NOTE_CHARS - 100,
         )
         for remark, observation in new:
+            if speech.addresses_forge(remark.text):
+                await self.record(observation, await self._remark(remark, observation, audience))
+                continue
             errands = (
                 [self.tell(observation, "revise", remark, step=step, text=text).but(patient=True)]
                 if remark in feedback[:1]

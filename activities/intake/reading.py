@@ -40,6 +40,7 @@ class Reading(ABC):
     deliveries: Sequence[Delivery]
     run_id: str | None = None
     lane: str = ""
+    began: datetime = field(default_factory=lambda: datetime.now(UTC), init=False)
     _news: int = field(default=0, init=False)
 
     @abstractmethod

@@ -89,7 +89,9 @@ class TicketReading(Reading):
         if await audience.standing(remark.author) != "approver":
             return await self.refuse(observation, remark.text, _NOT_AN_APPROVER)
         if not issue.open:
-            return Ruling("ignored", "the ticket is closed")
+            return await self.refuse(
+                observation, remark.text, "the ticket is closed; reopen it, then say `/forge retry`"
+            )
         return await self._of_a_label(remark, observation, position)
 
     def _concerns_this_run(self, remark: Remark, position: int) -> bool:
@@ -148,13 +150,28 @@ class TicketReading(Reading):
             try:
                 fields = fields_of(each, shown)
             except BadInput as reason:
-                return await self.refuse(observation, each.verb, str(reason))
+                ruling = await self.refuse(observation, each.verb, str(reason))
+                return ruling._replace(errands=[*ruling.errands, *await self._post_again(observation)])
             name = str(fields.pop("name"))
             begins = name == "retry" and not self._has_begun
             errands.append(
                 self._begin(remark.id) if begins else self.tell(observation, name, remark, index=index, **fields)
             )
-        return Ruling("accepted", errands=errands)
+        return Ruling("accepted", errands=[*errands, *await self._post_again(observation)])
+
+    async def _post_again(self, observation: Observation) -> list[Errand]:
+        """If someone has deleted what waits for a decision, no answer could be bound to it."""
+        asked = [
+            each
+            for each in await self.store.effects.of_run(self.run_id or "")
+            if isinstance(each.effect.intent, Comment) and each.effect.intent.about
+        ][-1:]
+        posted = [each for each in asked if each.status == "applied" and each.updated_at < self.began]
+        return [
+            self.write(observation, each.effect.intent)
+            for each in posted
+            if each.id not in [remark.marker for remark in self._history]
+        ]
 
     async def _answer(self, remark: Remark) -> str:
         attached = await attachments(
@@ -197,6 +214,8 @@ class TicketReading(Reading):
         """By Forge, by a merge commit's message, or by a person just after merging: the run has only to finish."""
         if not self._has_begun or (state := await self._run()).status in FINISHED:
             return self._has_begun
+        if any(each.kind != "closed" for each in state.pauses):
+            return False
         declared, merged = state.spec.definition.steps, set[str | None]()
         for name in (None, *state.spec.others):
             opened = state.made.get(pull_subject(state.scope(name).repository))

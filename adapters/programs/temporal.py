@@ -1,6 +1,7 @@
 """Embedded Temporal: one dev server for each Forge home, on a file, on loopback, shared by every command."""
 
 import asyncio
+import os
 import subprocess
 import time
 from contextlib import suppress
@@ -14,7 +15,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.runtime import Runtime, TelemetryConfig
-from temporalio.service import RPCError
+from temporalio.service import RPCError, TLSConfig
 
 from adapters.home import subfolder
 from adapters.programs.installer import TEMPORAL, find_program
@@ -123,11 +124,37 @@ class EmbeddedTemporal:
 
 async def connect_to_cluster(settings: TemporalSettings) -> Client:
     try:
-        return await _connect(settings.address or "", settings.namespace)
+        return await _connect(settings.address or "", settings.namespace, _tls(settings), _api_key(settings))
     except (RuntimeError, RPCError, ValueError, TimeoutError) as error:
         cause = one_line(str(error), 200) or "no answer"
-        remedy = "Check temporal.address and temporal.namespace, or remove them to use the embedded server."
+        remedy = (
+            "Check temporal.address, its namespace and its TLS settings, or remove them to use the embedded server."
+        )
         raise InfrastructureError(f"Temporal at {settings.address} cannot be used: {cause}. {remedy}") from error
+
+
+def _tls(settings: TemporalSettings) -> TLSConfig | bool:
+    def read(path: str | None) -> bytes | None:
+        try:
+            return Path(path).read_bytes() if path else None
+        except OSError as error:
+            raise InfrastructureError(
+                f"{path} cannot be read: {error.strerror}. Correct it under [temporal]."
+            ) from None
+
+    return settings.is_secure and TLSConfig(
+        server_root_ca_cert=read(settings.tls_ca_file),
+        client_cert=read(settings.tls_cert_file),
+        client_private_key=read(settings.tls_key_file),
+        domain=settings.tls_server_name,
+    )
+
+
+def _api_key(settings: TemporalSettings) -> str | None:
+    key = os.environ.get(settings.api_key_env or "", "").strip()
+    if settings.api_key_env and not key:
+        raise InfrastructureError(f"{settings.api_key_env} is not set. Export Temporal's API key in it.")
+    return key or None
 
 
 async def stop_process(process: psutil.Process) -> None:
@@ -152,10 +179,15 @@ def _quiet_runtime() -> Runtime:
     return Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None)
 
 
-async def _connect(address: str, namespace: str) -> Client:
+async def _connect(address: str, namespace: str, tls: TLSConfig | bool = False, api_key: str | None = None) -> Client:
     async with asyncio.timeout(10):
         client = await Client.connect(
-            address, namespace=namespace, data_converter=pydantic_data_converter, runtime=_quiet_runtime()
+            address,
+            namespace=namespace,
+            data_converter=pydantic_data_converter,
+            runtime=_quiet_runtime(),
+            tls=tls,
+            api_key=api_key,
         )
         await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=namespace))
     return client

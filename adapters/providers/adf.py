@@ -1,9 +1,11 @@
 """Jira's document format, to and from Markdown. A marker is a last line in small grey print."""
 
+import json
 import re
 from typing import Any
 
 import marklas
+from markdown_it import MarkdownIt
 
 _MARKER = re.compile(r"forge:([0-9a-f]{20})")
 _SMALL_AND_GREY = [{"type": "subsup", "attrs": {"type": "sub"}}, {"type": "textColor", "attrs": {"color": "#97a0af"}}]
@@ -14,9 +16,24 @@ _CODE_OR_ESCAPE = re.compile(
 
 
 def to_document(markdown: str, marker: str) -> dict[str, Any]:
-    document = _valid(marklas.to_adf(markdown))
+    lines = markdown.split("\n")
+    spans = [
+        each.map
+        for each in MarkdownIt().enable("table").disable("inline").parse(markdown)
+        if each.map and not each.level
+    ]
+    blocks = [block for start, stop in spans for block in _converted("\n".join(lines[start:stop]))]
     last = {"type": "paragraph", "content": [{"type": "text", "text": f"forge:{marker}", "marks": _SMALL_AND_GREY}]}
-    return {"type": "doc", "version": 1, "content": [*document.get("content", ()), last]}
+    return {"type": "doc", "version": 1, "content": [*blocks, last]}
+
+
+def _converted(markdown: str) -> list[dict[str, Any]]:
+    """What the format cannot nest is dropped in conversion, and people must see all that they approve."""
+    blocks: list[dict[str, Any]] = _valid(marklas.to_adf(markdown)).get("content", [])
+    kept = json.dumps(blocks, ensure_ascii=False)
+    if all(word in kept for word in re.findall(r"[^\W\d_]{2,}", markdown)):
+        return blocks
+    return [{"type": "codeBlock", "content": [{"type": "text", "text": markdown.rstrip()}]}]
 
 
 def to_markdown(document: dict[str, Any] | str | None) -> tuple[str, str | None]:

@@ -56,15 +56,29 @@ class Gitea(IssuesApi):
         return self._each(f"/repos/{scope}/issues", state="all", since=since.isoformat(timespec="seconds"))
 
     async def may_write(self, scope: str, person: str) -> bool:
-        # Only an administrator may read another's permission, but exactly those who may write can be assigned.
-        return person in map(login, await self._api.get(f"/repos/{scope}/assignees"))
+        """Only an administrator may read another's permission. In a user's repository the assignees say as much."""
+        try:
+            found = await self._api.get(f"/repos/{scope}/collaborators/{quote(person, safe='')}/permission")
+        except ProviderRefusal as refusal:
+            if refusal.status != 403 or await self._is_an_organisations(scope):  # there, readers can be assigned too
+                raise
+            return person in map(login, await self._api.get(f"/repos/{scope}/assignees"))
+        return found["permission"] in ("write", "admin", "owner")
+
+    async def _is_an_organisations(self, scope: str) -> bool:
+        try:
+            await self._api.get(f"/repos/{scope}/teams")
+        except ProviderRefusal as refusal:
+            return refusal.status != 405
+        return True
 
     async def history(self, key: str) -> list[Remark]:
+        """Not by pages, which are cut before what Forge may not see is taken out: an empty one is not the end."""
         return [
             remark_of(each, "comment")
             if each["type"] == "comment"
             else issues.label_change(each, each["user"], added=each["body"] == "1")
-            async for each in self._each(f"{path_of(key)}/timeline")
+            for each in await self._api.get(f"{path_of(key)}/timeline") or ()
             if each["type"] == "comment" or (each["type"] == "label" and each["label"])
         ]
 

@@ -166,8 +166,13 @@ class GitHub(IssuesApi):
         runs = sorted(
             [each async for each in self._each(f"{path}/check-runs", "check_runs")], key=lambda each: each["id"]
         )
-        newest = {each["name"]: _of_run(each) for each in runs}
-        return sorted([*statuses, *newest.values()], key=lambda each: each.name)
+        # Two workflows may each have a job of one name. A rerun stays in its suite; a cancelled run gives way to any.
+        newest = {(each["name"], (each.get("check_suite") or {}).get("id")): each for each in runs}
+        last = {each["name"]: each for each in runs}
+        counted = [
+            _of_run(each) for each in newest.values() if each["conclusion"] != "cancelled" or each is last[each["name"]]
+        ]
+        return sorted([*statuses, *counted], key=lambda each: each.name)
 
     async def log(self, repository: str, job: str) -> str:
         return decode_output(await self._api.tail(f"/repos/{repository}/actions/jobs/{job}/logs", MAX_LOG_BYTES))

@@ -52,6 +52,7 @@ class Jira:
         self._settings, self._environment = settings, environment
         self._api = Api(name, settings, f"{settings.url}/rest/api/3", self._authorization)
         self._me: str | None = None
+        self._site = settings.url
 
     async def _authorization(self) -> str:
         return basic(self._settings.email or "", read_token(self._settings, self._environment))
@@ -64,6 +65,8 @@ class Jira:
         )
 
     async def me(self) -> str:
+        if self._me is None and "/ex/jira/" in self._site:  # a scoped token's address, which people cannot open
+            self._site = (await self._api.get("/serverInfo"))["baseUrl"]
         self._me = self._me or str((await self._api.get("/myself"))["accountId"])
         return self._me
 
@@ -114,6 +117,7 @@ class Jira:
         raise self._api.too_long(path)
 
     async def _fields(self, key: str) -> Json:
+        await self.me()
         fields: Json = (await self._api.get(_path(key), fields=_FIELDS))["fields"]
         return fields
 
@@ -207,11 +211,14 @@ class Jira:
         settings, parent = self._settings, (await self._fields(new.parent))["issuetype"]
         # A child must be exactly one level below its parent. An epic under an epic or a story is only linked.
         level = parent.get("hierarchyLevel", 1 if parent["name"] == settings.epic_type else 0)
-        kind = settings.epic_type if new.kind == "epic" else settings.task_type if level >= 1 else settings.subtask_type
+        kind = await self._type(
+            scope_of(new.parent),
+            settings.epic_type if new.kind == "epic" else settings.task_type if level >= 1 else None,
+        )
         fits = level == 2 if new.kind == "epic" else level in (0, 1)
         fields = {
             "project": {"key": scope_of(new.parent)},
-            "issuetype": {"name": kind},
+            "issuetype": {"id": kind},
             "summary": new.title,
             "description": adf.to_document(
                 f"{new.text}\n\nPart of [{new.parent}]({self._url(new.parent)}).", new.marker
@@ -222,6 +229,17 @@ class Jira:
             "POST", "/issue", {"fields": fields | ({"parent": {"key": new.parent}} if fits else {})}
         )
         return self._receipt(made["key"])
+
+    async def _type(self, scope: str, name: str | None) -> str:
+        """By id, since a name means any project's type. None is a subtask, whatever this project calls that."""
+        offered = await self._all(f"/issue/createmeta/{scope}/issuetypes", "issueTypes")
+        for each in offered:
+            if each["name"].casefold() == name.casefold() if name else each["subtask"]:
+                return str(each["id"])
+        names = one_line(", ".join(each["name"] for each in offered), 300)
+        raise ProviderRefusal(
+            f"{scope} has no type '{name or 'subtask'}', only {names}. Set the connection's epic_type or task_type."
+        )
 
     async def find_ticket(self, new: NewTicket) -> Receipt | None:
         """Search lags, but reading by key does not, and keys count up. So read on from the newest that search knows."""
@@ -258,7 +276,7 @@ class Jira:
         await self._api.close()
 
     def _url(self, key: str) -> str:
-        return f"{self._settings.url}/browse/{key}"
+        return f"{self._site}/browse/{key}"
 
     def _receipt(self, key: str) -> Receipt:
         return Receipt(text=f"ticket {key}", key=key, url=self._url(key))

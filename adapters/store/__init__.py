@@ -11,6 +11,7 @@ from adapters.store.journals import SqlJournals
 from adapters.store.ledger import SqlLedger
 from adapters.store.revisions import SqlRevisions
 from adapters.store.runs import SqlRuns
+from adapters.store.upkeep import SqlUpkeep
 
 
 class SqlStore:
@@ -26,3 +27,4 @@ class SqlStore:
         self.ledger = SqlLedger(self.database)
         self.inbox = SqlInbox(self.database)
         self.brakes = SqlBrakes(self.database)
+        self.upkeep = SqlUpkeep(self.database)

@@ -18,6 +18,7 @@ from contracts.errors import BadInput, StoreUnavailable
 from contracts.text import one_line
 
 BUSY_SECONDS = 10
+FROZEN_SECONDS = 8
 _MIGRATION_LOCK = 0x466F726765
 
 Arguments = ParamSpec("Arguments")
@@ -61,6 +62,7 @@ class Database:
                 yield connection
         else:
             with self.engine.begin() as connection:
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
                 yield connection
 
@@ -74,8 +76,12 @@ class Tables:
     def insert_if_absent(self, table: sa.Table) -> sa.Insert:
         return self._insert(table).on_conflict_do_nothing()
 
-    def upsert(self, table: sa.Table, row: dict[str, Any]) -> sa.Insert:
-        return self._insert(table).values(row).on_conflict_do_update(index_elements=list(table.primary_key), set_=row)
+    def upsert(self, table: sa.Table, row: dict[str, Any], *updated: str) -> sa.Insert:
+        """With no names, every column of a row that is there is updated."""
+        changes = {name: row[name] for name in updated or row}
+        return (
+            self._insert(table).values(row).on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+        )
 
     def _insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         return (sqlite.insert if self.database.engine.dialect.name == "sqlite" else postgresql.insert)(table)
@@ -103,8 +109,7 @@ def _create_engine(url: sa.URL | str) -> sa.Engine:
     except (sa.exc.ArgumentError, ValueError):
         parsed = sa.URL.create("unknown")
     if parsed.get_backend_name() in ("postgres", "postgresql"):
-        parsed = parsed.set(drivername="postgresql+psycopg")
-        return sa.create_engine(parsed, pool_pre_ping=True, connect_args={"connect_timeout": BUSY_SECONDS})
+        return _postgresql(parsed.set(drivername="postgresql+psycopg"))
     if parsed.drivername != "sqlite" or not parsed.database:
         raise BadInput("The variable that memory.database_url_env names must hold a postgresql:// address.")
     engine = sa.create_engine(parsed, connect_args={"timeout": BUSY_SECONDS})
@@ -112,6 +117,19 @@ def _create_engine(url: sa.URL | str) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+
+    return engine
+
+
+def _postgresql(url: sa.URL) -> sa.Engine:
+    patience = {"connect_timeout": BUSY_SECONDS, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+    engine = sa.create_engine(url, pool_pre_ping=True, pool_size=10, connect_args=patience)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # A worker that freezes inside a transaction must not keep its locks from the one that takes over.
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
+        connection.commit()
 
     return engine
 

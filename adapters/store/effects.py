@@ -43,8 +43,8 @@ class SqlEffects(Tables):
         return lease, _records(connection, _effect.key == key)[0]
 
     @transaction
-    def renew(self, connection: sa.Connection, key: str, lease: int, seconds: float) -> None:
-        _under_lease(connection, key, lease, leased_until=datetime.now(UTC) + timedelta(seconds=seconds))
+    def renew(self, connection: sa.Connection, key: str, lease: int, seconds: float) -> bool:
+        return _under_lease(connection, key, lease, leased_until=datetime.now(UTC) + timedelta(seconds=seconds))
 
     @transaction
     def sending(self, connection: sa.Connection, key: str, lease: int) -> None:

@@ -37,7 +37,11 @@ class SqlRuns(Tables):
             ]
             connection.execute(schema.events.insert(), rows)
             connection.execute(
-                this_run.values(status=status, **({} if status == "running" else {"has_turn": None, "held": None}))
+                this_run.values(
+                    status=status,
+                    changed_at=new[-1].at,
+                    **({} if status == "running" else {"has_turn": None, "held": None}),
+                )
             )
 
     @transaction

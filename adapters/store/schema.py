@@ -40,6 +40,7 @@ runs = sa.Table(
     sa.Column("ticket", sa.Text, index=True),
     sa.Column("has_turn", sa.Boolean, index=True),
     sa.Column("held", sa.Text),
+    sa.Column("changed_at", Instant),
     sa.Index(
         "one_active_run_a_ticket", "project", "ticket", unique=True, sqlite_where=_ACTIVE, postgresql_where=_ACTIVE
     ),

@@ -35,8 +35,10 @@ def with_session(
 ) -> Result:
     async def opened() -> Result:
         from forge.session import Session
+        from forge.tracing import exporting_traces
 
-        return await command(Session.open(settings, unconfirmed))
+        with exporting_traces():
+            return await command(Session.open(settings, unconfirmed))
 
     return execute(opened(), if_interrupted=if_interrupted)
 
@@ -55,6 +57,7 @@ def execute(command: Coroutine[Any, Any, Result], *, if_interrupted: str = "Stop
 
     # What an activity's failure means is told by the run's own events.
     logging.getLogger("temporalio").setLevel(logging.CRITICAL)
+    logging.getLogger("forge").addHandler(logging.NullHandler())
     try:
         return asyncio.run(until_terminated())
     except BrokenPipeError:

@@ -1,7 +1,7 @@
 """Commands for getting started, and for stopping: init, check, doctor, worker, up, down."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -9,6 +9,7 @@ from forge.cli.common import REFUSED, AsJson, SettingsFile, execute, with_sessio
 from forge.terminal import say, say_json, warn
 
 if TYPE_CHECKING:
+    from forge.serving import Work
     from forge.session import Session
 
 app = typer.Typer()
@@ -17,6 +18,7 @@ app = typer.Typer()
 DEFAULT_PORT = 8787
 
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")]
+LogFormat = Annotated[Literal["text", "json"], typer.Option("--log", help="The format of the log, on stderr.")]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 is every interface.")]
 
 
@@ -109,32 +111,54 @@ def doctor(
 
 
 @app.command()
-def worker(settings: SettingsFile = None) -> None:
+def worker(
+    work: Annotated[
+        Literal["all", "sandbox", "control"], typer.Option(help="Only builds, or only decisions and writes.")
+    ] = "all",
+    log: LogFormat = "text",
+    settings: SettingsFile = None,
+) -> None:
     """Work on the shared task queue, where tickets and Temporal's own tools start runs, until stopped."""
-    _serve(settings, works=True)
+    _serve(settings, log, work)
 
 
 @app.command()
-def gateway(port: Port = DEFAULT_PORT, host: Host = "127.0.0.1", settings: SettingsFile = None) -> None:
+def gateway(
+    port: Port = DEFAULT_PORT, host: Host = "127.0.0.1", log: LogFormat = "text", settings: SettingsFile = None
+) -> None:
     """Take webhooks, and serve the operator's API, until stopped."""
-    _serve(settings, works=False, listen=(host, port))
+    _serve(settings, log, None, (host, port))
 
 
 @app.command()
-def up(port: Port = DEFAULT_PORT, host: Host = "127.0.0.1", settings: SettingsFile = None) -> None:
+def up(
+    port: Port = DEFAULT_PORT, host: Host = "127.0.0.1", log: LogFormat = "text", settings: SettingsFile = None
+) -> None:
     """Run embedded Temporal, a worker and the gateway in the foreground."""
-    _serve(settings, works=True, listen=(host, port))
+    _serve(settings, log, "all", (host, port))
 
 
-def _serve(settings: Path | None, *, works: bool, listen: tuple[str, int] | None = None) -> None:
+def _serve(settings: Path | None, log: str, works: "Work | None", listen: tuple[str, int] | None = None) -> None:
     async def command(session: "Session") -> None:
         from forge.logs import start_logging
         from forge.serving import serve
 
-        start_logging(session.services.redact)
+        start_logging(session.services.redact, as_json=log == "json")
         await serve(session, works=works, listen=listen)
 
     with_session(settings, command, "refuse", if_interrupted="Stopped. Runs carry on with the next worker.")
+
+
+@app.command()
+def clean(settings: SettingsFile = None) -> None:
+    """Remove what dead workers left, and the files of runs that ended over memory.keep_days ago."""
+
+    async def command(session: "Session") -> None:
+        from forge.tidying import tidy
+
+        say(f"Removed {await tidy(session, now=True):,} blobs.")
+
+    with_session(settings, command, "refuse")
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from contracts.effects import EffectRecord
 from contracts.run import MAX_NOTE_CHARS, RunStatus
@@ -28,6 +28,8 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 class Order(Value):
     """A command. Sending one `id` twice obeys it once."""
+
+    model_config = ConfigDict(defer_build=False)  # or FastAPI warns
 
     name: Literal[
         "approve",
@@ -94,8 +96,6 @@ def _guarded(token: str | None) -> type[APIRoute]:
 
 
 def router(session: Session, token: str | None) -> APIRouter:
-    for body in (Order, Finding):
-        body.model_rebuild()  # FastAPI warns about a model that is built on first use
     routes, store = APIRouter(route_class=_guarded(token), dependencies=[Depends(HTTPBearer())]), session.services.store
 
     @routes.get("/runs")

@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Request
 from adapters.providers import webhooks
 from contracts.errors import BadInput, StoreUnavailable
 from forge.gateway.bodies import MAX_WEBHOOK_BYTES, read_body
+from forge.gateway.metrics import Metrics
 from forge.session import Session
 
 
@@ -14,7 +15,7 @@ def secret_of(session: Session, connection: str) -> str:
     return os.environ.get(session.settings.connections[connection].webhook_secret_env or "", "").strip()
 
 
-def router(session: Session) -> APIRouter:
+def router(session: Session, metrics: Metrics) -> APIRouter:
     routes, store = APIRouter(), session.services.store
 
     @routes.post("/webhooks/{connection}", status_code=202)
@@ -22,6 +23,10 @@ def router(session: Session) -> APIRouter:
         """Answers once the delivery is stored. What it points to is read afterwards."""
         if connection not in session.settings.connections:
             raise HTTPException(404, "No connection has that name.")
+        with metrics.webhook(connection):
+            return await receive(connection, request)
+
+    async def receive(connection: str, request: Request) -> dict[str, str]:
         kind, secret = session.settings.connections[connection].kind, secret_of(session, connection)
         if not secret:
             raise HTTPException(503, "This connection has no webhook secret. Set webhook_secret_env, and export it.")

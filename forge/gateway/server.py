@@ -14,13 +14,16 @@ from contracts.errors import BadInput, ForgeError
 from contracts.settings import OPERATOR_TOKEN
 from contracts.text import one_line
 from forge.gateway import api, hooks
+from forge.gateway.metrics import Metrics
 from forge.session import NotFound, Session
 from forge.terminal import say, warn
 
 
 def create_app(session: Session, token: str | None) -> FastAPI:
     app = FastAPI(title="Forge", version="1", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
-    app.include_router(hooks.router(session), prefix="/api/v1")
+    metrics = Metrics(session.services.store.upkeep)
+    app.add_api_route("/metrics", metrics.page, include_in_schema=False)
+    app.include_router(hooks.router(session, metrics), prefix="/api/v1")
     app.include_router(api.router(session, token), prefix="/api/v1")
 
     @app.exception_handler(ForgeError)

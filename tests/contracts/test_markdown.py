@@ -35,22 +35,39 @@ PIECES = [
 def test_a_models_text_stays_text_and_leaves_the_footer_alone(text):
     shown = inert(text)
     page = MarkdownIt().render(f"{shown}\n\nThe footer.")
-    outside_code = re.sub(r"<pre>.*?</pre>", "", page, flags=re.DOTALL)
+    outside_code = re.sub(r"<code.*?</code>", "", page, flags=re.DOTALL)
     assert not re.search(r"@all|#7|<b>|<!--|<img|/forge", outside_code)
     assert page.endswith("<p>The footer.</p>\n")
     assert shown.replace(JOINER, "").startswith(re.sub(r"\r\n?", "\n", text))
 
 
 def test_code_in_a_fence_can_still_be_copied():
-    assert inert(text := "```py\n@cache\ndef f(a: list[int]): return a <b  # fixes #1\n```") == text
+    assert (
+        inert(text := "Use `List<int>` and `@foo`.\n\n```py\n@cache\ndef f(a: list[int]): return a <b  # fixes #1\n```")
+        == text
+    )
 
 
 def test_hidden_text_is_left_out_but_code_is_whole():
     text = (
-        'A<!-- x -->\u200b\U000e0078 [l](http://a "x")\r\n\r\n[//]: # (x)\n<img alt="x">\n\n```\n'
+        'A<!-- x -->\u200b\U000e0078 [l](http://a "x")\r\n\r\n[//]: # (x)\n<img alt="x"> ![x][r]\n\n```\n'
         "<!-- kept -->\n```\n<!-- x"
     )
     assert "x" not in visible(text) and "<!-- kept -->" in visible(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Escape `<script>` here. And `<!--` too.",
+        "The <?php tag. More.",
+        'open(path, "rb")',
+        "[ERROR]: no route here",
+        "- a\n\n  ```\n  <!-- x -->\n  ```",
+    ],
+)
+def test_ordinary_text_is_whole(text):
+    assert visible(text) == text
 
 
 @pytest.mark.parametrize(

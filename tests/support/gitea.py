@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import uuid
 from contextlib import contextmanager, suppress
+from itertools import count, takewhile
 from pathlib import Path
 
 import httpx
@@ -146,7 +147,8 @@ class Gitea(People):
         }
 
     def pulls(self, repository):
-        found = self("GET", f"/repos/{repository}/pulls", state="all", limit=50)
+        pages = (self("GET", f"/repos/{repository}/pulls", state="all", limit=50, page=page) for page in count(1))
+        found = [each for page in takewhile(bool, pages) for each in page]
         return [
             Pull(f"{repository}#{each['number']}", each["head"]["label"], each["title"], each["body"])
             for each in found[::-1]

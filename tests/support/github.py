@@ -133,7 +133,7 @@ class GitHub(StandIn):
         }
         self._hook("status", repository, sha=commit)
 
-    def check_run(self, repository, commit, name, conclusion, log=""):
+    def check_run(self, repository, commit, name, conclusion, log="", suite=1):
         run = {
             "id": next(self.ids),
             "name": name,
@@ -141,7 +141,12 @@ class GitHub(StandIn):
             "conclusion": conclusion,
         }
         self.runs.setdefault(commit, []).append(
-            run | {"output": {"title": None, "summary": None}, "app": {"slug": "github-actions"}}
+            run
+            | {
+                "output": {"title": None, "summary": None},
+                "app": {"slug": "github-actions"},
+                "check_suite": {"id": suite},
+            }
         )
         self.logs[str(run["id"])] = log
         self._hook("check_run", repository, check_run={"head_sha": commit})

@@ -12,7 +12,7 @@ from tests.support.standin import StandIn, document_errors, route
 
 EMAIL, TOKEN = "forge@example.com", "jira-standin-0123456789"
 PAGE_ITEMS = 4
-LEVELS = {"Epic": 1, "Feature": 0, "Story": 0, "Bug": 0, "Task": 0, "Subtask": -1}
+LEVELS = {"Epic": 1, "Feature": 0, "Story": 0, "Bug": 0, "Task": 0, "Sub-task": -1}
 STATUSES = {"To Do": "new", "In Progress": "indeterminate", "Done": "done"}
 ISSUE = "/issue/{key}"
 
@@ -171,14 +171,22 @@ class Jira(StandIn):
             "statusCategory": fields["status"]["name"] != value,
         }[name]
 
+    @route("GET", "/issue/createmeta/{project}/issuetypes")
+    def get_types(self, request, project):
+        return self._page(
+            request,
+            [{"id": str(number), "name": name, "subtask": LEVELS[name] < 0} for number, name in enumerate(LEVELS)],
+            "issueTypes",
+        )
+
     @route("POST", "/issue")
     def make_issue(self, request):
         fields = request.json["fields"]
-        kind, parent = fields["issuetype"]["name"], fields.get("parent", {}).get("key")
+        kind, parent = list(LEVELS)[int(fields["issuetype"]["id"])], fields.get("parent", {}).get("key")
         above = self.issues[parent]["issuetype"]["hierarchyLevel"] if parent else None
         if (
             kind not in LEVELS
-            or above not in (LEVELS[kind] + 1, *[None] * (kind != "Subtask"))
+            or above not in (LEVELS[kind] + 1, *[None] * (kind != "Sub-task"))
             or len(fields["summary"]) > 255
         ):
             return Response(

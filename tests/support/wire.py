@@ -75,6 +75,10 @@ class Wire(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""
 
+    def heard(self, request, headers):
+        self.requests.append(request)
+        self.headers.append(headers)
+
     def answer(self, request):
         reply = self.script.pop(0) if self.script else self.otherwise or error(400, "the script has ended")
         reply = reply(request) if callable(reply) else reply
@@ -89,8 +93,7 @@ class Wire(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request)
-        self.server.headers.append({"path": self.path, **{key.lower(): value for key, value in self.headers.items()}})
+        self.server.heard(request, {"path": self.path, **{key.lower(): value for key, value in self.headers.items()}})
         raw = self.server.answer(request)
         streamed = raw.events is not None
         body = "".join(map(_frame, raw.events)) if streamed else json.dumps(raw.body)

@@ -173,6 +173,14 @@ def test_a_pause_is_posted_and_a_retry_goes_on_without_approving(desk, github):
     assert desk.said("did you mean 'approve'")
 
 
+def test_a_plan_that_was_deleted_is_posted_again(desk, github):
+    desk = desk(github)
+    desk.file()
+    github.events[desk.key] = [each for each in github.events[desk.key] if "## Plan" not in each.get("body", "")]
+    assert desk.say("/forge approve").decisions == ()
+    assert desk.say("/forge approve").pull_request and len(desk.said("## Plan")) == 1
+
+
 def test_no_change_is_said_and_opens_nothing(desk, github):
     desk = desk(github)
     desk.model.on("You are the implementer", finish(summary="It already adds."))

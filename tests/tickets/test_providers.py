@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from adapters.providers import adf, webhooks
 from adapters.providers.github import api_root
-from contracts.errors import TransientError
+from contracts.errors import ProviderRefusal, TransientError
 from contracts.markdown import inert
 from tests.support.common import SPECS, needs_specs
 from tests.support.loopback import Response
@@ -32,7 +32,7 @@ PIECES = [
     "|",
     "**",
     "`",
-    "a",
+    "word",
     "[x](http://a.example)",
     "![i](x)",
     "<b>",
@@ -72,6 +72,44 @@ def test_githubs_limits_are_obeyed(desk, github, reset_in, least):
     assert least < limited.value.retry_after_seconds < least + 15
 
 
+def test_a_reader_in_a_gitea_organisation_is_no_approver(desk, gitea):
+    gitea("POST", "/orgs", {"username": "acme"})
+    gitea("POST", "/orgs/acme/repos", {"name": "shop", "private": True})
+    team = gitea(
+        "POST",
+        "/orgs/acme/teams",
+        {
+            "name": "readers",
+            "permission": "read",
+            "includes_all_repositories": True,
+            "units": ["repo.code", "repo.issues", "repo.pulls"],
+        },
+    )
+    gitea("PUT", f"/teams/{team['id']}/members/outsider")
+    desk = desk(gitea, tickets=["acme/shop"])
+    project = desk.services.connections.project("shop")
+
+    def standings():
+        return [desk.wait(project.audience("acme/shop").standing(each)) for each in ("lead", "outsider")]
+
+    gitea.grant("acme/shop", "forge-bot", "write")
+    assert standings() == ["outsider", "outsider"]
+    with pytest.raises(ProviderRefusal, match="List the project's approvers"):
+        desk.wait(project.require_approvers())
+    gitea.grant("acme/shop", "forge-bot", "admin")
+    assert standings() == ["approver", "outsider"]
+
+
+def test_a_green_job_does_not_hide_a_red_one_of_the_same_name(desk, github):
+    desk = desk(github)
+    for suite, conclusion in enumerate(("cancelled", "failure", "success")):
+        github.check_run(desk.repository, "a" * 40, "test", conclusion, suite=suite)
+    assert [each.state for each in desk.wait(desk.services.connections["work"].checks(desk.repository, "a" * 40))] == [
+        "failed",
+        "passed",
+    ]
+
+
 def test_githubs_api_is_found_from_the_address_that_people_know():
     urls = ["https://github.com", "https://api.github.com", "https://acme.ghe.com", "https://git.example.com"]
     assert list(map(api_root, urls)) == [
@@ -86,6 +124,7 @@ def test_githubs_api_is_found_from_the_address_that_people_know():
 def test_any_markdown_becomes_a_valid_document_that_keeps_its_marker(markdown):
     document = adf.to_document(inert(markdown), "a" * 20)
     assert (document_errors(document), adf.to_markdown(document)[1]) == ([], "a" * 20)
+    assert ("word" in json.dumps(document)) == ("word" in markdown)
 
 
 @needs_specs

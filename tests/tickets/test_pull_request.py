@@ -28,6 +28,7 @@ def test_only_the_newest_run_of_each_check_on_the_current_head_is_judged(desk, g
     assert state(desk) == ["ci-pending"]
     github.check_run(desk.repository, head(desk), "tests", "success")
     assert state(desk) == ["review-pending"]
+    assert desk.wait(desk.store.inbox.watched("work", desk.repository)) == [desk.pull.key]  # for a check that is late
     github.push(desk.repository, desk.pull.branch, {"notes.txt": "Mine."})
     assert state(desk) == ["ci-pending"]
     assert REPAIR not in desk.model.asked
@@ -128,7 +129,6 @@ def test_closed_unmerged_pauses_and_a_merge_that_closes_the_ticket_completes(des
     github.set_open(pull.key, False)
     assert desk.settle().pause == "closed" and desk.said("closed without merging")
     github.set_open(pull.key, True)
-    desk.say("/forge retry")
     github.merge(pull.key)
     github.set_open(desk.key, False)
     assert desk.settle().status == "completed"

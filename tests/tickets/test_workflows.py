@@ -90,7 +90,14 @@ def test_a_bug_goes_from_an_incomplete_report_to_a_proved_fix_on_gitea(desk, git
     assert desk.said("The summary.") and not gitea.is_open(desk.key)
 
 
-@pytest.mark.parametrize(("change", "words"), [(at_once(FIX, SHOWS_NOTHING), "no new failure"), (FIX, "adds no test")])
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (at_once(FIX, SHOWS_NOTHING), "no new failure"),
+        (FIX, "adds no test"),
+        (at_once(write("helper.py", ""), write("test_bug.py", "import helper")), "cannot be loaded"),
+    ],
+)
 def test_a_fix_with_no_proof_says_so_and_doubts_that_remain_are_shown(desk, github, change, words):
     desk = desk(github, repositories={"shop": UNTESTED}, allow_yolo=True)
     desk.model.on(IMPLEMENT, change, finish())
@@ -114,6 +121,7 @@ def test_proposals_are_revised_by_review_and_approved_by_merging(desk, github):
     desk.settle()
     assert github.read(proposals, prd.branch, "acme-shop-1/prd.md") == "A better PRD.\n"
     assert "And when?" in desk.prompts() and "zanzibar" not in desk.prompts()
+    github.say(prd.key, "Good, merging.")
     github.merge(prd.key)
     assert [(each.answer, each.actor) for each in desk.settle().decisions] == [("revise", "lead"), ("approve", "lead")]
     spec = github.pulls(proposals)[1]

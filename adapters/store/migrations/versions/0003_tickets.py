@@ -65,6 +65,8 @@ def _extend_runs() -> None:
     for name in ("project", "ticket", "held"):
         op.add_column("runs", sa.Column(name, sa.Text))
     op.add_column("runs", sa.Column("has_turn", sa.Boolean))
+    op.add_column("runs", sa.Column("changed_at", INSTANT))
+    op.execute("UPDATE runs SET changed_at = CURRENT_TIMESTAMP")
     for name in ("workflow_id", "ticket", "has_turn"):
         op.create_index(f"ix_runs_{name}", "runs", [name])
     active = sa.text("status NOT IN ('completed', 'failed', 'cancelled')")

@@ -1,0 +1,2 @@
+# Temporal needs this file to exist. Its defaults serve Forge.
+{}

@@ -1,0 +1,72 @@
+"""Seeded simulation. `history(seed)` gives the same result every time."""
+
+import asyncio
+import itertools
+import logging
+from contextlib import ExitStack
+from unittest import mock
+
+from activities.intake import reading
+from adapters.providers import operations
+from adapters.store import journals, schema
+from contracts.observations import Judgement
+from tests.simulation.checkers import CHECKERS
+from tests.simulation.clock import Loop, now, virtual_time
+from tests.simulation.world import World
+from workflows import state
+
+
+def _without_deduplication():
+    numbers, tell = itertools.count(), reading.Reading.tell
+
+    def told_anew(self, observation, *given, **fields):
+        return tell(self, observation.but(digest=str(next(numbers))), *given, **fields)
+
+    async def record(self, observation, ruling, once=None):
+        await self.store.ledger.record(str(next(numbers)), self._entry(observation, ruling), self.lane, believed=True)
+
+    yield mock.patch.object(reading, "judge", lambda observation, last: Judgement("accepted", ""))
+    yield mock.patch.multiple(reading.Reading, tell=told_anew, record=record)
+
+
+def _without_look_up():
+    yield mock.patch.object(operations.CreatingTicket, "look_up", mock.AsyncMock(return_value=None))
+
+
+def _without_fencing():
+    yield mock.patch.object(
+        journals, "_update_under_fence", lambda connection, *_: connection.scalar(schema.runs.select())
+    )
+
+
+def _without_binding():
+    yield mock.patch.object(state.State, "gates_meant_by", lambda self, command: list(self.gates))
+
+
+DEFENCES = {
+    "deduplication": _without_deduplication,
+    "look-up": _without_look_up,
+    "fencing": _without_fencing,
+    "binding": _without_binding,
+}
+
+
+def history(seed, without=None, sqlite=True):
+    """What each checker found broken, the faults that were dealt, and when it ended."""
+
+    async def play():
+        world = World(seed, sqlite)
+        await world.play()
+        return (
+            {checker.__name__: found for checker in CHECKERS if (found := [each async for each in checker(world)])},
+            +world.faults,
+            now(),
+        )
+
+    with ExitStack() as stack:
+        stack.enter_context(virtual_time())
+        stack.enter_context(mock.patch.object(logging.getLogger("forge"), "handlers", [logging.NullHandler()]))
+        for patch in DEFENCES[without]() if without else ():
+            stack.enter_context(patch)
+        with asyncio.Runner(loop_factory=Loop) as runner:
+            return runner.run(play())

@@ -1,0 +1,62 @@
+"""The promises, judged from what the provider and the store hold at the end. Each yields what it finds broken."""
+
+from collections import Counter
+
+from contracts.events import CommandAccepted, CommandRefused
+from tests.simulation.provider import BOT, TICKET
+
+
+async def one_visible_write(world):
+    provider = world.provider
+    markers = [each.marker for listed in provider.remarks.values() for each in listed if each.marker]
+    twins = [
+        marker
+        for marker, count in Counter([*markers, *(marker for marker, _ in provider.children)]).items()
+        if count > 1
+    ]
+    if twins or len(provider.children) > 1 or len(provider.pulls) > 1 or len(set(provider.pushed)) > 1:
+        yield "something was written twice"
+
+
+async def one_answer_to_each_word(world):
+    said = sum(each.kind == "comment" and each.author == "lead" for each in world.provider.remarks[TICKET])
+    bodies = [each.body for each in await world.store.runs.events(world.state.spec.run_id)] if world.state else []
+    names = [each.command.name for each in bodies if isinstance(each, CommandAccepted)] + [
+        each.name for each in bodies if isinstance(each, CommandRefused)
+    ]
+    if (judged := sum(name in ("approve", "revise", "retry") for name in names)) > said:
+        yield f"{said} comments were judged {judged} times"
+
+
+async def no_delivery_without_approval_and_verification(world):
+    if world.provider.pushed or world.provider.children:
+        built = (
+            (await world.store.blobs.get(world.state.facts.artifacts["epics"])).decode().removeprefix("## E1: ").strip()
+        )
+        if built not in world.approvals:
+            yield "work went ahead on a version that the approver had not approved"
+    if not set(world.provider.pushed) <= world.verified:
+        yield "a tree was pushed that was not verified"
+
+
+async def one_journal_for_each_conversation(world):
+    entries = await world.store.journals.entries(world.state.spec.run_id) if world.state else []
+    if any(count > 1 for count in Counter(each.conversation for each in entries).values()):
+        yield "two attempts wrote to one conversation"
+
+
+async def eventual_progress(world):
+    told = any(each.author == BOT and each.text.startswith("Forge opened") for each in world.provider.remarks[TICKET])
+    if not (world.state and world.state.status == "completed" and told) or any(world.provider.open.values()):
+        yield f"it ended as {world.state and (world.state.status, world.state.reason)}"
+    if await world.store.ledger.owed():
+        yield "the outbox still owes something"
+
+
+CHECKERS = (
+    one_visible_write,
+    one_answer_to_each_word,
+    no_delivery_without_approval_and_verification,
+    one_journal_for_each_conversation,
+    eventual_progress,
+)

@@ -1,0 +1,62 @@
+"""An event loop on which time passes only when everything waits, so a seed always gives the same history."""
+
+import asyncio
+import importlib
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from unittest import mock
+
+EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
+TELL_THE_TIME = (
+    *(f"adapters.store.{name}" for name in ("effects", "inbox", "journals")),
+    *(f"activities.{name}" for name in ("effects", "intake", "intake.reading", "intake.pulls")),
+    *("stations.following", "contracts.observations"),
+)
+
+
+class Loop(asyncio.SelectorEventLoop):
+    def __init__(self):
+        super().__init__()
+        self._now, self.before_io = 0.0, lambda: 0
+
+        def skip(seconds):
+            assert seconds is not None, "nothing will ever happen again"
+            self._now += seconds
+            return []
+
+        self._selector.select = skip
+
+    def time(self):
+        return self._now
+
+    def run_in_executor(self, executor, function, *arguments):
+        """The store's transactions run here, whole, a moment later."""
+        done = self.create_future()
+
+        def run():
+            if not done.cancelled():
+                try:
+                    done.set_result(function(*arguments))
+                except Exception as error:
+                    done.set_exception(error)
+
+        self.call_later(self.before_io(), run)
+        return done
+
+
+def now():
+    return EPOCH + timedelta(seconds=asyncio.get_running_loop().time())
+
+
+@contextmanager
+def virtual_time():
+    with ExitStack() as patches:
+        for name in TELL_THE_TIME:
+            patches.enter_context(
+                mock.patch.object(importlib.import_module(name), "datetime", SimpleNamespace(now=lambda zone: now()))
+            )
+        patches.enter_context(
+            mock.patch("activities.outbox.time", SimpleNamespace(monotonic=lambda: now().timestamp()))
+        )
+        yield

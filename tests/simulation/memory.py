@@ -1,0 +1,217 @@
+"""The store in dictionaries, which makes long runs several times faster. A test holds it to SQLite's histories."""
+
+import asyncio
+import itertools
+from datetime import timedelta
+from functools import wraps
+
+from contracts.effects import EffectRecord
+from contracts.errors import Superseded
+from contracts.observations import Owed, Seen
+from contracts.store import JournalEntry, RunRecord
+from contracts.values import digest_of
+from tests.simulation.clock import now
+
+
+def transactions(cls):
+    def transaction(method):
+        return wraps(method)(lambda *given, **named: asyncio.to_thread(method, *given, **named))
+
+    for name, method in list(vars(cls).items()):
+        if not name.startswith("_"):
+            setattr(cls, name, transaction(method))
+    return cls
+
+
+@transactions
+class Runs:
+    def __init__(self):
+        self._events, self._records = [], []
+
+    def append(self, run_id, events, status):
+        self._events += events
+        spec, at = self._events[0].body.spec, self._events[0].at
+        about = {"workflow_id": spec.workflow_id, "title": "", "definition": "", "repository": "", "held": None}
+        self._records = [
+            RunRecord(
+                run_id=run_id, status=status, created_at=at, project=spec.project, ticket=spec.ticket.key, **about
+            )
+        ]
+
+    def events(self, run_id, after=0, limit=None):
+        return self._events[after:][:limit]
+
+    def of_ticket(self, ticket, project=None):
+        return [each for each in self._records if each.ticket == ticket]
+
+    def record(self, run_id):
+        return next(iter(self._records), None)
+
+
+@transactions
+class Blobs:
+    def __init__(self):
+        self._contents = {}
+
+    def put(self, content):
+        self._contents[digest_of(content)] = content
+        return digest_of(content)
+
+    def get(self, digest):
+        return self._contents[digest]
+
+
+@transactions
+class Journals:
+    def __init__(self):
+        self._steps, self._holders, self._entries = [], {}, []
+
+    def begin(self, run_id, step, node):
+        self._steps.append(step)
+        self._holders[step] = len(self._steps)
+        return len(self._steps)
+
+    def end(self, attempt, status):
+        del self._holders[self._held_by(attempt)]
+
+    def append(self, attempt, conversation, message):
+        self._entries.append(
+            JournalEntry(id=1, step=self._held_by(attempt), conversation=conversation, at=now(), message=message)
+        )
+
+    def conversation(self, run_id, conversation):
+        return [each.message for each in self._entries if each.conversation == conversation]
+
+    def entries(self, run_id):
+        return list(self._entries)
+
+    def attempts(self, run_id):
+        return []
+
+    def _held_by(self, attempt):
+        if self._holders.get(step := self._steps[attempt - 1]) != attempt:
+            raise Superseded
+        return step
+
+
+@transactions
+class Effects:
+    def __init__(self):
+        self._records, self._leases, self._numbers = {}, {}, itertools.count(1)
+
+    def intend(self, effect):
+        if effect.key not in self._records:
+            nothing = dict.fromkeys(("evidence", "receipt", "in_doubt_since"))
+            self._records[effect.key] = EffectRecord(
+                id=effect.marker, effect=effect, status="intended", sends=0, updated_at=now(), **nothing
+            )
+        return self._records[effect.key]
+
+    def lease(self, key, seconds):
+        if key in self._leases and self._leases[key][1] >= now():
+            return None
+        self._leases[key] = next(self._numbers), now() + timedelta(seconds=seconds)
+        return self._leases[key][0], self._records[key]
+
+    def renew(self, key, lease, seconds):
+        if holds := self._change(key, lease):
+            self._leases[key] = lease, now() + timedelta(seconds=seconds)
+        return holds
+
+    def sending(self, key, lease):
+        if not self._change(
+            key, lease, status="sending", sends=self._records[key].sends + 1, in_doubt_since=now(), updated_at=now()
+        ):
+            raise Superseded
+
+    def conclude(self, key, lease, status, evidence, receipt, *, in_doubt):
+        if self._change(
+            key,
+            lease,
+            status=status,
+            evidence=evidence,
+            receipt=receipt,
+            in_doubt_since=now() if in_doubt else None,
+            updated_at=now(),
+        ):
+            del self._leases[key]
+
+    def of_run(self, run_id):
+        return [each for each in self._records.values() if each.effect.run_id == run_id]
+
+    def of_subject(self, subject):
+        return [each for each in self._records.values() if each.effect.intent.subject == subject]
+
+    def _change(self, key, lease, **changes):
+        if holds := self._leases.get(key, (None,))[0] == lease:
+            self._records[key] = self._records[key].model_copy(update=changes)
+        return holds
+
+
+@transactions
+class Ledger:
+    def __init__(self):
+        self._entries, self._believed, self._owed, self._numbers = {}, {}, {}, itertools.count(1)
+
+    def last_seen(self, identities):
+        return {each: self._believed[each] for each in identities if each in self._believed}
+
+    def record(self, once, entry, lane, *, believed):
+        if once in self._entries:
+            return False
+        self._entries[once], seen = entry, entry.observation
+        if believed:
+            self._believed[seen.identity] = Seen(len(self._entries), seen.digest, seen.revision)
+        for errand, number in zip(entry.errands, self._numbers, strict=False):
+            self._owed[number] = Owed(id=number, project=entry.project, lane=lane, errand=errand)
+        return True
+
+    def of_run(self, run_id):
+        return [each for each in self._entries.values() if each.run_id == run_id]
+
+    def owed(self):
+        return list(self._owed.values())
+
+    def settle(self, errand):
+        self._owed.pop(errand, None)
+
+
+@transactions
+class Inbox:
+    def __init__(self):
+        self._due, self._cursors, self._pulls, self._numbers = {}, {}, {}, itertools.count(1)
+
+    def receive(self, received, cursor=None):
+        self._due |= {
+            number: (now(), each.but(id=number)) for each, number in zip(received, self._numbers, strict=False)
+        }
+        self._cursors.update([cursor] if cursor else ())
+
+    def cursor(self, name):
+        return self._cursors.get(name)
+
+    def claim(self, seconds, limit):
+        due = [each for at, each in self._due.values() if at <= now()][:limit]
+        self._due |= {each.id: (now() + timedelta(seconds=seconds), each) for each in due}
+        return due
+
+    def finish(self, done, outcome):
+        self._due = {number: each for number, each in self._due.items() if number not in done}
+
+    def watch(self, pull):
+        self._pulls[pull.key] = pull.unsettled_until
+
+    def watched(self, name, repository, head=None):
+        return [key for key, until in self._pulls.items() if until and until > now()]
+
+
+@transactions
+class Brakes:
+    def reason(self, project):
+        return None
+
+
+class MemoryStore:
+    def __init__(self):
+        self.runs, self.blobs, self.journals, self.effects = Runs(), Blobs(), Journals(), Effects()
+        self.ledger, self.inbox, self.brakes = Ledger(), Inbox(), Brakes()

@@ -1,0 +1,208 @@
+"""A tracker and code host in memory, behind a network that loses requests and replies and delays writes."""
+
+import asyncio
+import itertools
+
+from contracts.errors import ProviderRefusal, TransientError, UnknownOutcome
+from contracts.providers import MANAGED, Changed, CheckRun, Hint, Issue, Pull, Receipt, Remark
+from tests.simulation.clock import now
+
+REPOSITORY, TICKET, BOT = "acme/shop", "acme/shop#1", "forge-bot"
+SETTLE_SECONDS = 5
+
+
+class Provider:
+    max_size = 60_000
+
+    def __init__(self, world):
+        self.world, self.ids = world, itertools.count(2)
+        self.remarks, self.open, self.updated = {TICKET: []}, {TICKET: True}, {TICKET: now()}
+        self.children, self.pulls, self.branch, self.pushed = [], {}, None, []
+
+    # The truth, which people change directly
+
+    def add(self, key, kind, author, text, marker=None):
+        self.remarks[key].append(
+            Remark(id=f"r-{next(self.ids)}", kind=kind, author=author, at=now(), text=text, marker=marker)
+        )
+        self.touch(key)
+        return Receipt(text=self.remarks[key][-1].id)
+
+    def touch(self, key):
+        self.updated[key] = now()
+        self.world.webhook(self.hint(key))
+
+    def hint(self, key):
+        return Hint(kind="pull" if key in self.pulls else "ticket", scope=REPOSITORY, key=key)
+
+    def labels(self, key):
+        last = {each.text: each.kind for each in self.remarks[key] if each.kind != "comment"}
+        return tuple(name for name, kind in last.items() if kind == "labelled")
+
+    # The network
+
+    async def read(self, answer):
+        await asyncio.sleep(self.world.random.random() / 5)
+        if self.world.fault("read fails", 0.02):
+            raise TransientError("No answer.")
+        return answer()
+
+    async def write(self, change, latest=30):
+        """Once it is on its way it lands, whatever becomes of its sender."""
+        world = self.world
+        if world.fault("request lost", 0.05):
+            raise UnknownOutcome("No answer.")
+        late, stalled = world.fault("write lands late", 0.05), world.fault("sender freezes", 0.02)
+        landing = world.later(world.random.uniform(0, 30 if stalled else latest if late else 0.2), change)
+        world.in_flight.append(landing)
+        if stalled:
+            world.freeze(asyncio.current_task())
+        elif late:
+            raise UnknownOutcome("No answer.")
+        result = await asyncio.shield(landing)
+        if world.fault("reply lost", 0.15):
+            raise UnknownOutcome("No answer.")
+        return result
+
+    # The ports
+
+    def size(self, text):
+        return len(text)
+
+    async def me(self):
+        return BOT
+
+    async def may_write(self, scope, person):
+        return await self.read(lambda: person == "lead")
+
+    async def changed(self, scope, seconds_ago):
+        recent = [
+            key
+            for key, at in self.updated.items()
+            if seconds_ago is None or (now() - at).total_seconds() <= seconds_ago + 5
+        ]
+        return await self.read(
+            lambda: [Changed(self.hint(key), key in self.pulls or MANAGED in self.labels(key)) for key in recent]
+        )
+
+    async def ticket(self, key):
+        common = {
+            "key": key,
+            "url": key,
+            "title": "Fix",
+            "description": "",
+            "reporter": "lead",
+            "types": (),
+            "status": "",
+        }
+        return await self.read(
+            lambda: Issue(**common, labels=self.labels(key), open=self.open[key], updated_at=self.updated[key])
+        )
+
+    async def history(self, key):
+        return await self.read(lambda: list(self.remarks[key]))
+
+    async def comments(self, key):
+        return [each for each in await self.history(key) if each.kind == "comment"]
+
+    async def reviews(self, key):
+        return []
+
+    async def checks(self, repository, commit):
+        return [CheckRun(id="1", name="ci", state="passed")]
+
+    async def comment(self, key, text, marker):
+        return await self.write(lambda: self.add(key, "comment", BOT, text, marker))
+
+    async def edit_comment(self, key, comment, text, marker):
+        def change():
+            self.remarks[key] = [each.but(text=text) if each.id == comment else each for each in self.remarks[key]]
+            return Receipt(text=comment)
+
+        return await self.write(change)
+
+    async def remove_comment(self, key, remark):
+        await self.write(lambda: self.remarks.update({key: [each for each in self.remarks[key] if each.id != remark]}))
+
+    async def relabel(self, key, add, remove):
+        await self.write(
+            lambda: [self.add(key, "labelled" if each in add else "unlabelled", BOT, each) for each in (*remove, *add)]
+        )
+
+    def is_at(self, issue, stage, status):
+        return not issue.open
+
+    async def move(self, key, stage, status):
+        await self.write(lambda: (self.open.update({key: False}), self.touch(key)))
+
+    async def link(self, key, url, title):
+        pass
+
+    async def create_ticket(self, new):
+        def change():
+            key = f"{REPOSITORY}#{next(self.ids)}"
+            self.remarks[key], self.open[key], self.updated[key] = [], True, now()
+            self.children.append((new.marker, Receipt(text=key, key=key)))
+            return self.children[-1][1]
+
+        return await self.write(change, latest=SETTLE_SECONDS - 1)  # that is what `settle_ms` promises
+
+    async def find_ticket(self, new):
+        return await self.read(lambda: dict(self.children).get(new.marker))
+
+    async def pull(self, key):
+        return await self.read(lambda: self.pulls[key].but(updated_at=self.updated[key]))
+
+    async def pulls_from(self, repository, branch, base):
+        return await self.read(lambda: list(self.pulls.values()))
+
+    async def open_pull(self, repository, branch, base, title, text, marker, *, draft):
+        def change():
+            if self.pulls:  # it is open, or merged and leaves nothing to merge
+                return None
+            key = f"{REPOSITORY}#{next(self.ids)}"
+            self.pulls[key] = Pull(
+                key=key,
+                url=key,
+                state="open",
+                branch=branch,
+                head=self.branch,
+                title=title,
+                body=text,
+                marker=marker,
+                merged_by=None,
+                updated_at=now(),
+            )
+            self.remarks[key] = []
+            self.touch(key)
+            return self.pulls[key]
+
+        if opened := await self.write(change):
+            return opened
+        raise ProviderRefusal("A pull request already exists.", 409)
+
+
+class Git:
+    """In place of the `create_branch` operation, and of the workspaces that plan its commit."""
+
+    defence = "twins_refused"
+
+    def __init__(self, provider):
+        self.provider = provider
+
+    async def look_up(self, effect, intent):
+        return await self.provider.read(lambda: self.provider.branch and Receipt(text="there"))
+
+    async def send(self, effect, intent):
+        def change():
+            self.provider.branch = intent.commit
+            self.provider.pushed.append(intent.plan.snapshot)
+            return Receipt(text="pushed")
+
+        return await self.provider.write(change)
+
+    async def commit(self, plan):
+        return plan.snapshot[:40]
+
+    async def read(self, repository, paths):
+        return {}
