@@ -1,6 +1,7 @@
 """Builds the adapters from the settings, and starts workers on them."""
 
 import asyncio
+import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -42,7 +43,7 @@ from contracts.tools import Plugin
 
 if TYPE_CHECKING:
     from temporalio.client import Client
-    from temporalio.worker import Worker
+    from temporalio.worker import Worker, WorkflowRunner
 
     from activities.outside import OutsideActivities
     from activities.stations import StationActivities
@@ -53,7 +54,10 @@ WORKFLOWS_CACHED = 200  # a parked run that drops out is replayed when it next m
 # These do no I/O on import, so the workflow sandbox need not load them again for every run.
 PURE_MODULES = (
     *("contracts", "stations", "catalog", "pydantic", "pydantic_core", "annotated_types", "pathspec"),
-    *(f"workflows.{name}" for name in ("commands", "fold", "inputs", "kernel", "policy", "state", "steps", "story")),
+    *(
+        f"workflows.{name}"
+        for name in ("announcer", "calls", "commands", "fold", "inputs", "kernel", "policy", "state", "steps", "story")
+    ),
 )
 
 
@@ -191,24 +195,28 @@ async def has_search_attributes(client: "Client") -> bool:
     return all(name in listed.custom_attributes for name in SEARCH_ATTRIBUTES)
 
 
+def workflow_runner() -> "WorkflowRunner":
+    from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+    return SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules(*PURE_MODULES))
+
+
 def workflow_worker(client: "Client", services: Services, task_queue: str) -> "Worker":
     """Takes decisions and answers queries. By itself it starts no work."""
     from temporalio.worker import Worker
-    from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
     from activities.records import RecordActivities
     from workflows.poll import ForgePoll
     from workflows.ticket import ForgeTicket
 
     records = RecordActivities(services.store.runs, services.store.revisions, partial(has_search_attributes, client))
-    restrictions = SandboxRestrictions.default.with_passthrough_modules(*PURE_MODULES)
     return Worker(
         client,
         task_queue=task_queue,
         workflows=[ForgeTicket, ForgePoll],
         activities=[records.load_run, records.record_events, records.is_searchable, records.vet_migration],
         graceful_shutdown_timeout=timedelta(seconds=10),  # to finish recording
-        workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
+        workflow_runner=workflow_runner(),
         max_cached_workflows=WORKFLOWS_CACHED,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
     )
@@ -260,5 +268,9 @@ async def activity_workers(
         await asyncio.sleep(0)
         yield
     finally:
-        await asyncio.gather(*(worker.shutdown() for worker in workers), *running)
+        stopping = asyncio.gather(*(worker.shutdown() for worker in workers), *running)
+        if grace:
+            await asyncio.sleep(0)
+            logging.getLogger("forge").info("Finishing the calls in flight, for %d s at most.", grace.total_seconds())
+        await stopping
         await services.models.close()

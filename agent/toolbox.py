@@ -1,7 +1,7 @@
 """One conversation's tools: what is offered, and what happens when the model calls one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from contracts.agent import Report, Task
 from contracts.conversation import Message, ToolCall, ToolSpec
 from contracts.errors import ToolError
 from contracts.textfile import file_heading, quote_file, read_head
-from contracts.tools import FINISH, ToolContext
+from contracts.tools import FINISH, Plugin, ToolContext
 from contracts.workspace import IGNORED, UNCHANGED, guides_for
 
 _NO_CHANGE = (
@@ -46,6 +46,7 @@ class Toolbox:
     arguments: Mapping[str, type[BaseModel]]  # of the tools that are offered
     context: ToolContext
     host: PluginHost
+    _unreadable: list[str] = field(default_factory=list)  # what made the last capture fail, so the next must be whole
 
     @cached_property
     def specs(self) -> list[ToolSpec]:
@@ -120,13 +121,17 @@ class Toolbox:
             result = _noting(result, *self._unseen_guides(path))
         # A command that failed may have changed files all the same.
         changes_kept = capabilities & {"write", "exec"} and "write" in self.grants.capabilities
-        return await self._with_snapshot(result, ran_a_program="exec" in capabilities) if changes_kept else result
+        return await self._with_snapshot(result, plugin) if changes_kept else result
 
-    async def _with_snapshot(self, result: Message, *, ran_a_program: bool) -> Message:
+    async def _with_snapshot(self, result: Message, plugin: Plugin) -> Message:
+        ran_a_program = "exec" in plugin.manifest.capabilities
         try:
-            capture = await self.context.workspace.capture()
+            capture = await self.context.workspace.capture(
+                only_written=plugin.digest is None and not ran_a_program and not self._unreadable
+            )
+            self._unreadable.clear()
         except PermissionError as error:  # pausing would only run the same call again, for ever
-            name = Path(error.filename or "").name
+            self._unreadable.append(name := Path(error.filename or "").name)
             return _noting(result, f"[Your changes cannot be recorded until '{name}' is readable again.]").but(
                 is_error=True
             )

@@ -63,6 +63,9 @@ class Runs(Protocol):
 
     async def events(self, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]: ...
 
+    async def length(self, run_id: str) -> int:
+        """How many events it has."""
+
     async def starting_with(self, prefix: str = "") -> list[RunRecord]:
         """Newest first."""
 
@@ -73,7 +76,13 @@ class Runs(Protocol):
         """Newest first. At most one of a project's has not ended."""
 
     async def matching(
-        self, statuses: Collection[RunStatus], project: str | None = None, *, offset: int = 0, limit: int | None = None
+        self,
+        statuses: Collection[RunStatus],
+        project: str | None = None,
+        *,
+        words: str = "",
+        offset: int = 0,
+        limit: int | None = None,
     ) -> list[RunRecord]:
         """Newest first. With no statuses, in any."""
 
@@ -118,6 +127,9 @@ class Journals(Protocol):
 
     async def entries(self, run_id: str, after: int = 0) -> list[JournalEntry]:
         """One page, oldest first; empty at the end."""
+
+    async def latest_entries(self, run_id: str, count: int) -> list[JournalEntry]:
+        """Oldest first."""
 
     async def attempts(self, run_id: str) -> list[Attempt]: ...
 

@@ -74,7 +74,8 @@ class Workspace(Protocol):
     async def refusals(self, paths: Sequence[str]) -> dict[str, str]:
         """Those of `paths` that may not be written, with the reasons."""
 
-    async def capture(self) -> Capture: ...
+    async def capture(self, *, only_written: bool = False) -> Capture:
+        """`only_written`: nothing can have changed but what was located for writing."""
 
     async def undo_edits(self) -> None:
         """Go back to the latest snapshot. What git ignores stays."""

@@ -84,3 +84,8 @@ async def work_so_far(session: Session, state: State, repository: str | None = N
         else await session.services.store.journals.latest_snapshot(state.spec.run_id, steps)
     )
     return None if latest == UNCHANGED else latest or facts.snapshot
+
+
+async def patch_of(session: Session, state: State, repository: str | None, *, binary: bool = False) -> bytes:
+    snapshot, scope = await work_so_far(session, state, repository), state.scope(repository)
+    return await session.services.workspaces.diff(scope.repository, snapshot, since=scope.footing.fork, binary=binary)

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from typing import TextIO
-from urllib.parse import quote
 
 from adapters.home import subfolder
 from catalog.validation import roles_used
@@ -152,8 +151,7 @@ async def _follow(run: LiveRun, progress: Progress) -> Status:
 
 
 def _show_address(run: LiveRun, watch: Watch) -> None:
-    if run.session.ui and not watch.label:
-        page = f"{run.session.ui}/namespaces/default/workflows/{quote(run.state.spec.workflow_id, safe='')}"
+    if (page := run.session.temporal_page(run.state)) and not watch.label:
         say(f"Temporal Web UI: {page}", watch.stream)
 
 

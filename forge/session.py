@@ -7,6 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from pydantic import ValidationError
 
@@ -91,6 +92,10 @@ class Session:
         client, server = await EmbeddedTemporal(self.home).connect()
         self.ui = server.ui
         return client
+
+    def temporal_page(self, state: State) -> str | None:
+        namespace = quote(self.settings.temporal.namespace, safe="") if self.settings.temporal.address else "default"
+        return self.ui and f"{self.ui}/namespaces/{namespace}/workflows/{quote(state.spec.workflow_id, safe='')}"
 
     async def client(self) -> "Client":
         """For a process that stays up: one connection, which finds the server again by itself."""

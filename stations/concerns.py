@@ -25,7 +25,7 @@ _CHECK_CONFIGURATION = re.compile(r"(^|/)(conftest\.py|pytest\.ini|tox\.ini|Make
 
 
 def find_concerns(diff: str, checks: Sequence[Check] = ()) -> tuple[str, ...]:
-    files = _sections(diff)
+    files = sections_of(diff)
     added = {name for _, section in files for name in _tests(_lines(section, "+"))}
     found = [
         one_line(concern, 200) for path, section in files for concern in _of_file(path, section, added, _judges(checks))
@@ -34,10 +34,10 @@ def find_concerns(diff: str, checks: Sequence[Check] = ()) -> tuple[str, ...]:
 
 
 def added_by_file(diff: str) -> dict[str, str]:
-    return {path: _lines(section, "+", max_chars=None) for path, section in _sections(diff)}
+    return {path: _lines(section, "+", max_chars=None) for path, section in sections_of(diff)}
 
 
-def _sections(diff: str) -> list[tuple[str, str]]:
+def sections_of(diff: str) -> list[tuple[str, str]]:
     return [(_path(section), section) for section in re.split(r"^diff --git ", diff, flags=re.MULTILINE)[1:]]
 
 

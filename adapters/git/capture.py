@@ -1,12 +1,12 @@
 """Deciding what of a workspace's changes belongs in its snapshot."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from adapters.git import files
-from adapters.git.mirror import SUBMODULE, Entry
+from adapters.git.mirror import Entry
 from contracts.text import one_line, storable
 from contracts.workspace import IGNORED
 
@@ -22,7 +22,6 @@ class Sorting(NamedTuple):
 def sort_changes(root: Path, status: Sequence[str], base: Mapping[str, Entry], max_file_bytes: int) -> Sorting:
     """`status` holds the records of `git status --porcelain -z --ignored=matching`."""
     held_back = {record[3:]: IGNORED for record in status if record.startswith("!!")}
-    held_back |= dict.fromkeys(_touched_submodules(root, base), "it is inside a submodule")
     paths = [record[3:] for record in status if not record.startswith("!!")]
     deleted = sum(record[1] == "D" for record in status)
     # A move must not be split into a deletion that is kept and new files that are held back.
@@ -53,10 +52,8 @@ def _unfit(path: str, size: int, max_bytes: int) -> str | None:
     return f"its {size:,} bytes are over the limit; see workspace.max_changed_file_bytes" if size > max_bytes else None
 
 
-def _touched_submodules(root: Path, base: Mapping[str, Entry]) -> Iterator[str]:
-    for path, entry in base.items():
-        if entry.mode == SUBMODULE and (root / path).is_dir() and any((root / path).iterdir()):
-            yield path
+def touched(root: Path, submodules: Sequence[str]) -> list[str]:
+    return [path for path in submodules if (root / path).is_dir() and any((root / path).iterdir())]
 
 
 def _crowded_folders(new_paths: Collection[str], limit: int) -> set[str]:

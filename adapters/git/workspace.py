@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
@@ -47,6 +48,8 @@ class GitWorkspace:
         self.base: Mapping[str, Entry] = {}
         self._current = Snapshot(version=1, files={})
         self._kept_out: Collection[str] = ()
+        self._written: set[str] = set()  # located for writing since the last capture
+        self._filters: dict[str, str] = {}
 
     async def check_out(self, snapshot: str | None) -> None:
         self.base = await self._mirror.entries()
@@ -119,8 +122,10 @@ class GitWorkspace:
         real = self.locate(path)
         if real == self.root or not real.is_relative_to(self.root):
             raise ToolError(f"'{one_line(path)}' is not a file of the repository.")
-        for reason in (await self.refusals([real.relative_to(self.root).as_posix()])).values():
+        relative = real.relative_to(self.root).as_posix()
+        for reason in (await self.refusals([relative])).values():
             raise ToolError(f"'{one_line(path)}' cannot be changed: {reason}.")
+        self._written.add(relative)
         return real
 
     async def files(self) -> list[str]:
@@ -134,19 +139,27 @@ class GitWorkspace:
             for folder in _lineage(path):
                 if folder in self.base and self.base[folder].mode == SUBMODULE:
                     reasons[path] = f"it is in the submodule {folder}, and Forge does not change submodules"
-        if paths and self._has_attributes:
-            stdin = os.fsencode("".join(f"{path}\0" for path in paths))
+        if self._has_attributes and (unknown := [path for path in paths if path not in self._filters]):
+            stdin = os.fsencode("".join(f"{path}\0" for path in unknown))
             answers = await self._git.records("check-attr", "--cached", "-z", "--stdin", "filter", stdin=stdin)
-            for path, value in zip(answers[::3], answers[2::3], strict=True):
-                if value in ("lfs", "git-crypt"):
-                    reasons[path] = f"it is stored through the {value} filter, which Forge does not run"
+            self._filters |= zip(answers[::3], answers[2::3], strict=True)
+        for path in paths:
+            if (value := self._filters.get(path)) in ("lfs", "git-crypt"):
+                reasons[path] = f"it is stored through the {value} filter, which Forge does not run"
         return reasons
 
-    async def capture(self) -> Capture:
-        status = [
-            record for record in await self._git.records(*_STATUS) if record[3:].rstrip("/") not in self._kept_out
-        ]
+    async def capture(self, *, only_written: bool = False) -> Capture:
+        written, self._written = self._written, set()
+        # Asking git costs a look at every file. Only a new path needs that, since git may ignore it.
+        if only_written and all(self._is_plain(path) for path in written):
+            kept = {**self._current.files, **dict.fromkeys(written, True)}
+            status = [f" {'M' if there else 'D'} {path}" for path, there in sorted(kept.items())]
+        else:
+            status = [
+                record for record in await self._git.records(*_STATUS) if record[3:].rstrip("/") not in self._kept_out
+            ]
         changed, held_back = capture.sort_changes(self.root, status, self.base, await self._size_limit(status))
+        held_back |= dict.fromkeys(capture.touched(self.root, self._submodules), "it is inside a submodule")
         found = await asyncio.to_thread(self._read_changes, changed)
         for path in [path for path, file in found.items() if file and self._redact.finds(file.content)]:
             held_back[path] = "it holds the value of a secret that the settings name"
@@ -184,9 +197,16 @@ class GitWorkspace:
         sizes = await self._git.line("cat-file", "--batch-check=%(objectsize)", stdin=objects.encode())
         return limit + max((int(size) for size in sizes.splitlines() if size.isdigit()), default=0)
 
-    @property
+    def _is_plain(self, path: str) -> bool:
+        return (path in self.base or path in self._current.files) and not path.endswith(".gitignore")
+
+    @cached_property
     def _has_attributes(self) -> bool:
         return any(path.endswith(".gitattributes") for path in self.base)
+
+    @cached_property
+    def _submodules(self) -> list[str]:
+        return [path for path, entry in self.base.items() if entry.mode == SUBMODULE]
 
     def _read_changes(self, paths: Iterable[str]) -> dict[str, File | None]:
         found = {}

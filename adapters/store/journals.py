@@ -46,18 +46,13 @@ class SqlJournals(Tables):
 
     @transaction
     def entries(self, connection: sa.Connection, run_id: str, after: int = 0) -> list[JournalEntry]:
-        query = sa.select(messages, _attempts.step).join_from(messages, station_attempts)
-        query = query.where(messages.c.run_id == run_id, messages.c.id > after).order_by(messages.c.id)
-        return [
-            JournalEntry(
-                id=row.id,
-                step=row.step,
-                conversation=row.conversation,
-                at=row.at,
-                message=Message.model_validate_json(row.body),
-            )
-            for row in connection.execute(query.limit(PAGE_ENTRIES))
-        ]
+        return _entries(
+            connection, _of_run(run_id).where(messages.c.id > after).order_by(messages.c.id).limit(PAGE_ENTRIES)
+        )
+
+    @transaction
+    def latest_entries(self, connection: sa.Connection, run_id: str, count: int) -> list[JournalEntry]:
+        return _entries(connection, _of_run(run_id).order_by(messages.c.id.desc()).limit(count))[::-1]
 
     @transaction
     def attempts(self, connection: sa.Connection, run_id: str) -> list[Attempt]:
@@ -76,6 +71,23 @@ class SqlJournals(Tables):
         query = query.join_from(messages, station_attempts).where(_attempts.step.in_(steps))
         snapshot: str | None = connection.scalar(query.order_by(messages.c.id.desc()).limit(1))
         return snapshot
+
+
+def _of_run(run_id: str) -> sa.Select[Any]:
+    return sa.select(messages, _attempts.step).join_from(messages, station_attempts).where(messages.c.run_id == run_id)
+
+
+def _entries(connection: sa.Connection, query: sa.Select[Any]) -> list[JournalEntry]:
+    return [
+        JournalEntry(
+            id=row.id,
+            step=row.step,
+            conversation=row.conversation,
+            at=row.at,
+            message=Message.model_validate_json(row.body),
+        )
+        for row in connection.execute(query)
+    ]
 
 
 def _update_under_fence(connection: sa.Connection, attempt: int, values: dict[str, Any]) -> str:

@@ -49,6 +49,13 @@ class SqlRuns(Tables):
         return _events(connection, run_id, after, limit)
 
     @transaction
+    def length(self, connection: sa.Connection, run_id: str) -> int:
+        return (
+            connection.scalar(sa.select(sa.func.max(schema.events.c.number)).where(schema.events.c.run_id == run_id))
+            or 0
+        )
+
+    @transaction
     def starting_with(self, connection: sa.Connection, prefix: str = "") -> list[RunRecord]:
         return _records(connection, schema.runs.c.run_id.startswith(prefix, autoescape=True))
 
@@ -68,12 +75,15 @@ class SqlRuns(Tables):
         statuses: Collection[RunStatus],
         project: str | None = None,
         *,
+        words: str = "",
         offset: int = 0,
         limit: int | None = None,
     ) -> list[RunRecord]:
         conditions = [schema.runs.c.status.in_(statuses)] * bool(statuses) + [schema.runs.c.project == project] * bool(
             project
         )
+        searched = (schema.runs.c.title, schema.runs.c.ticket, schema.runs.c.run_id)
+        conditions += [sa.or_(*(each.icontains(words, autoescape=True) for each in searched))] * bool(words)
         return _records(connection, sa.and_(sa.true(), *conditions), offset, limit)
 
     @transaction

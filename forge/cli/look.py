@@ -1,5 +1,6 @@
-"""Commands that only read: list, status, timeline, diff, artifact, transcript."""
+"""Commands that only read: list, status, timeline, report, diff, artifact, transcript."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -77,18 +78,32 @@ def timeline(
 
 
 @app.command()
+def report(
+    run: Run,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: forge-RUN.html, here.")] = None,
+    settings: SettingsFile = None,
+) -> None:
+    """Write a run's page as one self-contained HTML file."""
+
+    async def command(session: "Session") -> None:
+        from forge.console.pages import report_of
+
+        state = await session.find_run(run)
+        file = output or Path(f"forge-{state.spec.run_id[:8]}.html")
+        file.write_text(await report_of(session, state), encoding="utf-8")
+        say(f"Wrote {file}")
+
+    with_session(settings, command)
+
+
+@app.command()
 def diff(run: Run, repo: WhichRepository = None, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Show a run's change against its base: the result, or the work so far."""
 
     async def command(session: "Session") -> None:
-        from forge.looking import work_so_far
+        from forge.looking import patch_of
 
-        state = await session.find_run(run)
-        snapshot = await work_so_far(session, state, repo)
-        scope = state.scope(repo)
-        patch = await session.services.workspaces.diff(
-            scope.repository, snapshot, since=scope.footing.fork, binary=True
-        )
+        patch = await patch_of(session, await session.find_run(run), repo, binary=True)
         return say_json({"diff": patch.decode(errors="replace")}) if as_json else say_bytes(patch)
 
     with_session(settings, command)

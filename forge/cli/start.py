@@ -126,7 +126,7 @@ def worker(
 def gateway(
     port: Port = DEFAULT_PORT, host: Host = "127.0.0.1", log: LogFormat = "text", settings: SettingsFile = None
 ) -> None:
-    """Take webhooks, and serve the operator's API, until stopped."""
+    """Take webhooks, and serve the console and the operator's API, until stopped."""
     _serve(settings, log, None, (host, port))
 
 

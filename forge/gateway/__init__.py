@@ -1,1 +1,1 @@
-"""The gateway: webhooks, and the operator's API. It decides nothing."""
+"""The gateway: webhooks, the operator's API and the console. It decides nothing."""

@@ -10,6 +10,7 @@ from fastapi.security import HTTPBearer
 from pydantic import ConfigDict, Field
 
 from contracts.effects import EffectRecord
+from contracts.errors import BadInput, ForgeError
 from contracts.run import MAX_NOTE_CHARS, RunStatus
 from contracts.settings import OPERATOR_TOKEN
 from contracts.store import RunRecord
@@ -18,7 +19,7 @@ from forge import operating, replaying
 from forge.gateway.bodies import MAX_COMMAND_BYTES, read_body
 from forge.looking import look_up
 from forge.replaying import EffectDetail, Finding
-from forge.session import Session, command_of
+from forge.session import NotFound, Session, command_of
 from views.status import Status
 from views.timeline import Entry, timeline_of
 
@@ -60,6 +61,10 @@ class Order(Value):
 async def obey(session: Session, run: str, order: Order) -> Status:
     command = command_of(**session.services.redact.json(order.model_dump(exclude_none=True)))  # type: ignore[arg-type]
     return await operating.hand_over(session, await session.find_run(run), command)
+
+
+def status_for(error: ForgeError) -> int:
+    return 404 if isinstance(error, NotFound) else 409 if isinstance(error, BadInput) else 503
 
 
 def matches(token: str, given: str) -> bool:

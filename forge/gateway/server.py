@@ -1,6 +1,7 @@
 """Putting the gateway together, and serving it."""
 
 import os
+import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,23 +14,24 @@ from fastapi.responses import JSONResponse
 from contracts.errors import BadInput, ForgeError
 from contracts.settings import OPERATOR_TOKEN
 from contracts.text import one_line
+from forge.console.app import create_console
 from forge.gateway import api, hooks
 from forge.gateway.metrics import Metrics
-from forge.session import NotFound, Session
+from forge.session import Session
 from forge.terminal import say, warn
 
 
-def create_app(session: Session, token: str | None) -> FastAPI:
+def create_app(session: Session, token: str | None, console_token: str | None = None) -> FastAPI:
     app = FastAPI(title="Forge", version="1", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
     metrics = Metrics(session.services.store.upkeep)
     app.add_api_route("/metrics", metrics.page, include_in_schema=False)
     app.include_router(hooks.router(session, metrics), prefix="/api/v1")
     app.include_router(api.router(session, token), prefix="/api/v1")
+    app.mount("/", create_console(session, token or console_token))
 
     @app.exception_handler(ForgeError)
     async def refuse(request: Request, error: ForgeError) -> JSONResponse:
-        status = 404 if isinstance(error, NotFound) else 409 if isinstance(error, BadInput) else 503
-        return JSONResponse({"detail": session.services.redact(str(error))}, status)
+        return JSONResponse({"detail": session.services.redact(str(error))}, api.status_for(error))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
@@ -47,7 +49,9 @@ def bound(host: str, port: int) -> Iterator[socket.socket]:
         )
     except OSError as error:
         raise BadInput(
-            f"The gateway cannot listen on {one_line(host)}:{port}: {error.strerror}. Give another --port or --host."
+            f"The gateway cannot listen on {one_line(host)}:{port}: "
+            f"{os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror}. "
+            "Give another --port or --host."
         ) from None
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # which each connection inherits
@@ -64,7 +68,15 @@ async def run_gateway(session: Session, listener: socket.socket, *, may_make_a_t
     host, port = listener.getsockname()[:2]
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     token = os.environ.get(OPERATOR_TOKEN, "").strip() or None
-    app = create_app(session, token)
+    made = secrets.token_urlsafe(24) if may_make_a_token and not token else None
+    app = create_app(session, token, made)
+    say(
+        f"Console: {address}/sign-in?token={made}"
+        if made
+        else f"Console: {address}/"
+        if token
+        else f"The console is off until {OPERATOR_TOKEN} is exported."
+    )
     say(f"Gateway: {address}")
     for name in session.settings.connections:
         if hooks.secret_of(session, name):

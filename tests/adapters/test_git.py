@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from adapters.git import source
-from contracts.errors import BadInput, NeedsPerson
+from contracts.errors import BadInput
 from tests.support.common import KEY
 from tests.support.repos import CALCULATOR, FIX, FIXED, commit, forge_branches, git, make_repo, write_files
 from tests.support.wire import call, finish
@@ -154,7 +154,8 @@ def test_a_write_that_landed_is_found_and_not_sent_again(bench, wire, repo):
     bench.start(repo)
     while not bench.actions[0].effect:
         bench.step()
-    bench.wait(bench.services.effect_activities().operations["create_branch"].send(bench.actions[0].effect.intent))
+    effect = bench.actions[0].effect
+    bench.wait(bench.services.executor.operations["create_branch"].send(effect, effect.intent))
     git(repo, "switch", "forge/test")
     commit(repo, {"theirs": "a person's work"})
     assert bench.drive().status == "completed"
@@ -167,8 +168,7 @@ def test_a_write_that_landed_is_found_and_not_sent_again(bench, wire, repo):
 def test_someone_elses_branch_is_never_moved(bench, wire, repo):
     git(repo, "branch", "forge/test")
     wire.play(FIX, finish())
-    with pytest.raises(NeedsPerson, match="already exists, with other work"):
-        bench.run(repo)
+    assert "already exists, with other work" in bench.run(repo).reason
     assert changed(repo) == []
 
 

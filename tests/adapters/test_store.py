@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from datetime import UTC, datetime
 
 import pytest
 import sqlalchemy as sa
@@ -10,8 +11,12 @@ from alembic.migration import MigrationContext
 
 from adapters.store import SqlStore, schema
 from contracts.conversation import Message, Usage
+from contracts.effects import Effect, MoveTicket
 from contracts.errors import BadInput, InvariantViolation, StoreUnavailable, Superseded
 from contracts.events import Event, StepStarted
+from contracts.observations import Delivery, Entry, Observation, Write
+from contracts.providers import Hint, Place
+from contracts.run import Origin
 from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.postgres import postgres_server
 from tests.support.runs import NOW, define, first_event
@@ -124,3 +129,68 @@ def test_a_revision_never_changes_and_activation_can_go_backwards(store, runner)
     assert (active, len(runner.run(revisions.history("test")))) == ([1, 3, 1], 5)
     with pytest.raises(StoreUnavailable, match="append-only"), store.database.transaction() as connection:
         connection.exec_driver_sql("UPDATE definitions SET body = ''")
+
+
+def test_one_of_many_who_race_takes_the_lease_the_ledgers_row_the_delivery_and_the_turn(store, runner):
+    place = Place(connection="work", key="acme/shop#1")
+    effect = Effect(
+        key="k",
+        run_id=None,
+        step=None,
+        intent=MoveTicket(operation="ticket_state", subject="s", place=place, stage="done"),
+    )
+    runner.run(together(store.effects.intend(effect) for _ in range(4)))
+    assert sum(map(bool, runner.run(together(store.effects.lease("k", 60) for _ in range(4))))) == 1
+    assert [each.effect for each in runner.run(store.effects.find(effect.marker[:6]))] == [effect]
+
+    seen = Observation(identity="it", digest="1", revision=NOW, place=place, summary="")
+    entry = Entry(
+        observation=seen,
+        verdict="accepted",
+        source="poll",
+        project="shop",
+        run_id=None,
+        at=NOW,
+        errands=[Write(effect=effect)],
+    )
+    assert sum(runner.run(together(store.ledger.record("it", entry, "lane", believed=True) for _ in range(4)))) == 1
+    assert (len(runner.run(store.ledger.owed())), runner.run(store.ledger.last_seen(["it"]))["it"].revision) == (1, NOW)
+
+    runner.run(
+        store.inbox.receive(
+            [Delivery(connection="work", source="poll", hint=Hint(kind="ticket", scope="a", key="a#1"))], ("shop", NOW)
+        )
+    )
+    assert sum(map(len, runner.run(together(store.inbox.claim(60, 10) for _ in range(4))))) == 1
+    assert runner.run(store.inbox.cursor("shop")) == NOW
+
+    runs = [first_event(define(IMPLEMENT_ONLY)) for _ in range(5)]
+    runner.run(together(store.runs.append(each.body.spec.run_id, [each], "running") for each in runs))
+    assert sum(runner.run(together(store.brakes.take_turn(each.body.spec.run_id, 2) for each in runs))) == 2
+    assert runner.run(store.upkeep.figures()).runs == {("", "running"): 5}
+
+
+def test_a_ticket_has_one_active_run(store, runner):
+    ticket = Origin(connection="work", key="acme/shop#1", url="", reporter="")
+    first, second = (first_event(define(IMPLEMENT_ONLY), project="shop", ticket=ticket) for _ in range(2))
+    runner.run(store.runs.append(first.body.spec.run_id, [first], "running"))
+    with pytest.raises(BadInput, match="already has a run"):
+        runner.run(store.runs.append(second.body.spec.run_id, [second], "running"))
+    runner.run(store.runs.append(first.body.spec.run_id, [started(2)], "cancelled"))
+    runner.run(store.runs.append(second.body.spec.run_id, [second], "running"))
+    assert len(runner.run(store.runs.of_ticket("acme/shop#1"))) == 2
+
+
+def test_old_blobs_go_unless_a_live_run_can_reach_them(store, runner):
+    def put(text):
+        return runner.run(store.blobs.put(text.encode()))
+
+    shared, own, _ = map(put, ("in both", "only in the old run", "in none"))
+    goals = {"waiting": put(f'{{"files":{{"a":"{shared}"}}}}'), "completed": put(f'{{"a":"{shared}","b":"{own}"}}')}
+    for status, goal in goals.items():
+        first = first_event(define(IMPLEMENT_ONLY), goal=goal)
+        runner.run(store.runs.append(first.body.spec.run_id, [first], status))
+    cutoff = datetime.now(UTC)
+    young = put("in none")
+    assert runner.run(store.upkeep.remove_blobs(cutoff)) == 2
+    assert all(runner.run(store.blobs.get(each)) for each in (shared, young, goals["waiting"]))

@@ -123,8 +123,11 @@ def test_no_accepted_graph_can_deadlock_or_get_round_a_policy():
     assert len(accepted) > 100 and len(forks) > 10 and len(caught) == 5
 
 
-def test_a_fan_out_keeps_to_its_bound_and_waits_for_every_repository():
-    definition = for_repositories(library.read(library.locate("task")), ["b", "c", "d"])
+def test_a_fan_out_keeps_to_its_bound_and_waits_for_every_repository(tmp_path):
+    (tmp_path / "two.toml").write_text(
+        library.locate("task").read_text().replace("max_parallel = 10", "max_parallel = 2")
+    )
+    definition = for_repositories(library.read(tmp_path / "two.toml"), ["b", "c", "d"])
     dice = random.Random(1)
     spec = first_event(definition).body.spec
     authority = spec.authority.but(other_toolchains=dict.fromkeys("bcd", spec.authority.toolchain))

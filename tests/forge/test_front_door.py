@@ -35,7 +35,7 @@ class Door:
         self.open()
 
     def open(self):
-        self.worker = self.forge.start("up")
+        self.worker = self.forge.start("up", "--port", 0)
         assert "task queue 'forge'" in self.worker.stdout.readline(), self.worker.stderr.read()
         address = self.worker.stdout.readline().strip().rpartition("=")[2]
         self.env = {

@@ -10,10 +10,10 @@ from activities.intake import reading
 from adapters.providers import operations
 from adapters.store import journals, schema
 from contracts.observations import Judgement
+from contracts.projects import Audience
 from tests.simulation.checkers import CHECKERS
 from tests.simulation.clock import Loop, now, virtual_time
 from tests.simulation.world import World
-from workflows import state
 
 
 def _without_deduplication():
@@ -39,15 +39,15 @@ def _without_fencing():
     )
 
 
-def _without_binding():
-    yield mock.patch.object(state.State, "gates_meant_by", lambda self, command: list(self.gates))
+def _without_authorisation():
+    yield mock.patch.object(Audience, "standing", mock.AsyncMock(return_value="approver"))
 
 
 DEFENCES = {
     "deduplication": _without_deduplication,
     "look-up": _without_look_up,
     "fencing": _without_fencing,
-    "binding": _without_binding,
+    "authorisation": _without_authorisation,
 }
 
 

@@ -18,6 +18,7 @@ def start_up(forge, command="up"):
         line = process.stdout.readline()
         assert line, process.stderr.read()
         address = line.split()[-1] if line.startswith("Gateway") else address
+        forge.sign_in = line.split()[-1] if line.startswith("Console") else getattr(forge, "sign_in", None)
         projects -= line.startswith("Taking tickets")
     return process, address
 

@@ -117,3 +117,16 @@ def test_init_adds_a_project_and_run_opens_a_pull_request_there(forge, wire, git
         f"{github.url}/acme/shop/pull/1",
         "Add.",
     )
+
+
+def test_metrics_speak_for_the_whole_store(hub):
+    hub.file()
+    client = TestClient(create_app(hub.session, None))
+    client.post("/api/v1/webhooks/work", content=ISSUE)
+    page = client.get("/metrics").text
+    wanted = [
+        'forge_runs{project="shop",status="waiting"} 1.0',
+        "forge_model_calls_total 2.0",
+        'forge_webhooks_total{connection="work",status="401"} 1.0',
+    ]
+    assert [each for each in wanted if each not in page] == []

@@ -1,0 +1,34 @@
+import argparse
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks import turns, webhooks, workflows
+from benchmarks.rig import Rig
+
+MEASURES = {
+    each.__name__: each
+    for each in (
+        turns.reading,
+        turns.commands,
+        turns.podman,
+        turns.long_run,
+        workflows.steps,
+        turns.editing,
+        turns.starting,
+        workflows.parked,
+        webhooks.webhooks,
+    )
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="scripts/benchmark")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(MEASURES)}")
+    names = parser.parse_args().names or list(MEASURES)
+    if unknown := set(names) - MEASURES.keys():
+        parser.error(f"there is no measure {', '.join(sorted(unknown))}; choose from {', '.join(MEASURES)}")
+    print("| Measure | Measured | At most | Holds |\n| --- | --- | --- | --- |")
+    for name in names:
+        with tempfile.TemporaryDirectory(prefix="forge-benchmark-") as folder, closing(Rig(Path(folder))) as rig:
+            for row in MEASURES[name](rig):
+                print(row, flush=True)

@@ -1,0 +1,143 @@
+"""The agent's turns."""
+
+import os
+import sqlite3
+import statistics
+import time
+from contextlib import closing
+
+import psutil
+
+from benchmarks import peers
+from benchmarks.endpoint import Endpoint
+from benchmarks.rig import Row, ratio
+from tests.support.repos import make_repo
+
+TURNS = 100
+FILES = {f"f{number}.txt": f"{number:>79}\n" * 50 for number in range(TURNS)}  # 4 kB each
+FINISH = ("finish", {"status": "completed", "summary": "Done."})
+
+
+def read(number):
+    return "read_file", {"path": f"f{number % TURNS}.txt"}
+
+
+def command(number):
+    return "run_command", {"argv": ["cat", f"f{number % TURNS}.txt"]}
+
+
+def _repo(rig):
+    return rig.folder / "files" if (rig.folder / "files").exists() else make_repo(rig.folder / "files", FILES)
+
+
+def _forge(rig, turn, turns=TURNS, repo=None, **settings):
+    with Endpoint(turns, turn, FINISH) as endpoint:
+        status = rig.forge(url=endpoint.url, **settings).json(
+            "run", "Read.", "--repo", repo or _repo(rig), timeout=1800
+        )
+    _require_no_tool_failed(rig.folder / "home", status["run_id"])
+    return endpoint, status
+
+
+def _require_no_tool_failed(home, run_id):
+    with closing(sqlite3.connect(home / "forge.db")) as store:
+        failed = store.execute(
+            "SELECT body FROM messages WHERE run_id = ? AND body LIKE '%\"is_error\":true%'", [run_id]
+        ).fetchone()
+    assert failed is None, failed
+
+
+def reading(rig):
+    client, server = rig.temporal()
+    ours, status = _forge(rig, read)
+    history = rig.wait(client.get_workflow_handle(status["workflow_id"]).describe()).raw_info.history_size_bytes
+    with Endpoint(TURNS, read, None) as theirs:
+        version, their_history = peers.run("pydantic_temporal", _repo(rig), theirs.url, server.address).split()
+    yield ratio("A turn that reads a file", ours.mean_ms(), theirs.mean_ms(), 0.1, f"pydantic-ai {version} on Temporal")
+    yield Row(
+        "History of 100 turns",
+        f"{history / 1e3:.0f} kB; pydantic-ai writes {int(their_history) / 1e6:.0f} MB",
+        "100 kB",
+        history <= 100_000,
+    )
+
+
+def commands(rig):
+    done = ("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
+    with Endpoint(TURNS, lambda number: ("bash", {"command": " ".join(command(number)[1]["argv"])}), done) as theirs:
+        version = peers.run("mini_swe", _repo(rig), theirs.url)
+    ours, _ = _forge(rig, command, sandbox={"kind": "bubblewrap"})
+    yield ratio(
+        "A turn that runs a command in bubblewrap", ours.mean_ms(), theirs.mean_ms(), 1.0, f"mini-swe-agent {version}"
+    )
+
+
+def podman(rig):
+    if image := os.environ.get("FORGE_TEST_IMAGE"):
+        ours, _ = _forge(rig, command, 20, sandbox={"kind": "podman", "image": image})
+        yield Row("The same in rootless Podman", f"{ours.mean_ms():.0f} ms")
+
+
+def long_run(rig):
+    sizes, process = {}, None
+
+    def note(number):
+        if number in (100, 1000):
+            with closing(sqlite3.connect(rig.folder / "long/forge.db")) as store:
+                pages, transcript = (
+                    store.execute(each).fetchone()[0]
+                    for each in ("PRAGMA page_count", "SELECT sum(length(body)) FROM messages")
+                )
+            sizes[number] = psutil.Process(process.pid).memory_info().rss, pages * 4096, transcript
+
+    with Endpoint(1000, read, FINISH, note) as endpoint:
+        forge = rig.forge("long", endpoint.url, compaction={"local_trigger_chars": 100_000})
+        process = forge.start("run", "Read.", "--repo", _repo(rig))
+        forge.finish(process, timeout=1800)
+    yield ratio(
+        "Turns 951 to 1,000, with compaction",
+        endpoint.mean_ms(951, 1000),
+        endpoint.mean_ms(51, 100),
+        1.5,
+        "turns 51 to 100",
+    )
+    memory, store, transcript = (late / early for early, late in zip(sizes[100], sizes[1000], strict=True))
+    measured = f"memory {memory:.2f} ×, store {store:.1f} ×, transcript {transcript:.1f} ×"
+    yield Row(
+        "Growth from turn 100 to 1,000", measured, "no faster than the transcript", max(memory, store) <= transcript
+    )
+
+
+def editing(rig):
+    def edit(number):
+        return "edit_file", {"path": "d0/f0.txt", "old": f"<{number - 1}>", "new": f"<{number}>"}
+
+    def among(count):
+        repo = make_repo(
+            rig.folder / f"of-{count}", {f"d{number // 100}/f{number}.txt": f"<{number}>\n" for number in range(count)}
+        )
+        return _forge(rig, edit, 50, repo)[0].mean_ms()
+
+    yield ratio("A turn that edits one of 50,000 files", among(50_000), among(500), 3, "one of 500")
+
+
+def starting(rig):
+    def to_the_first_request(home):
+        with Endpoint(0, None, FINISH) as endpoint:
+            forge, repo, began = rig.forge(home, endpoint.url), _repo(rig), time.perf_counter()
+            forge("run", "Read.", "--repo", repo)
+        return endpoint.first_at - began
+
+    def for_help():
+        forge, began = rig.forge(), time.perf_counter()
+        forge("--help")
+        return time.perf_counter() - began
+
+    cold = statistics.median(to_the_first_request(f"cold-{number}") for number in range(3))
+    warm, helped = (
+        statistics.median(to_the_first_request("cold-0") for _ in range(3)),
+        statistics.median(for_help() for _ in range(5)),
+    )
+    yield Row("`forge run` to its first request, Temporal up", f"{warm:.1f} s", "3 s", warm <= 3)
+    yield Row("The same in a new home", f"{cold:.1f} s", "6 s", cold <= 6)
+    yield Row("`forge --help`", f"{helped:.2f} s", "0.3 s", helped <= 0.3)

@@ -1,0 +1,166 @@
+"""The console, in real Chromium. Set FORGE_SCREENSHOTS to a folder to keep pictures of it."""
+
+import os
+import re
+import shutil
+
+import pytest
+from fastapi.testclient import TestClient
+from playwright.sync_api import expect, sync_playwright
+
+from contracts.conversation import Message, ToolCall
+from forge.gateway.server import create_app
+from tests.support.common import missing
+from tests.support.repos import FIXED
+from tests.support.stories import start_up
+from tests.support.team import Replies, write
+from tests.support.wire import finish
+
+HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+PLAN = """`add` subtracts its second argument, so every total with more than one line is wrong.
+
+## Steps
+
+1. In `calc.py`, return `a + b`.
+2. Run `test_calc.py`, which already covers it.
+
+## Left out
+
+Rounding, which has a ticket of its own.
+"""
+REVISED = PLAN.replace(
+    "which already covers it.", "which already covers it.\n3. Check that no caller relies on the subtraction."
+)
+
+expect.set_options(timeout=90_000)
+
+
+@pytest.fixture
+def page():
+    """Fails the test on a dialog, a breach of the content security policy, or a request to another host."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium") or missing("Chromium"))
+        page, faults = browser.new_page(viewport={"width": 1280, "height": 860}), []
+        page.set_default_timeout(90_000)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: faults.append(message.text) if "Content Security" in message.text else None)
+        page.on(
+            "request",
+            lambda request: (
+                None if request.url.startswith(("http://127.0.0.1", "file:")) else faults.append(request.url)
+            ),
+        )
+        yield page
+        browser.close()
+    assert faults == []
+
+
+def picture(page, name):
+    if folder := os.environ.get("FORGE_SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png", full_page=name != "console")
+
+
+def test_a_task_goes_from_the_front_page_through_a_revision_to_its_diff(forge, own_home, wire, repo, page, tmp_path):
+    model = wire.otherwise = Replies()
+    model.on('Write the document "plan"', finish(artifact=PLAN))
+    model.on('Revise "plan"', finish(artifact=REVISED))
+    model.on(
+        "You are the implementer",
+        write("calc.py", f"# {HOSTILE}\n{FIXED}"),
+        finish(summary=f"Add. {HOSTILE} [x](javascript:alert(3)) ![y](http://example.invalid/y)"),
+    )
+    forge.configure(provider={"prices": {"wire": {"input": 300, "output": 1500}}})
+    _, address = start_up(forge)
+    run = forge.json("run", "Totals are wrong for more than one line", "--repo", repo, "--workflow", "task", expect=3)[
+        "run_id"
+    ]
+    assert page.goto(address).status == 401
+    page.goto(forge.sign_in)
+    picture(page, "front")
+    page.locator("#waiting").get_by_role("link").click()
+    expect(page.get_by_role("heading", name="Steps", level=4)).to_be_visible()
+
+    page.get_by_label("Feedback or a question").fill("What about the callers?")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator(".revision .added")).to_have_text("+3. Check that no caller relies on the subtraction.")
+    picture(page, "console")
+
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    picture(page, "phone")
+    page.set_viewport_size({"width": 1280, "height": 860})
+
+    model.on('Revise "plan"', finish(artifact="A third plan."))
+    forge("revise", run, "Shorter.", expect=3)
+    expect(page.locator("#moved-on")).to_be_visible()
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("alert")).to_contain_text("not what is now waiting")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator("#heading .badge")).to_have_text("completed")
+    expect(page.locator("#change .added")).to_have_text([f"+# {HOSTILE}", "+    return a + b"])
+    expect(page.locator("[data-step=build-deliver]")).to_have_class("box completed")
+    assert page.locator("#checks .badge").inner_text() == "passed"
+    assert page.locator("main img, main script, a[href^=javascript]").count() == 0
+    picture(page, "done")
+
+    forge("report", run, "--output", tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.locator("form, script, link").count() == 0 and page.locator("#change .added").count() == 2
+    assert page.evaluate("getComputedStyle(document.querySelector('.columns')).display") == "grid"
+
+
+@pytest.fixture
+def signed_in(desk, github):
+    desk = desk(github)
+    desk.file(f"Fix add {HOSTILE}", HOSTILE)
+    client = TestClient(create_app(desk.session, "token-1"))
+    assert client.post("/sign-in", data={"token": "token-2"}).status_code == 401
+    assert client.post("/sign-in", data={"token": "token-1"}).status_code == 200
+    return desk, client, f"/runs/{desk.state.spec.run_id}"
+
+
+def test_it_needs_the_token_and_its_forms_resist_other_sites(signed_in):
+    desk, client, path = signed_in
+    pages = [
+        client.get(each) for each in ("/", "/?words=fix+ADD&status=waiting&project=shop", path, f"{path}/transcript")
+    ]
+    assert all("&lt;img" in each.text and "<img" not in each.text for each in pages)
+    assert "default-src 'none'" in pages[0].headers["content-security-policy"]
+    assert "No run matches" in client.get("/?words=%25%00").text
+    key = re.search('name="key" value="(.*?)"', pages[2].text)[1]
+    forged = [
+        ({}, {}),
+        ({"key": key}, {"Origin": "http://testserver:81"}),
+        ({"key": key}, {"Sec-Fetch-Site": "same-site"}),
+    ]
+    assert [
+        client.post(path, data={"name": "approve", **data}, headers=headers).status_code for data, headers in forged
+    ] == [403] * 3
+    refused = client.post(path, data={"name": "revise", "key": key, "text": "x" * 8001})
+    assert (refused.status_code, "x" * 8001 in refused.text) == (409, True)
+    assert [client.get(each).status_code for each in ("/runs/none", "/?offset=-1", "/nothing")] == [404, 400, 404]
+
+    client.post("/sign-out", data={"key": key})
+    assert [client.get(each).status_code for each in ("/", path, f"{path}/version", f"{path}/transcript")] == [401] * 4
+    assert TestClient(create_app(desk.session, None)).get("/sign-in?token=").status_code == 503
+
+
+def test_a_page_holds_only_the_end_of_a_thousand_turns(signed_in):
+    desk, client, path = signed_in
+
+    async def talk():
+        attempt = await desk.store.journals.begin(desk.state.spec.run_id, "plan", "write_artifact")
+        for number in range(1000):
+            call = ToolCall(id="1", name="read_file", arguments=f'{{"path": "file-{number}"}}')
+            for message in (Message(role="assistant", calls=[call]), Message(role="tool", text="x" * 4000)):
+                await desk.store.journals.append(attempt, "talk", message)
+
+    desk.wait(talk())
+    page = client.get(path).text
+    assert len(page) < 150_000 and "file-999" in page and "file-900" not in page
+    following = re.search(r'href="(\?after=\d+)"', client.get(f"{path}/transcript").text)[1]
+    assert "file-100" in client.get(f"{path}/transcript{following}").text
