@@ -34,7 +34,10 @@ class SqlBrakes(Tables):
 
     @transaction
     def take_turn(self, connection: sa.Connection, run_id: str, max_active_runs: int) -> bool:
-        if connection.scalar(sa.select(runs.c.has_turn).where(runs.c.run_id == run_id)):
+        has_turn, status = connection.execute(
+            sa.select(runs.c.has_turn, runs.c.status).where(runs.c.run_id == run_id)
+        ).one()
+        if has_turn or status != "running":  # a workflow that was reset must get far enough to find that out
             return True
         if connection.dialect.name == "postgresql":  # SQLite has one writer at a time as it is
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_TURNS_LOCK)))
