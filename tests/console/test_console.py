@@ -85,7 +85,9 @@ def test_a_task_goes_from_the_front_page_through_a_revision_to_its_diff(forge, o
     page.keyboard.press("Tab")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.locator(".revision .added")).to_have_text("+3. Check that no caller relies on the subtraction.")
+    expect(page.locator("#decisions .revision .added")).to_have_text(
+        "+3. Check that no caller relies on the subtraction."
+    )
     picture(page, "console")
 
     page.set_viewport_size({"width": 375, "height": 700})
