@@ -147,9 +147,12 @@ class _Telling:
 
     async def _keep_up(self, intent: Intent) -> None:
         """Only the latest matters, so an earlier one that has not landed never will."""
+        journal = await self.herald.store.effects.of_run(self.state.spec.run_id)
         earlier = [
-            each for each in self.journal if each.effect.step is None and each.effect.intent.subject == intent.subject
+            each for each in journal if each.effect.step is None and each.effect.intent.subject == intent.subject
         ]
+        if any(int(each.effect.key.split(":")[1]) > self.state.number for each in earlier):
+            return  # this worker was frozen, and another has since said something newer
         if earlier and earlier[-1].effect.intent == intent:
             await self._land(earlier[-1].effect)
             return

@@ -162,7 +162,7 @@ class Tracker(Connection, Protocol):
 
     async def move(self, key: str, stage: Stage, status: str) -> None: ...
 
-    async def link(self, key: str, url: str, title: str) -> None:
+    async def link(self, key: str, url: str, title: str) -> Receipt:
         """Doing it twice leaves one link."""
 
     async def create_ticket(self, new: NewTicket) -> Receipt: ...

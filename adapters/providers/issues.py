@@ -127,8 +127,8 @@ class IssuesApi(ABC):
     async def move(self, key: str, stage: Stage, status: str) -> None:
         await self._api.write("PATCH", path_of(key), {"state": "closed"})
 
-    async def link(self, key: str, url: str, title: str) -> None:  # noqa: B027  (the pull request's mention is the link)
-        pass
+    async def link(self, key: str, url: str, title: str) -> Receipt:
+        return Receipt(text="nothing to send: the pull request names the ticket")
 
     async def _create(self, new: NewTicket) -> Json:
         body = {"title": new.title, "body": marked(f"{new.text}\n\nPart of {new.parent}.", new.marker)}

@@ -202,10 +202,11 @@ class Jira:
         except ProviderRefusal as refusal:
             raise (TransientError(str(refusal)) if refusal.status == 409 else refusal) from None
 
-    async def link(self, key: str, url: str, title: str) -> None:
+    async def link(self, key: str, url: str, title: str) -> Receipt:
         await self._api.write(
             "POST", f"{_path(key)}/remotelink", {"globalId": url[:255], "object": {"url": url, "title": title}}
         )
+        return Receipt(text=f"linked {url}")
 
     async def create_ticket(self, new: NewTicket) -> Receipt:
         settings, parent = self._settings, (await self._fields(new.parent))["issuetype"]

@@ -139,8 +139,7 @@ class Linking(_Operation):
         return None
 
     async def send(self, effect: Effect, intent: effects.LinkTicket) -> Receipt:
-        await self.connections.tracker(intent.place.connection).link(intent.place.key, intent.url, intent.title)
-        return Receipt(text=f"linked {intent.url}")
+        return await self.connections.tracker(intent.place.connection).link(intent.place.key, intent.url, intent.title)
 
 
 class CreatingTicket(_Operation):

@@ -40,23 +40,35 @@ def lay_out(state: State, taken: set[tuple[str, str]]) -> Graph:
 
 
 def _in_order(definition: Definition) -> list[str]:
-    """Each step after those that lead to it, but for the edges that lead back."""
+    """By depth, with each repository's copy of a fan-out kept together."""
+    depths, steps = _depths(definition), definition.steps
+
+    def place(name: str) -> tuple[int, str, int]:
+        group = (
+            [each for each in depths if steps[each].fan_out == steps[name].fan_out] if steps[name].fan_out else [name]
+        )
+        return min(depths[each] for each in group), steps[name].repository or "", depths[name]
+
+    return sorted(depths, key=place)
+
+
+def _depths(definition: Definition) -> dict[str, int]:
+    """The longest way to each step, leaving out the edges that lead back."""
     finished: list[str] = []
     seen = {END}
 
     def visit(name: str) -> None:
         seen.add(name)
-        step = definition.steps[name]
-        # What is visited first ends up last: the way out, and then the branches that come round again.
-        for target in sorted(
-            reversed(step.targets()), key=lambda each: (name in definition.reachable_from(each), each not in step.next)
-        ):
+        for target in definition.steps[name].targets():  # `next` comes first, and is the way forward
             if target not in seen:
                 visit(target)
         finished.append(name)
 
     visit(definition.entry)
-    return finished[::-1]
+    depths: dict[str, int] = {}
+    for name in reversed(finished):
+        depths[name] = 1 + max((depths[each] for each in definition.sources(name) if each in depths), default=-1)
+    return depths
 
 
 def _label(name: str, definition: Definition) -> str:

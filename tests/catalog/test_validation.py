@@ -123,3 +123,20 @@ def test_a_fan_out_that_would_lose_a_repository_is_refused(tmp_path, inner, mess
     (tmp_path / "inner.toml").write_text(definition_text(inner))
     with pytest.raises(BadInput, match=message):
         load(tmp_path, 'w = { include = "inner.toml", each_repository = true, next = "v" }\n' + VERIFY_AND_DELIVER)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ('include = "build"', 'include = "change"', "only after a person has merged"),
+        (
+            'approved = "create-epics", revise = "epics"',
+            'approved = "create-epics", revise = "create-epics"',
+            "'epics' may not be approved",
+        ),
+    ],
+)
+def test_tickets_are_made_and_closed_only_after_a_persons_word(tmp_path, before, after, words):
+    (tmp_path / "hasty.toml").write_text(library.locate("feature").read_text().replace(before, after))
+    with pytest.raises(BadInput, match=words):
+        library.load(tmp_path / "hasty.toml", GRANTS)

@@ -46,3 +46,23 @@ def test_check_names_every_conflict_and_contacts_nothing(forge, wire):
 def test_a_branch_in_the_way_is_found_before_anything_is_spent(forge, repo):
     git(repo, "branch", "forge")
     assert "'forge' is in the way" in forge("run", "Fix", "--repo", repo, expect=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("project", "words"),
+    [
+        ({"tracker": "wrok"}, "there is no [connections.wrok]"),
+        ({"tracker": "jira"}, "Jira holds no code"),
+        ({"tracker": "jira", "code_host": "work", "tickets": ["SHOP"]}, "list the Jira account ids"),
+        ({"repositories": ["https://example.com/acme/shop"]}, "write OWNER/NAME"),
+        ({"approvers": ["lead@example.com"]}, "must be a user's name or id"),
+        ({"models": {"planner": {"model": "huge"}}}, "'huge' is not allowed"),
+    ],
+)
+def test_a_project_that_cannot_work_is_refused_with_its_remedy(forge, project, words):
+    common = {"base_url": "http://127.0.0.1:9", "token_env": "TOKEN"}
+    connections = {"work": {"kind": "gitea", **common}, "jira": {"kind": "jira", "email": "a@example.com", **common}}
+    forge.configure(
+        connections=connections, projects={"shop": {"tracker": "work", "repositories": ["acme/shop"], **project}}
+    )
+    assert words in forge("check", expect=2).stderr

@@ -136,7 +136,7 @@ class Provider:
         await self.write(lambda: (self.open.update({key: False}), self.touch(key)))
 
     async def link(self, key, url, title):
-        pass
+        return Receipt(text="linked")
 
     async def create_ticket(self, new):
         def change():

@@ -24,7 +24,7 @@ def start_up(forge, command="up"):
 
 
 def until(condition, seconds=150):
-    return wait_until(condition, seconds, every=0.3)
+    return wait_until(condition, seconds, every=0.6)
 
 
 def task(tracker, host, scope, repository, seconds=150, title="Fix add"):

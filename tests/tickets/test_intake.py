@@ -1,10 +1,13 @@
 """What people say on a ticket, however it is duplicated, reordered or forged."""
 
 import asyncio
+import uuid
 
 import pytest
 
 from contracts.providers import MANAGED
+from contracts.run import Admission
+from forge.doorman import Doorman
 from tests.support.loopback import Response
 from tests.support.repos import CALCULATOR
 from tests.support.wire import finish
@@ -179,6 +182,19 @@ def test_a_plan_that_was_deleted_is_posted_again(desk, github):
     github.events[desk.key] = [each for each in github.events[desk.key] if "## Plan" not in each.get("body", "")]
     assert desk.say("/forge approve").decisions == ()
     assert desk.say("/forge approve").pull_request and len(desk.said("## Plan")) == 1
+
+
+def test_an_operator_can_start_a_ticket_that_has_no_label_and_a_huge_one_is_cut(desk, github):
+    desk = desk(github)
+    desk.key = github.open(desk.scope, "Fix add", "word " * 600_000)
+    run_id = str(uuid.uuid4())
+    desk.wait(
+        Doorman(desk.session).admit(Admission(ticket="ACME/shop#1", run_id=run_id, workflow_id=f"forge-{run_id}"))
+    )
+    desk.states[run_id] = desk.wait(desk.session.stored_state(run_id))
+    desk.settle()
+    assert len(desk.state.model_dump_json()) < 50_000 and len(desk.wire.requests[0]["messages"][1]["content"]) < 60_000
+    assert desk.say("/forge cancel").status == "cancelled"
 
 
 def test_no_change_is_said_and_opens_nothing(desk, github):

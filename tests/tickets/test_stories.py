@@ -18,7 +18,7 @@ from tests.support.wire import finish
 @pytest.mark.timeout(600)
 def test_a_task_ends_the_same_by_webhook_by_polling_by_both_and_on_a_bad_network(forge, own_home, wire, gitea):
     wire.otherwise = Replies()
-    ways = {"webhook": 0, "polling": 1, "both": 2, "lossy": 0}
+    ways = {"webhook": 0, "polling": 2, "both": 6, "lossy": 0}
     repositories = {name: gitea.repository(name, CALCULATOR) for name in ways}
     with Proxy(gitea.url) as proxy, Relay(None) as relay:
         proxy.lose_first_replies()
@@ -69,7 +69,7 @@ def test_a_write_that_lacked_permission_is_replayed_with_no_model_call(forge, ow
     forge.env["FORGE_OPERATOR_TOKEN"] = "operator-token-1"
     forge.configure(
         connections={"work": connect(gitea, "work", forge.env)},
-        projects={"shop": {"tracker": "work", "repositories": [repository], "poll_seconds": 1}},
+        projects={"shop": {"tracker": "work", "repositories": [repository], "poll_seconds": 2}},
     )
     _, address = start_up(forge)
     api = httpx.Client(
