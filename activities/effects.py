@@ -57,7 +57,7 @@ class Executor:
             return _receipt(record)
         for tries in range(1, TRIES + 1):
             if effect.project and (brake := await self.brakes.reason(effect.project)):
-                raise Held(brake)
+                raise await self._held(effect, brake)
             try:
                 return await self._attempt(record.effect)
             except Superseded:
@@ -65,9 +65,13 @@ class Executor:
             except TransientError as error:
                 wait = error.retry_after_seconds or (0 if isinstance(error, UnknownOutcome) else 0.1 * 3**tries)
                 if tries == TRIES or wait > LONGEST_WAIT_SECONDS:
-                    raise Held(self.redact(str(error)), wait) from None
+                    raise await self._held(effect, self.redact(str(error)), wait) from None
                 await asyncio.sleep(wait)
-        raise Held("Another worker is sending it.")
+        raise await self._held(effect, "Another worker is sending it.")
+
+    async def _held(self, effect: Effect, reason: str, seconds: float = 0) -> Held:
+        record = await self.journal.intend(effect)
+        return Held(reason, seconds, in_doubt=record.in_doubt_since is not None or record.status == "applied")
 
     async def reconcile(self, effect: Effect, told: Receipt | bool | None) -> None:
         """Looks, and never sends. If nothing is found, `told` is the operator's word: a receipt, or False."""

@@ -32,7 +32,7 @@ class OutsideActivities:
             with telemetry.working_on(effect.run_id, effect.step, f"effect {effect.intent.operation}", {}):
                 return EffectResult(receipt=await self.executor.apply(effect))
         except Held as held:
-            return EffectResult(wait=Wait.after(held))
+            return EffectResult(wait=Wait(seconds=held.seconds, in_doubt=held.in_doubt))
         except Overtaken as overtaken:
             return EffectResult(overtaken=str(overtaken))
         except NeedsPerson as error:

@@ -35,7 +35,7 @@ class Rig:
         self.homes += [self.folder / home] * (self.folder / home not in self.homes)
         forge = Forge(self.folder / home, self.folder, SimpleNamespace(url=url), COMMAND)
         forge.configure(
-            limits={"max_agent_turns": 5000}, checks={"commands": [["true"]]}, tools={"allowed_commands": ["cat"]}
+            limits={"max_agent_turns": 5000}, checks={"commands": [["true"]]}, tools={"allowed_commands": ["sh"]}
         )
         forge.configure(**settings)
         return forge

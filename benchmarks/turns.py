@@ -23,7 +23,8 @@ def read(number):
 
 
 def command(number):
-    return "run_command", {"argv": ["cat", f"f{number % TURNS}.txt"]}
+    """It changes a file too, so that each turn has a snapshot to store."""
+    return "run_command", {"argv": ["sh", "-c", f"cat f{number % TURNS}.txt; echo {number} > count.txt"]}
 
 
 def _repo(rig):
@@ -64,8 +65,8 @@ def reading(rig):
 
 def commands(rig):
     done = ("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
-    with Endpoint(TURNS, lambda number: ("bash", {"command": " ".join(command(number)[1]["argv"])}), done) as theirs:
-        version = peers.run("mini_swe", _repo(rig), theirs.url)
+    with Endpoint(TURNS, lambda number: ("bash", {"command": command(number)[1]["argv"][2]}), done) as theirs:
+        version = peers.run("mini_swe", make_repo(rig.folder / "theirs", FILES), theirs.url)
     ours, _ = _forge(rig, command, sandbox={"kind": "bubblewrap"})
     yield ratio(
         "A turn that runs a command in bubblewrap", ours.mean_ms(), theirs.mean_ms(), 1.0, f"mini-swe-agent {version}"
@@ -82,7 +83,7 @@ def long_run(rig):
     sizes, process = {}, None
 
     def note(number):
-        if number in (100, 1000):
+        if number in (1, 100, 1000):
             with closing(sqlite3.connect(rig.folder / "long/forge.db")) as store:
                 pages, transcript = (
                     store.execute(each).fetchone()[0]
@@ -101,24 +102,35 @@ def long_run(rig):
         1.5,
         "turns 51 to 100",
     )
-    memory, store, transcript = (late / early for early, late in zip(sizes[100], sizes[1000], strict=True))
-    measured = f"memory {memory:.2f} ×, store {store:.1f} ×, transcript {transcript:.1f} ×"
-    yield Row(
-        "Growth from turn 100 to 1,000", measured, "no faster than the transcript", max(memory, store) <= transcript
+    memory, store, transcript = ((late - early) / 1e6 for early, late in zip(sizes[100], sizes[1000], strict=True))
+    at_first = (sizes[100][1] - sizes[1][1]) / (sizes[100][2] - sizes[1][2])
+    measured = (
+        f"transcript +{transcript:.1f} MB; store +{store:.1f} MB, or {store / transcript:.2f} bytes a "
+        f"byte ({at_first:.2f} at first); memory +{memory:.0f} MB on {sizes[100][0] / 1e6:.0f}"
     )
+    holds = store / transcript <= 1.1 * at_first and sizes[1000][0] / sizes[100][0] <= sizes[1000][2] / sizes[100][2]
+    yield Row("Growth from turn 100 to 1,000", measured, "the transcript's rate", holds)
 
 
 def editing(rig):
     def edit(number):
         return "edit_file", {"path": "d0/f0.txt", "old": f"<{number - 1}>", "new": f"<{number}>"}
 
+    def turn(number):
+        return edit(number) if number <= 40 else ("write_file", {"path": f"new{number}.txt", "content": "New."})
+
     def among(count):
         repo = make_repo(
             rig.folder / f"of-{count}", {f"d{number // 100}/f{number}.txt": f"<{number}>\n" for number in range(count)}
         )
-        return _forge(rig, edit, 50, repo)[0].mean_ms()
+        return _forge(rig, turn, 50, repo)[0]
 
-    yield ratio("A turn that edits one of 50,000 files", among(50_000), among(500), 3, "one of 500")
+    many, few = among(50_000), among(500)
+    yield ratio("A turn that edits one of 50,000 files", many.mean_ms(1, 40), few.mean_ms(1, 40), 3, "one of 500")
+    yield Row(
+        "A turn that adds a file there, which asks `git status`",
+        f"{many.mean_ms(41):.0f} ms against {few.mean_ms(41):.0f} ms",
+    )
 
 
 def starting(rig):

@@ -109,9 +109,9 @@ class UnknownOutcome(TransientError):
 class Held(ForgeError):
     """Wait, then try the same again. Nobody need act: a brake is on, or a provider is away."""
 
-    def __init__(self, message: str, seconds: float = 0) -> None:
+    def __init__(self, message: str, seconds: float = 0, *, in_doubt: bool = False) -> None:
         super().__init__(message)
-        self.seconds = seconds
+        self.seconds, self.in_doubt = seconds, in_doubt
 
 
 class Overtaken(ForgeError):

@@ -126,6 +126,7 @@ class Wait(Value):
     """Not now. The workflow asks again, no sooner than this."""
 
     seconds: float
+    in_doubt: bool = False  # a write may have landed, so not even a cancel can leave it there
 
     @classmethod
     def after(cls, error: Exception) -> "Wait":

@@ -1,7 +1,7 @@
 """A run's status: from the store, and from Temporal when the store cannot know."""
 
 from contracts.effects import UNRESOLVED
-from contracts.errors import BadInput, StoreUnavailable
+from contracts.errors import BadInput, InfrastructureError, StoreUnavailable
 from contracts.run import FINISHED
 from contracts.text import clip, one_line, suggest
 from contracts.workspace import UNCHANGED
@@ -53,7 +53,7 @@ async def current_status(session: Session, state: State) -> Status:
             text = clip((await store.blobs.get(shown)).decode(errors="replace"), MAX_SHOWN_CHARS)
             gates.append(gate.but(text=text) if gate.signals else gate)
         record, effects = await store.runs.record(status.run_id), await store.effects.of_run(status.run_id)
-    except StoreUnavailable:
+    except (StoreUnavailable, InfrastructureError):
         return status_of(state, ())
     waiting = [each for each in effects if each.effect.step and each.status == "intended" and each.evidence]
     brake = await store.brakes.reason(status.project) if status.project and state.status not in FINISHED else None

@@ -9,7 +9,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Literal
 
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError
+
 import worker
+from activities import reviving
 from activities.outbox import Outbox
 from contracts.errors import ForgeError, Held, InfrastructureError, StoreUnavailable, Superseded, TransientError
 from contracts.station import Wait
@@ -23,6 +27,7 @@ from forge.tidying import tidy
 WATCH_SECONDS = 5
 IDLE_SECONDS = 0.5
 BUSY_SECONDS = 0.1
+REVIVE_SECONDS = 60
 TIDY_SECONDS = 3600
 
 Work = Literal["all", "sandbox", "control"]
@@ -44,6 +49,8 @@ async def serve(session: Session, *, works: Work | None, listen: tuple[str, int]
         if works:
             await parts.enter_async_context(_working(session, works))
         chores = [_watch_temporal(session), *(_intake(session, works=bool(works)) if works != "sandbox" else ())]
+        if works in ("all", "control"):
+            chores.append(_again_and_again(partial(_revive, session), REVIVE_SECONDS, REVIVE_SECONDS))
         if works:
             chores.append(_again_and_again(partial(tidy, session), TIDY_SECONDS, TIDY_SECONDS))
         if listen:
@@ -88,6 +95,19 @@ async def _working(session: Session, work: Work) -> AsyncIterator[None]:
         say(f"For the Temporal CLI: export TEMPORAL_ADDRESS={address}")
         say(f"Temporal Web UI: {session.ui}" if session.ui else "Ctrl-C stops this worker, and loses nothing.")
         yield
+
+
+async def _revive(session: Session) -> None:
+    """A run whose workflow was terminated or lost would otherwise keep its turn for ever."""
+    services, client = session.services, await session.client()
+    for record in await services.store.runs.matching(["running"]):
+        with suppress(RPCError, Held):
+            if await reviving.status_of(client, record.workflow_id) != WorkflowExecutionStatus.RUNNING:
+                state = await session.stored_state(record.run_id)
+                if state.spec.task_queue == session.settings.temporal.task_queue and not await reviving.revive(
+                    client, services.store.runs, state
+                ):
+                    await services.herald.announce(record.run_id)
 
 
 async def _watch_temporal(session: Session) -> None:

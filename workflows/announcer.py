@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from temporalio import workflow
+from temporalio.exceptions import ActivityError
 
 from workflows import calls
 from workflows.state import State
@@ -29,6 +30,8 @@ class Announcer:
                 await workflow.sleep(calls.back_off(wait, self._waits), summary="the ticket cannot be written yet")
             else:
                 self._told, self._waits = state.number, 0
+        except ActivityError:  # a bug must not hold up the run; its next event tries again
+            self._told = state.number
         finally:
             self._task = None
             when_done()

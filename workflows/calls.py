@@ -147,7 +147,7 @@ async def announce(run_id: str) -> Wait | None:
         summary="bring the ticket up to date",
         start_to_close_timeout=timedelta(hours=2),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
-        retry_policy=_UNTIL_IT_WORKS,
+        retry_policy=_AFTER_A_LOST_WORKER,
     )
     return result.wait
 

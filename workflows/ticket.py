@@ -12,6 +12,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
+from catalog.nodes import NODES
 from contracts import events
 from contracts.effects import Effect
 from contracts.errors import PauseKind
@@ -114,14 +115,13 @@ class ForgeTicket:
 
     def _can_carry(self) -> bool:
         """When one station simply follows another, its activity records the events, and nobody waits for those."""
-        kinds = {each.body.kind for each in self._unrecorded}
-        only_station = len(self._actions) == 1 and self._actions[0].effect is None and not self._under_way
-        plain = (
-            kinds == {"step_reported", "step_ended", "step_started"} and not self._waits[self._actions[0].step]
-            if only_station
-            else False
-        )
-        return plain and not workflow.info().is_continue_as_new_suggested()
+        kinds, spec = {each.body.kind for each in self._unrecorded}, self._state.spec
+        if kinds != {"step_reported", "step_ended", "step_started"} or len(self._actions) != 1 or self._under_way:
+            return False
+        step, effect = self._actions[0]
+        # On the shared queue a build may wait long for a slot, and its ticket is told that it has begun.
+        starts_at_once = spec.has_its_own_queue or NODES[spec.definition.steps[step].uses].light
+        return starts_at_once and not (effect or self._waits[step] or workflow.info().is_continue_as_new_suggested())
 
     def _recording(self) -> Recording:
         state, first = self._state, workflow.info().original_execution_run_id
@@ -233,10 +233,12 @@ class ForgeTicket:
         """None when it is time to ask again. A pause or a cancel does not wait for that."""
         with suppress(TimeoutError):
             await workflow.wait_condition(
-                lambda: self._state.cancelling or self._state.halt is not None,
+                lambda: not wait.in_doubt and (self._state.cancelling or self._state.halt is not None),
                 timeout=calls.back_off(wait, self._waits[step]),
                 timeout_summary=f"{step} waits its turn",
             )
+        if wait.in_doubt:
+            return None
         if self._state.cancelling:
             return events.StepEnded(step=step, status="cancelled")
         return events.StepBlocked(step=step, pause=self._state.halt) if self._state.halt else None
@@ -255,7 +257,7 @@ class ForgeTicket:
     async def _apply(self, step: str, effect: Effect) -> Happening | Wait:
         result = await calls.apply_effect(effect)
         if result.pause and result.pause.kind == "store_unavailable" and not self._state.spec.has_its_own_queue:
-            return Wait(seconds=0)
+            return Wait(seconds=0, in_doubt=True)
         return result.wait or steps.after_effect(step, effect, result)
 
 

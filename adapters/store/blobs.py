@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from adapters.store.database import Tables, transaction
 from adapters.store.schema import blobs
-from contracts.errors import StoreUnavailable
+from contracts.errors import InfrastructureError
 from contracts.values import digest_of
 
 
@@ -22,7 +22,7 @@ class SqlBlobs(Tables):
     def get(self, connection: sa.Connection, digest: str) -> bytes:
         content: bytes | None = connection.scalar(sa.select(blobs.c.content).where(blobs.c.digest == digest))
         if content is None or digest_of(content) != digest:
-            raise StoreUnavailable(
+            raise InfrastructureError(
                 f"Blob {digest} is missing from the store or damaged. "
                 "Unless its run ended over memory.keep_days ago, restore the store."
             )

@@ -69,5 +69,6 @@ def execute(command: Coroutine[Any, Any, Result], *, if_interrupted: str = "Stop
         warn(f"forge: {error}. Check that path, its permissions and the free space.")
         raise typer.Exit(REFUSED) from None
     except (KeyboardInterrupt, asyncio.CancelledError):
-        warn(f"\n{if_interrupted}")
+        if if_interrupted:
+            warn(f"\n{if_interrupted}")
         raise typer.Exit(INTERRUPTED) from None

@@ -140,13 +140,27 @@ def up(
 
 def _serve(settings: Path | None, log: str, works: "Work | None", listen: tuple[str, int] | None = None) -> None:
     async def command(session: "Session") -> None:
+        import logging
+
+        from contracts.errors import ForgeError
         from forge.logs import start_logging
         from forge.serving import serve
 
         start_logging(session.services.redact, as_json=log == "json")
-        await serve(session, works=works, listen=listen)
+        try:
+            await serve(session, works=works, listen=listen)
+        except ForgeError as error:
+            if log != "json":
+                raise
+            logging.getLogger("forge").error("%s", error)
+            raise typer.Exit(REFUSED) from None
 
-    with_session(settings, command, "refuse", if_interrupted="Stopped. Runs carry on with the next worker.")
+    with_session(
+        settings,
+        command,
+        "refuse",
+        if_interrupted="" if log == "json" else "Stopped. Runs carry on with the next worker.",
+    )
 
 
 @app.command()

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from adapters.store import SqlStore
@@ -23,7 +23,7 @@ from views.transcript import entries_of
 
 FAULTS = ("kill a worker", "kill the gateway", "freeze a worker", "restart PostgreSQL", "restart Temporal")
 WEIGHTS = (8, 7, 2, 2, 1)
-TICKETS_AT_ONCE = 8
+TICKETS_AT_ONCE = 12
 TIMED_EVERY = 20  # faults: a worker is killed in mid-call, and nothing else happens until another has asked again
 
 
@@ -44,7 +44,11 @@ class Chaos:
                 Fleet(folder or Path(stack.enter_context(tempfile.TemporaryDirectory())), self.model, self.postgres)
             )
         )
-        self.repository = self.gitea.repository("shop", {"README.md": "A shop.\n"})
+        self.repository = self.gitea.repository(
+            "shop",
+            {"README.md": "A shop.\n"}
+            | {next(iter(edits_of(f"ticket{number}"))): "Before.\n" for number in range(tickets)},
+        )
         proxy = stack.enter_context(Proxy(self.gitea.url))
         proxy.meddle, forge = self._lose_replies, self.fleet.forge
         forge.configure(
@@ -71,7 +75,8 @@ class Chaos:
                 self._deadline = 0
                 raise
             ended = [each.result() for each in stories]
-        self._wait(lambda: not self._twins(ended), 60)
+        with suppress(AssertionError):  # the report says what is left
+            self._wait(lambda: not self._twins(ended), 60)
         return {
             "merged": len(self.merged),
             "pull requests": len(self.gitea.pulls(self.repository)),
@@ -117,11 +122,13 @@ class Chaos:
     def _time_a_takeover(self):
         call = self._wait(lambda: not self.fleet.frozen and self.model.in_flight())[-1]
         self.fleet.kill(call.worker)
+        self.fleet.kept_down = call.worker
         killed_at = time.monotonic()
         self.dealt["kill a worker"] += 1
         again = self._wait(
             lambda: [each for each in self.model.calls if each.question == call.question and each.at > killed_at]
         )
+        self.fleet.kept_down = None
         self.takeovers.append(round(again[0].at - killed_at, 1))
 
     def _wait(self, condition, seconds=None):
@@ -143,7 +150,9 @@ class Chaos:
         gitea = self.gitea
 
         def until(condition):
-            return wait_until(lambda: time.monotonic() > self._deadline or condition(), 10**6, every=2)
+            return wait_until(
+                lambda: time.monotonic() > self._deadline or condition(), 10**6, every=2 if self.tickets < 10 else 5
+            )
 
         key = gitea.open(self.repository, f"Do {name}", labels=[MANAGED])
         until(lambda: gitea.said(key, "First plan."))
@@ -152,11 +161,28 @@ class Chaos:
         gitea.merge(pull)
         until(lambda: gitea.said(key, "Forge: completed") and not gitea.is_open(key))
         self.merged.append(name)
-        return key
+        return key, pull
 
-    def _twins(self, keys):
-        """Each ticket is owed a status comment, a plan and the link to its pull request."""
-        return {key: found for key in keys if len(found := self.gitea.comments(key)) != 3}
+    def _twins(self, ended):
+        """A ticket is owed a status comment, a plan and a link. Its pull request is owed one commit and no comment."""
+        gitea = self.gitea
+
+        def written(key, pull):
+            return (
+                len(gitea.comments(key)),
+                len(gitea.comments(pull)),
+                len(
+                    gitea(
+                        "GET",
+                        f"/repos/{pull.replace('#', '/pulls/')}/commits",
+                        stat=False,
+                        verification=False,
+                        files=False,
+                    )
+                ),
+            )
+
+        return {key: counts for key, pull in ended if (counts := written(key, pull)) != (3, 0, 1)}
 
     def _lost_edits(self):
         with self.gitea.checkout(self.repository, "trunk") as folder:

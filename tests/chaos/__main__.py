@@ -5,6 +5,8 @@ from pathlib import Path
 
 from tests.chaos import chaos, is_sound
 
+TAKEOVER_SECONDS = 20
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="scripts/chaos")
     parser.add_argument("--tickets", type=int, default=50)
@@ -22,4 +24,4 @@ if __name__ == "__main__":
         folder=options.keep and options.keep.resolve(),
     )
     print(json.dumps(report, indent=2))
-    sys.exit(not is_sound(report, options.tickets))
+    sys.exit(not is_sound(report, options.tickets) or max(report["takeover seconds"], default=0) > TAKEOVER_SECONDS)

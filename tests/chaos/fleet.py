@@ -23,7 +23,7 @@ class Fleet:
         self.forge = Forge(folder / "operator", folder, wire)
         self.forge.env["DATABASE"] = f"{postgres.url}/postgres"
         self.forge.configure(temporal={"address": address}, memory={"database_url_env": "DATABASE"})
-        self.processes, self.frozen = {}, {}
+        self.processes, self.frozen, self.kept_down = {}, {}, None
 
     def start(self, name):
         """Each worker has a model key of its own, so the model's endpoint can tell who is asking."""
@@ -45,7 +45,7 @@ class Fleet:
                 self._signal(name, signal.SIGCONT)
                 del self.frozen[name]
         for name in (*WORKERS, "gateway"):
-            if name not in self.processes or self.processes[name].poll() is not None:
+            if name != self.kept_down and (name not in self.processes or self.processes[name].poll() is not None):
                 self.start(name)
 
     def kill(self, name):

@@ -22,6 +22,7 @@ class Call:
 
 
 def edits_of(ticket):
+    """The first file is there already."""
     return {f"{ticket}-{number}.txt": f"Edit {number} of {ticket}.\n" for number in range(EDITS)}
 
 

@@ -14,7 +14,7 @@ async def one_visible_write(world):
         for marker, count in Counter([*markers, *(marker for marker, _ in provider.children)]).items()
         if count > 1
     ]
-    if twins or len(provider.children) > 1 or len(provider.pulls) > 1 or len(set(provider.pushed)) > 1:
+    if twins or len(provider.children) > 1:  # the provider itself refuses a second pull request or push
         yield "something was written twice"
 
 

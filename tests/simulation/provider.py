@@ -195,8 +195,9 @@ class Git:
 
     async def send(self, effect, intent):
         def change():
-            self.provider.branch = intent.commit
-            self.provider.pushed.append(intent.plan.snapshot)
+            if self.provider.branch is None:
+                self.provider.branch = intent.commit
+                self.provider.pushed.append(intent.plan.snapshot)
             return Receipt(text="pushed")
 
         return await self.provider.write(change)
