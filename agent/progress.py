@@ -43,7 +43,7 @@ def require_progress(conversation: Conversation) -> None:
     last, stretch = conversation.last, conversation.stretch()
     if last.role == "assistant":
         what = "refused to go on" if last.stop == "refused" else "stopped for a reason that Forge does not know"
-        raise NeedsPerson("refused", f"The model {what}: {clip(last.text, 500)}\nResume with a --note to guide it.")
+        raise NeedsPerson("refused", f"The model {what}: {clip(last.text, 500)}\nResume with a note to guide it.")
     replies = [message for message in stretch if message.role == "assistant"]
     unusable = list(takewhile(lambda reply: not reply.calls, reversed(replies)))
     if len(unusable) >= MAX_UNUSABLE_REPLIES:
@@ -51,7 +51,7 @@ def require_progress(conversation: Conversation) -> None:
         remedy = "Raise max_output_tokens" if cut_off else 'If it cannot call tools, set replies = "schema"'
         raise NeedsPerson("stuck", f"{len(unusable)} replies in a row were of no use. {remedy}, then resume.")
     if _repeats(stretch) >= PAUSE_AFTER_REPEATS:
-        message = "The model keeps making the same call on the same files. Resume with a --note to guide it."
+        message = "The model keeps making the same call on the same files. Resume with a note to guide it."
         raise NeedsPerson("stuck", message)
 
 

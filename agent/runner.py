@@ -82,7 +82,7 @@ class Runner:
         tree = None if loop.toolbox.snapshot == UNCHANGED else loop.toolbox.snapshot
         if report.status == "blocked":
             reason = report.summary or "it gave no reason."
-            raise Blocked(f"The {task.role} is blocked: {reason}\nResume with a --note to answer.", tree)
+            raise Blocked(f"The {task.role} is blocked: {reason}\nResume with a note to answer.", tree)
         if report.status == "error":
             raise StepFailure(report.summary or f"the {task.role} gave up, and gave no reason.", tree)
         return Ending(report, tree, conversation.held_back[:20], conversation.refused_hosts[:20])

@@ -11,7 +11,7 @@ from contracts.errors import NeedsPerson, PauseKind
 from contracts.facts import Change
 from contracts.providers import Place
 from contracts.text import clip
-from contracts.values import Digest, Value
+from contracts.values import Digest, Value, digest_of
 
 MAX_GOAL_CHARS = 100_000
 MAX_NOTE_CHARS = 8_000
@@ -20,6 +20,22 @@ SEARCH_ATTRIBUTES = ("ForgeStatus", "ForgeStep", "ForgeProject", "ForgeDefinitio
 
 Location = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]+$")]
 RunStatus = Literal["running", "waiting", "awaiting_intervention", "completed", "failed", "cancelled"]
+Verb = Literal[  # the commands that a person gives by name
+    "approve",
+    "ask",
+    "cancel",
+    "choose",
+    "draft",
+    "pause",
+    "rebase",
+    "resume",
+    "retry",
+    "revise",
+    "skip-gate",
+    "steer",
+    "unskip-gate",
+    "waive",
+]
 FINISHED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
 UNFINISHED: frozenset[RunStatus] = frozenset({"running", "waiting", "awaiting_intervention"})
 
@@ -96,40 +112,32 @@ class Pause(Value):
     waivable: Mapping[str, tuple[str, ...]] = {}  # by check: the failures that `waive` would excuse
     reset: str | None = None  # the Temporal run whose reset this pause answers
 
+    @property
+    def digest(self) -> Digest:
+        """What binds a command to this pause, and not to a later one."""
+        return self.subject or digest_of(self.canonical())
+
     @classmethod
     def of(cls, error: NeedsPerson) -> "Pause":
         return cls.model_validate({"kind": error.kind, "message": clip(str(error), MAX_REASON_CHARS), **error.details})
 
 
-class Command(Value):
-    id: str = Field(min_length=1, max_length=200)
-    name: Literal[
-        "approve",
-        "ask",
-        "cancel",
-        "choose",
-        "draft",
-        "migrate",
-        "pause",
-        "rebase",
-        "refresh",
-        "resume",
-        "retry",
-        "revise",
-        "skip-gate",
-        "steer",
-        "unattended",
-        "unskip-gate",
-        "waive",
-    ]
-    actor: str | None = Field(default=None, max_length=200)
+class Particulars(Value):
+    """What a person may send with a command."""
+
     text: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
-    artifact: Digest | None = None  # what is approved; absent, whatever is waiting
+    artifact: Digest | None = None  # the gate's artifact or the pause that is meant; absent, whatever is waiting
     step: str | None = Field(default=None, max_length=100)
     option: int | None = None
-    definition: Definition | None = None  # for `migrate`, whose `artifact` is that revision's digest
     check: str | None = Field(default=None, max_length=100)
     repository: str | None = Field(default=None, max_length=200)  # whose pull request is meant; absent, every one
+
+
+class Command(Particulars):
+    id: str = Field(min_length=1, max_length=200)
+    name: Literal[Verb, "migrate", "refresh", "unattended"]
+    actor: str | None = Field(default=None, max_length=200)
+    definition: Definition | None = None  # for `migrate`, whose `artifact` is that revision's digest
     authority: Authority | None = None  # for `resume --accept-changes`
 
     @model_validator(mode="after")

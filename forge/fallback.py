@@ -33,7 +33,7 @@ async def query_state(session: Session, reference: str, *, start_temporal: bool)
 async def was_terminated(session: Session, state: State) -> bool:
     with suppress(RPCError, InfrastructureError):
         if _is_up(session):
-            handle = (await session.connect()).get_workflow_handle(state.spec.workflow_id)
+            handle = (await session.client()).get_workflow_handle(state.spec.workflow_id)
             return (await handle.describe()).status == WorkflowExecutionStatus.TERMINATED
     return False
 

@@ -25,20 +25,26 @@ async def look_up(session: Session, reference: str) -> tuple[Status, bool]:
         if queried := await query_state(session, reference, start_temporal=True):
             return await current_status(session, queried), False
         raise
-    if state.status not in FINISHED:
-        from forge.fallback import was_terminated
-
-        if await session.has_lost_its_workflow(state) or await was_terminated(session, state):
-            return await current_status(session, terminated(state, state.at)[0]), False
-    on_a_fleet = session.settings.temporal.address and not state.spec.has_its_own_queue
-    unattended = (
-        state.status == "running" and not on_a_fleet and Claim.of_run(session.home, state.spec).holder() is None
-    )
+    state, unattended = await as_it_stands(session, state)
     if unattended:  # either its worker died, or it paused and could not record that
         from forge.fallback import query_state
 
         state = await query_state(session, state.spec.run_id, start_temporal=False) or state
     return await current_status(session, state), unattended and state.status == "running"
+
+
+async def as_it_stands(session: Session, state: State) -> tuple[State, bool]:
+    """A stored state, ended if its workflow was terminated, and whether it has work to do and no worker."""
+    if state.status not in FINISHED:
+        from forge.fallback import was_terminated
+
+        if await session.has_lost_its_workflow(state) or await was_terminated(session, state):
+            return terminated(state, state.at)[0], False
+    on_a_fleet = session.settings.temporal.address and not state.spec.has_its_own_queue
+    unattended = (
+        state.status == "running" and not on_a_fleet and Claim.of_run(session.home, state.spec).holder() is None
+    )
+    return state, unattended
 
 
 async def current_status(session: Session, state: State) -> Status:

@@ -52,6 +52,8 @@ async def detach(session: Session, state: State, watch: Watch) -> Status:
 
 async def hand_over(session: Session, state: State, command: Command) -> Status:
     """For a caller that cannot stay to follow the run: the verdict, and a worker if the run now needs one."""
+    if command.name not in ("steer", "pause", "cancel"):
+        await _refuse_under_a_brake(session, state, command)
     status = await tell(session, state, command)
     if (
         status.status == "running"
@@ -80,8 +82,7 @@ async def go_on(ambient: Session, state: State, watch: Watch, command: Command, 
     session = ambient.for_run(state)
     session.require_coherent()
     session.models_of(roles_used(state.spec.definition), state.spec.project)
-    if state.spec.project and (brake := await session.services.store.brakes.reason(state.spec.project)):
-        raise BadInput(f"Cannot {command.name}. {brake}")
+    await _refuse_under_a_brake(session, state, command)
     authority = await changed_authority(session, state, accept=accept_changes)
     progress = Progress(session.services.store, state, watch.stream, watch.label)
     await progress.skip_the_past()
@@ -158,3 +159,8 @@ def _show_address(run: LiveRun, watch: Watch) -> None:
 def _refuse_if_finished(state: State, command: Command) -> None:
     if state.status in FINISHED:
         raise BadInput(f"Cannot {command.name}: {objection(state, command)}.")
+
+
+async def _refuse_under_a_brake(session: Session, state: State, command: Command) -> None:
+    if state.spec.project and (brake := await session.services.store.brakes.reason(state.spec.project)):
+        raise BadInput(f"Cannot {command.name}. {brake}")

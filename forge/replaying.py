@@ -92,5 +92,6 @@ async def _its_run(session: Session, record: EffectRecord) -> tuple[Session, boo
 
 async def _release(session: Session, record: EffectRecord, blocked: bool) -> EffectDetail:
     if blocked:
-        await operating.hand_over(session, await session.stored_state(record.effect.run_id or ""), command_of("resume"))
+        state = await session.stored_state(record.effect.run_id or "")
+        await operating.hand_over(session, state, command_of("resume", step=record.effect.step))
     return await detail(session, record.effect.key)

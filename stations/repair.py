@@ -40,9 +40,7 @@ async def repair_until_clean(assignment: Assignment, ports: Ports, assess: Asses
     session = await _open(assignment, ports, assess)
     while not session.clean:
         if session.exhausted:
-            reason = (
-                f"Repair gave up after {len(session.attempts)} attempts. Resume with a --note that says what to try."
-            )
+            reason = f"Repair gave up after {len(session.attempts)} attempts. Resume with a note that says what to try."
             raise await _pause("repair_exhausted", reason, session, assignment, ports)
         try:
             session = await _record(await _attempt(session, assignment, ports), session, assess, ports)

@@ -53,6 +53,12 @@ class GateView(Value):
     text: str | None = None  # the artifact, and the answer to the last question, where they have been read
 
 
+class PauseView(Value):
+    step: str | None
+    kind: PauseKind
+    artifact: str  # binds a command to this pause
+
+
 class RepositoryView(Value):
     location: str
     branch: str | None
@@ -68,6 +74,7 @@ class Status(Value):
     status: RunStatus
     reason: str | None
     pause: PauseKind | None
+    pauses: tuple[PauseView, ...]
     waits_for: str | None  # who can end the wait
     held: str | None = None  # why a running run is doing nothing just now
     undelivered: tuple[str, ...] = ()  # effects that need an operator
@@ -107,6 +114,9 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         status=state.status,
         reason=state.reason or no_change(state),
         pause=state.pauses[0].kind if state.can_resume else None,
+        pauses=tuple(
+            PauseView(step=step, kind=each.kind, artifact=each.digest) for step, each in state.pauses_by_step.items()
+        ),
         waits_for=_waits_for(state),
         project=spec.project,
         ticket=spec.ticket.key if spec.ticket else None,

@@ -40,8 +40,7 @@ def obey(state: State, command: Command) -> State:
 
 
 def approves_a_pause(state: State, command: Command) -> bool:
-    subjects = [pause.subject for pause in state.pauses if pause.subject]
-    return command.name == "approve" and state.can_resume and bool(subjects) and command.artifact in (None, *subjects)
+    return command.name == "approve" and state.can_resume and bool(state.pauses_meant_by(command))
 
 
 def _answer(state: State, name: str, command: Command) -> State:
@@ -59,20 +58,21 @@ def _answer(state: State, name: str, command: Command) -> State:
 
 def _grant(state: State, command: Command) -> State:
     """An approval or a waiver covers what the pause showed, whatever the command's sender had in mind."""
-    for pause in state.pauses:
-        if command.name == "approve" and pause.subject and command.artifact in (None, pause.subject):
-            return state.but(approved=(*state.approved, pause.subject))
-        if command.name == "waive" and command.check and command.check in pause.waivable:
+    for pause in state.pauses_meant_by(command).values():
+        if command.name == "approve":
+            state = state.but(approved=(*state.approved, pause.subject))
+        if command.name == "waive" and command.check:
             waiver = Waiver(
                 check=command.check, failures=pause.waivable[command.check], actor=command.actor, reason=command.text
             )
-            return state.but(waivers=(*state.waivers, waiver))
+            state = state.but(waivers=(*state.waivers, waiver))
     return state
 
 
 def _resume(state: State, command: Command) -> State:
+    meant = [name for name in state.pauses_meant_by(command) if name]
     state = state.but(status="running", reason=None, halt=None)
-    for name in state.in_status("blocked") or state.in_status("queued"):
+    for name in meant if state.in_status("blocked") else state.in_status("queued"):
         step = state.steps[name]
         notes = [
             *step.notes.items(),

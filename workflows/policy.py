@@ -9,6 +9,7 @@ from workflows.commands import REQUESTS, approves_a_pause
 from workflows.state import State
 
 _NEEDS_TEXT = ("revise", "ask", "steer", "draft")
+_ANOTHER_PAUSE = "that is not where the run is now paused; look at the status again"
 
 
 def judge(state: State, command: Command) -> CommandAccepted | CommandRefused:
@@ -30,7 +31,9 @@ def objection(state: State, command: Command) -> str | None:
 
 
 def _to_a_resume(state: State, command: Command) -> str | None:
-    if state.can_resume or (command.name == "retry" and any(gate.watches for gate in state.gates.values())):
+    if state.can_resume:
+        return None if state.pauses_meant_by(command) else _ANOTHER_PAUSE
+    if command.name == "retry" and not command.artifact and any(gate.watches for gate in state.gates.values()):
         return None
     if command.text:
         return "the run is not paused, so no step is waiting for a note; use `steer`"
@@ -42,14 +45,15 @@ def _to_a_waiver(state: State, command: Command) -> str | None:
     checks = [check for pause in state.pauses for check in pause.waivable]
     if not state.can_resume or not checks:
         return "the run is not paused on a failing check"
-    return (
-        None if command.check in checks else f"no failing check has that name; {suggest(command.check or '', checks)}"
-    )
+    if command.check not in checks:
+        return f"no failing check has that name; {suggest(command.check or '', checks)}"
+    return _to_a_resume(state, command)
 
 
 def _to_an_answer(state: State, command: Command) -> str | None:
     if approves_a_pause(state, command):
-        return None
+        steps = [name for name in state.pauses_meant_by(command) if name]
+        return f"several steps ask for approval; name one: {', '.join(steps)}" if len(steps) > 1 else None
     meant = state.gates_meant_by(command)
     if state.pauses and not meant:
         other = command.name == "approve" and state.can_resume and any(pause.subject for pause in state.pauses)

@@ -112,8 +112,13 @@ class State(Value):
 
     @property
     def pauses(self) -> list[Pause]:
-        of_steps = [self.steps[name].pause for name in self.in_status("blocked")]
-        return [pause for pause in (self.halt, *of_steps) if pause]
+        return list(self.pauses_by_step.values())
+
+    @property
+    def pauses_by_step(self) -> dict[str | None, Pause]:
+        """A pause of the whole run has no step."""
+        of_steps = [(name, self.steps[name].pause) for name in self.in_status("blocked")]
+        return {name: pause for name, pause in ((None, self.halt), *of_steps) if pause}
 
     @property
     def gates(self) -> dict[str, Gate]:
@@ -144,6 +149,16 @@ class State(Value):
             and command.step in (None, name)
             and command.artifact in (None, gate.digest)
         ]
+
+    def pauses_meant_by(self, command: Command) -> dict[str | None, Pause]:
+        return {
+            name: pause
+            for name, pause in self.pauses_by_step.items()
+            if command.step in (None, name)
+            and command.artifact in (None, pause.digest)
+            and (command.name != "approve" or pause.subject)
+            and (command.name != "waive" or command.check in pause.waivable)
+        }
 
     def artifact_name(self, step: str, artifact: str) -> str:
         """As `forge artifact` takes it."""

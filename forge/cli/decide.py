@@ -25,7 +25,7 @@ All = Annotated[bool, typer.Option("--all", help="Every run that has not ended."
 Project = Annotated[str | None, typer.Option(metavar="NAME", help="Every run of this project that has not ended.")]
 Text = Annotated[str, typer.Argument(metavar="TEXT")]
 Note = Annotated[str | None, typer.Option(metavar="TEXT", help="For the agent, and for the record.")]
-Step = Annotated[str | None, typer.Option(metavar="NAME", help="Which gate, if several are waiting.")]
+Step = Annotated[str | None, typer.Option(metavar="NAME", help="Which step, if several are waiting.")]
 Artifact = Annotated[str | None, typer.Option(metavar="DIGEST", help="Refuse unless this is what is waiting.")]
 
 
@@ -89,17 +89,20 @@ def waive(
     run: Run,
     check: Annotated[str, typer.Argument(metavar="CHECK")],
     note: Note = None,
+    step: Step = None,
     settings: SettingsFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Let a check fail in the ways that the pause shows, on the record, and carry on."""
-    decide(run, settings, as_json, "waive", check=check, text=note)
+    decide(run, settings, as_json, "waive", check=check, text=note, step=step)
 
 
 @app.command()
-def retry(run: Run, note: Note = None, settings: SettingsFile = None, as_json: AsJson = False) -> None:
+def retry(
+    run: Run, note: Note = None, step: Step = None, settings: SettingsFile = None, as_json: AsJson = False
+) -> None:
     """Carry a paused run on with a fresh budget. This never counts as an approval."""
-    decide(run, settings, as_json, "retry", text=note)
+    decide(run, settings, as_json, "retry", text=note, step=step)
 
 
 @app.command()

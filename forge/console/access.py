@@ -3,11 +3,10 @@
 import hmac
 import time
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from fastapi import Request, Response
 
-from forge.gateway.api import matches
+from forge.gateway.common import matches
 
 SIGNED_IN_SECONDS = 7 * 86_400
 
@@ -49,4 +48,4 @@ def is_same_origin(request: Request) -> bool:
     if site := request.headers.get("sec-fetch-site"):
         return site == "same-origin"
     origin = request.headers.get("origin")
-    return origin is None or urlsplit(origin).netloc == request.headers.get("host")
+    return origin is None or origin.partition("://")[2] == request.headers.get("host")

@@ -19,8 +19,8 @@ from contracts.values import digest_of
 from forge.console import pages
 from forge.console.access import Access
 from forge.console.markup import STATIC, render
-from forge.gateway.api import Offset, Order, matches, obey, status_for
-from forge.gateway.bodies import MAX_COMMAND_BYTES, read_body
+from forge.gateway.common import MAX_COMMAND_BYTES, Offset, matches, read_body, status_for
+from forge.gateway.orders import Order, obey
 from forge.session import Session
 
 _HEADERS = {
@@ -106,6 +106,10 @@ def _add_pages(app: FastAPI, session: Session, access: Access) -> None:
     @app.get("/runs/{run}/transcript")
     async def transcript(request: Request, run: str, after: Offset = 0) -> Response:
         return page(request, "transcript", await pages.transcript(session, await session.find_run(run), after))
+
+    @app.get("/runs/{ticket:path}")
+    async def by_ticket(ticket: str) -> Response:
+        return RedirectResponse(f"/runs/{(await session.find_run(ticket)).spec.run_id}", 303)
 
     @app.post("/runs/{run}")
     async def decide(request: Request, run: str) -> Response:

@@ -1,6 +1,7 @@
 """From text to HTML. Whatever a ticket, a model or a repository wrote is escaped here, and stays text."""
 
 import difflib
+import html
 import re
 from datetime import UTC, datetime
 from functools import cache
@@ -11,17 +12,28 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from contracts.run import MAX_NOTE_CHARS
 from contracts.text import clip, one_line, printable
 from forge.summary import duration, spending
 from stations.concerns import sections_of
 from views.transcript import in_brief
 
 STATIC = Path(__file__).with_name("static")
+MAX_LOG_CHARS = 20_000
 MAX_DIFF_LINES = 5000
 MAX_LINE_CHARS = 2000
 MAX_COMPARED_LINES = 3000
 
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
+_SAYS_NOTHING = re.compile(r"index .* 100644$|index \S+$|--- |\+\+\+ ")
+_WORD = re.compile(r"[^\W\d_]+")
+_FENCE = re.compile(r"^ *```\w+$", re.MULTILINE)
+_MODES = {
+    "100644": "(a plain file)",
+    "100755": "(executable)",
+    "120000": "(a symbolic link)",
+    "160000": "(a submodule)",
+}
 
 
 class FileDiff(NamedTuple):
@@ -41,7 +53,8 @@ def files_of(patch: str) -> list[FileDiff]:
     files, room = [], MAX_DIFF_LINES
     for path, section in sections_of(patch):
         head, mark, hunks = section.partition("\n@@")
-        lines = (mark + hunks).strip("\n").split("\n") if mark else head.strip().split("\n")[1:]
+        about = [_about(line) for line in head.strip().split("\n")[1:] if not _SAYS_NOTHING.match(line)]
+        lines = about + ((mark + hunks).strip("\n").split("\n") if mark else [])
         shown = _lines(lines[:room])
         added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
         files.append(FileDiff(path, shown, added, removed, len(lines) - len(shown)))
@@ -49,9 +62,14 @@ def files_of(patch: str) -> list[FileDiff]:
     return files
 
 
+def _about(header: str) -> str:
+    return f"{header} {_MODES.get(header[-6:], '')}".strip()
+
+
 def changes(before: str, after: str) -> list[tuple[str, str]]:
-    old, new = (text.splitlines()[:MAX_COMPARED_LINES] for text in (before, after))
-    return _lines(list(difflib.unified_diff(old, new, lineterm="", n=1))[2:])
+    old, new, end = before.splitlines(), after.splitlines(), MAX_COMPARED_LINES
+    rest = [f"@@ There are changes after line {end:,} too, which are not compared."] * (old[end:] != new[end:])
+    return _lines([*list(difflib.unified_diff(old[:end], new[:end], lineterm="", n=1))[2:], *rest])
 
 
 def _lines(lines: list[str]) -> list[tuple[str, str]]:
@@ -62,7 +80,7 @@ def _lines(lines: list[str]) -> list[tuple[str, str]]:
 
 
 def _markdown(text: str) -> Markup:
-    parser = MarkdownIt("js-default").disable("image")  # that preset has no raw HTML
+    parser = MarkdownIt("js-default").disable(["image", "reference"])  # that preset has no raw HTML
     tokens = parser.parse(printable(text))
     for token in tokens:
         if token.type.startswith("heading"):  # below the page's own
@@ -73,6 +91,12 @@ def _markdown(text: str) -> Markup:
                 {"href": address, "rel": "noreferrer"} if (address := _web_address(str(link.attrs["href"]))) else {}
             )
     return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+def _is_all_shown(text: str) -> bool:
+    """Markdown can hold words that no reader sees, in a link's title or a spare cell, and a model reads them all."""
+    shown = set(_WORD.findall(html.unescape(re.sub("<[^>]*>", "", _markdown(text)))))
+    return set(_WORD.findall(_FENCE.sub("", text))) <= shown
 
 
 def _web_address(url: str | None) -> str:
@@ -99,6 +123,19 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         each.__name__.lstrip("_"): each
-        for each in (_markdown, _web_address, _ago, _words, clip, one_line, printable, duration, spending, in_brief)
+        for each in (
+            _markdown,
+            _is_all_shown,
+            _web_address,
+            _ago,
+            _words,
+            clip,
+            one_line,
+            printable,
+            duration,
+            spending,
+            in_brief,
+        )
     }
+    environment.globals |= {"MAX_NOTE_CHARS": MAX_NOTE_CHARS, "MAX_LOG_CHARS": MAX_LOG_CHARS}
     return environment

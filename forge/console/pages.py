@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import uuid
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple, get_args
 
@@ -13,20 +14,21 @@ from contracts.events import Event, StepEnded, StepReported
 from contracts.run import RunStatus
 from contracts.text import clip
 from forge.console import graph
-from forge.console.markup import STATIC, FileDiff, changes, files_of, render
-from forge.looking import current_status, patch_of
+from forge.console.markup import MAX_LOG_CHARS, STATIC, FileDiff, changes, files_of, render
+from forge.looking import as_it_stands, current_status, patch_of
 from forge.session import Session
 from stations.gate import answer_name
-from views.status import artifacts_of, status_of
+from views.status import Status, artifacts_of, status_of
 from views.timeline import timeline_of
 from views.transcript import entries_of
 from workflows.state import State
 
 RUNS_ON_A_PAGE = 50
+MAX_WAITING_READ = 1000
 LATEST_ENTRIES = 30
 LATEST_HAPPENINGS = 300
+TIME_FOR_A_WORKER_TO_START = timedelta(seconds=30)
 MAX_TEXT_CHARS = 200_000
-MAX_LOG_CHARS = 20_000
 
 
 class Artifact(NamedTuple):
@@ -44,10 +46,7 @@ class Change(NamedTuple):
 
 async def front(session: Session, status: str, project: str, words: str, offset: int) -> dict[str, object]:
     runs, statuses = session.services.store.runs, get_args(RunStatus)
-    waiting = await runs.matching(
-        ["waiting", "awaiting_intervention"], project or None, words=words, limit=RUNS_ON_A_PAGE + 1
-    )
-    states = [await session.stored_state(each.run_id) for each in waiting[:RUNS_ON_A_PAGE]]
+    waiting, more_waiting = await _waiting_for_a_person(session, project, words)
     listed = await runs.matching(
         [each for each in statuses if each == status],
         project or None,
@@ -56,18 +55,29 @@ async def front(session: Session, status: str, project: str, words: str, offset:
         limit=RUNS_ON_A_PAGE + 1,
     )
     return {
-        "waiting": [
-            status_of(each, ())
-            for each in states
-            if each.pauses or any(gate.waits_for != "CI" for gate in each.gates.values())
-        ],
-        "more_waiting": len(waiting) > RUNS_ON_A_PAGE,
+        "waiting": waiting,
+        "more_waiting": more_waiting,
         "runs": listed[:RUNS_ON_A_PAGE],
         "older": offset + RUNS_ON_A_PAGE if len(listed) > RUNS_ON_A_PAGE else None,
         "filters": {"status": status, "project": project, "words": words},
         "statuses": statuses,
         "projects": list(session.settings.projects),
     }
+
+
+async def _waiting_for_a_person(session: Session, project: str, words: str) -> tuple[list[Status], bool]:
+    """The newest, and whether there may be more."""
+    found: list[Status] = []
+    records = await session.services.store.runs.matching(
+        ["waiting", "awaiting_intervention"], project or None, words=words, limit=MAX_WAITING_READ
+    )
+    for record in records:
+        if len(found) == RUNS_ON_A_PAGE:
+            return found, True
+        state = await session.stored_state(record.run_id)
+        if state.pauses or any(gate.waits_for != "CI" or gate.label == "blocked" for gate in state.gates.values()):
+            found.append(status_of(state, ()))
+    return found, len(records) == MAX_WAITING_READ
 
 
 async def version(session: Session, run_id: str) -> str:
@@ -80,7 +90,7 @@ async def version(session: Session, run_id: str) -> str:
 async def run(session: Session, state: State) -> dict[str, object]:
     store, run_id = session.services.store, state.spec.run_id
     shown_version = await version(session, run_id)  # first, so that what changes meanwhile is fetched again
-    state = await session.stored_state(run_id, state)
+    state, unattended = await as_it_stands(session, await session.stored_state(run_id, state))
     history, status = (await store.runs.events(run_id))[: state.number], await current_status(session, state)
     artifacts = await _artifacts(session, state, history)
     asked = [gate for gate in status.waiting if gate.signals and not state.is_held(gate.step)]
@@ -90,6 +100,7 @@ async def run(session: Session, state: State) -> dict[str, object]:
     timeline = await timeline_of(store, run_id)
     return {
         "status": status,
+        "unattended": unattended and datetime.now(UTC) - state.at > TIME_FOR_A_WORKER_TO_START,
         "version": shown_version,
         "page": uuid.uuid4().hex,
         "gates": [
@@ -102,8 +113,8 @@ async def run(session: Session, state: State) -> dict[str, object]:
             for gate in asked
         ],
         "pauses": [
-            (each, {name: await _text(session, digest, MAX_LOG_CHARS) for name, digest in each.artifacts.items()})
-            for each in state.pauses
+            (step, each, {name: await _text(session, digest, MAX_LOG_CHARS) for name, digest in each.artifacts.items()})
+            for step, each in state.pauses_by_step.items()
         ],
         "can_resume": state.can_resume,
         "artifacts": list(artifacts.values()),

@@ -1,74 +1,26 @@
 """The operator's API."""
 
-import hmac
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import ConfigDict, Field
 
 from contracts.effects import EffectRecord
-from contracts.errors import BadInput, ForgeError
-from contracts.run import MAX_NOTE_CHARS, RunStatus
+from contracts.run import RunStatus
 from contracts.settings import OPERATOR_TOKEN
 from contracts.store import RunRecord
-from contracts.values import Digest, Value
-from forge import operating, replaying
-from forge.gateway.bodies import MAX_COMMAND_BYTES, read_body
+from forge import replaying
+from forge.gateway.common import MAX_COMMAND_BYTES, Offset, matches, read_body
+from forge.gateway.orders import Order, obey
 from forge.looking import look_up
 from forge.replaying import EffectDetail, Finding
-from forge.session import NotFound, Session, command_of
+from forge.session import Session
 from views.status import Status
 from views.timeline import Entry, timeline_of
 
-Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
-
-
-class Order(Value):
-    """A command. Sending one `id` twice obeys it once."""
-
-    model_config = ConfigDict(defer_build=False)  # or FastAPI warns
-
-    name: Literal[
-        "approve",
-        "ask",
-        "cancel",
-        "choose",
-        "draft",
-        "pause",
-        "rebase",
-        "resume",
-        "retry",
-        "revise",
-        "skip-gate",
-        "steer",
-        "unskip-gate",
-        "waive",
-    ]
-    id: str | None = Field(default=None, min_length=1, max_length=200)
-    actor: str = Field(default="the operator's API", max_length=200)
-    text: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
-    step: str | None = Field(default=None, max_length=100)
-    artifact: Digest | None = None
-    option: int | None = None
-    check: str | None = Field(default=None, max_length=100)
-    repository: str | None = Field(default=None, max_length=200)
-
-
-async def obey(session: Session, run: str, order: Order) -> Status:
-    command = command_of(**session.services.redact.json(order.model_dump(exclude_none=True)))  # type: ignore[arg-type]
-    return await operating.hand_over(session, await session.find_run(run), command)
-
-
-def status_for(error: ForgeError) -> int:
-    return 404 if isinstance(error, NotFound) else 409 if isinstance(error, BadInput) else 503
-
-
-def matches(token: str, given: str) -> bool:
-    return hmac.compare_digest(token.encode(errors="replace"), given.encode(errors="replace"))
 
 
 def _guarded(token: str | None) -> type[APIRoute]:

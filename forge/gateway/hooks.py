@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Request
 
 from adapters.providers import webhooks
 from contracts.errors import BadInput, StoreUnavailable
-from forge.gateway.bodies import MAX_WEBHOOK_BYTES, read_body
+from forge.gateway.common import MAX_WEBHOOK_BYTES, read_body
 from forge.gateway.metrics import Metrics
 from forge.session import Session
 

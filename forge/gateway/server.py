@@ -16,6 +16,7 @@ from contracts.settings import OPERATOR_TOKEN
 from contracts.text import one_line
 from forge.console.app import create_console
 from forge.gateway import api, hooks
+from forge.gateway.common import status_for
 from forge.gateway.metrics import Metrics
 from forge.session import Session
 from forge.terminal import say, warn
@@ -31,7 +32,7 @@ def create_app(session: Session, token: str | None, console_token: str | None = 
 
     @app.exception_handler(ForgeError)
     async def refuse(request: Request, error: ForgeError) -> JSONResponse:
-        return JSONResponse({"detail": session.services.redact(str(error))}, api.status_for(error))
+        return JSONResponse({"detail": session.services.redact(str(error))}, status_for(error))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:

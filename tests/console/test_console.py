@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from urllib.parse import quote
 
 import pytest
 from fastapi.testclient import TestClient
@@ -11,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from contracts.conversation import Message, ToolCall
 from forge.gateway.server import create_app
 from tests.support.common import missing
-from tests.support.repos import FIXED
+from tests.support.repos import CALCULATOR, FIXED
 from tests.support.stories import start_up
 from tests.support.team import Replies, write
 from tests.support.wire import finish
@@ -137,14 +138,17 @@ def test_it_needs_the_token_and_its_forms_resist_other_sites(signed_in):
     forged = [
         ({}, {}),
         ({"key": key}, {"Origin": "http://testserver:81"}),
+        ({"key": key}, {"Origin": "http://["}),
         ({"key": key}, {"Sec-Fetch-Site": "same-site"}),
     ]
     assert [
         client.post(path, data={"name": "approve", **data}, headers=headers).status_code for data, headers in forged
-    ] == [403] * 3
+    ] == [403] * 4
     refused = client.post(path, data={"name": "revise", "key": key, "text": "x" * 8001})
     assert (refused.status_code, "x" * 8001 in refused.text) == (409, True)
     assert [client.get(each).status_code for each in ("/runs/none", "/?offset=-1", "/nothing")] == [404, 400, 404]
+
+    assert client.get(f"/runs/{quote(desk.key)}").url.path == path
 
     client.post("/sign-out", data={"key": key})
     assert [client.get(each).status_code for each in ("/", path, f"{path}/version", f"{path}/transcript")] == [401] * 4
@@ -166,3 +170,25 @@ def test_a_page_holds_only_the_end_of_a_thousand_turns(signed_in):
     assert len(page) < 150_000 and "file-999" in page and "file-900" not in page
     following = re.search(r'href="(\?after=\d+)"', client.get(f"{path}/transcript").text)[1]
     assert "file-100" in client.get(f"{path}/transcript{following}").text
+
+
+def test_a_brake_refuses_what_would_set_a_run_to_work(signed_in):
+    desk, client, path = signed_in
+    key = re.search('name="key" value="(.*?)"', client.get(path).text)[1]
+    desk.wait(desk.store.brakes.set("shop", "lead"))
+    refused = client.post(path, data={"name": "approve", "key": key})
+    assert refused.status_code == 409 and "Cannot approve" in refused.text
+
+
+def test_each_blocked_repository_has_a_card_of_its_own(desk, github):
+    desk = desk(github, repositories={"shop": CALCULATOR, "till": CALCULATOR})
+    desk.model.on("You are the implementer", finish("blocked", "Which way?"))
+    desk.file(labels=["forge:repo:shop", "forge:repo:till"])
+    desk.say("/forge approve")
+    client = TestClient(create_app(desk.session, "token-1"))
+    assert "Which way?" in client.post("/sign-in", data={"token": "token-1"}).text
+    page = client.get(f"/runs/{desk.state.spec.run_id}").text
+    assert set(re.findall('name="step" value="(.*?)">\\s*<input type="hidden" name="artifact"', page)) == {
+        "build-implement",
+        "build-implement-till",
+    }

@@ -175,3 +175,24 @@ def test_any_order_of_happenings_folds_back_to_the_same_state_and_never_wedges(d
             getattr(walk, move)(data.draw(st.sampled_from(running)))
     stored = [Event.model_validate_json(event.model_dump_json()) for event in walk.history]
     assert fold(stored) == walk.state
+
+
+def test_a_command_ends_only_the_pause_that_it_names():
+    walk = Walk(FORK).done("a").done("d").block("b").block("c")
+    walk.command("retry", artifact="0" * 64)
+    assert walk.history[-1].body.reason.startswith("that is not where the run is now paused")
+    walk.command("retry", step="c", artifact=walk.state.steps["c"].pause.digest, text="For c.")
+    assert {name: list(step.notes.values()) for name, step in walk.state.steps.items() if step.notes} == {
+        "c": ["For c."]
+    }
+    assert (walk.state.status, list(walk.state.pauses_by_step)) == ("awaiting_intervention", ["b"])
+    assert walk.command("resume").working == ["b", "c"]
+
+
+def test_an_approval_of_one_step_neither_approves_nor_declines_another():
+    walk = Walk(FORK).done("a").done("d")
+    for step in "bc":
+        walk.feed(events.StepBlocked(step=step, pause=Pause(kind="approval", message="May I?", subject=step * 64)))
+    assert walk.command("approve").history[-1].body.reason == "several steps ask for approval; name one: b, c"
+    walk.command("approve", step="c")
+    assert (walk.state.approved, list(walk.state.pauses_by_step)) == (("c" * 64,), ["b"])

@@ -1,13 +1,20 @@
-"""Request bodies are bounded before anything looks at them."""
+"""What all routes share. A body is bounded before anything looks at it."""
 
 import asyncio
+import hmac
+from typing import Annotated
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Query, Request
 from starlette.requests import ClientDisconnect
+
+from contracts.errors import BadInput, ForgeError
+from forge.session import NotFound
 
 MAX_WEBHOOK_BYTES = 25_000_000  # GitHub sends nothing larger
 MAX_COMMAND_BYTES = 100_000
 READ_SECONDS = 30
+
+Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
 async def read_body(request: Request, max_bytes: int) -> bytes:
@@ -24,3 +31,11 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"The body did not arrive within {READ_SECONDS} seconds.") from None
     return bytes(body)
+
+
+def status_for(error: ForgeError) -> int:
+    return 404 if isinstance(error, NotFound) else 409 if isinstance(error, BadInput) else 503
+
+
+def matches(token: str, given: str) -> bool:
+    return hmac.compare_digest(token.encode(errors="replace"), given.encode(errors="replace"))
