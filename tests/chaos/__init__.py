@@ -54,7 +54,14 @@ class Chaos:
         forge.configure(
             checks={"commands": [["grep", "-q", "shop", "README.md"]]},
             connections={"work": connect(self.gitea, "work", forge.env, proxy.url) | {"settle_ms": 1000}},
-            projects={"shop": {"tracker": "work", "repositories": [self.repository], "poll_seconds": 10}},
+            projects={
+                "shop": {
+                    "tracker": "work",
+                    "repositories": [self.repository],
+                    "poll_seconds": 10,
+                    "checks_wait_seconds": 3600,
+                }
+            },
         )
         relay = stack.enter_context(
             Relay(f"http://127.0.0.1:{self.fleet.port}/api/v1/webhooks/work", times=2, seed=seed)

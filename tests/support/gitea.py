@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 import uuid
 from contextlib import contextmanager, suppress
 from itertools import count, takewhile
@@ -56,7 +57,7 @@ class Gitea(People):
     kind = "gitea"
 
     def __init__(self, url, tokens):
-        self.url, self.tokens = url, tokens
+        self.url, self.tokens, self._merging = url, tokens, threading.Lock()
         self._client = httpx.Client(base_url=f"{url}/api/v1", timeout=60, trust_env=False)
 
     def __call__(self, method, path, json=None, *, by="lead", **params):
@@ -169,11 +170,12 @@ class Gitea(People):
         return [each["body"] for review in own for each in self("GET", f"{path}/{review['id']}/comments")]
 
     def merge(self, key):
-        def merged():  # it refuses while it is still looking for conflicts
+        def merged():  # it refuses while it looks for conflicts, which each merge makes it do for every open request
             headers = {"Authorization": f"token {self.tokens['lead']}"}
             return self._client.post(f"{_path(key, 'pulls')}/merge", json={"Do": "merge"}, headers=headers).is_success
 
-        wait_until(merged)
+        with self._merging:
+            wait_until(merged, 300, every=0.3)
 
 
 def _path(key, kind="issues"):
