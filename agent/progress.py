@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
+from functools import lru_cache
 from itertools import takewhile
 
 from agent.conversation import Conversation
-from contracts.conversation import Message, ToolCall
+from contracts.conversation import Message
 from contracts.errors import NeedsPerson
 from contracts.text import clip
 
@@ -65,7 +66,7 @@ def _repeats(stretch: list[Message]) -> int:
     for message in stretch[-4 * CALLS_REMEMBERED :]:
         tree = message.snapshot or tree
         if message.role == "assistant":
-            signatures = {(call.name, _normalised(call), tree) for call in message.calls}
+            signatures = {(call.name, _normalised(call.arguments), tree) for call in message.calls}
             recent.extend(signatures)
             latest = len(signatures)
     counts = Counter(recent[-max(CALLS_REMEMBERED, latest * PAUSE_AFTER_REPEATS) :])
@@ -73,10 +74,13 @@ def _repeats(stretch: list[Message]) -> int:
     return min((counts[signature] for signature in recent[len(recent) - latest :]), default=0)
 
 
-def _normalised(call: ToolCall) -> str:
-    if len(call.arguments) > 2000:
-        return call.arguments
+def _normalised(arguments: str) -> str:
+    return arguments if len(arguments) > 2000 else _sorted(arguments)
+
+
+@lru_cache(1000)
+def _sorted(arguments: str) -> str:
     try:
-        return json.dumps(json.loads(call.arguments), sort_keys=True)
+        return json.dumps(json.loads(arguments), sort_keys=True)
     except (ValueError, RecursionError):
-        return call.arguments
+        return arguments

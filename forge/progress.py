@@ -13,6 +13,7 @@ from contracts.errors import StoreUnavailable
 from contracts.store import Store
 from contracts.text import one_line
 from forge.summary import duration
+from forge.terminal import say
 from views.timeline import entry_of
 from views.transcript import entries_of, in_brief
 from workflows.state import State
@@ -22,7 +23,7 @@ _SHOWN = ("step_started", "step_reported", "step_erred", "effect_applied", "comm
 
 class Progress:
     def __init__(self, store: Store, state: State, stream: TextIO, label: str = "") -> None:
-        self._store, self._run_id, self._label = store, state.spec.run_id, label
+        self._store, self._run_id, self._stream, self._label = store, state.spec.run_id, stream, label
         self._console = Console(file=stream, soft_wrap=True, highlight=False)
         self._width = max(map(len, state.steps))
         self._event, self._entry, self._tokens = state.number, 0, 0
@@ -56,8 +57,10 @@ class Progress:
                 lines += [(entry.at, entry.step, f"  {text}{total}", "") for text in in_brief(entry.message)]
         elapsed = duration(1000 * (time.monotonic() - self._began))
         for _, step, text, style in sorted(lines, key=lambda line: line[0]):
-            self._console.print(
-                Text.assemble((f"{self._label}{elapsed:>7}  {step:<{self._width}}  ", "dim"), (text, style))
-            )
+            lead = f"{self._label}{elapsed:>7}  {step:<{self._width}}  "
+            if self._console.is_terminal:
+                self._console.print(Text.assemble((lead, "dim"), (text, style)))
+            else:  # laying a line out takes a millisecond, which the agent's loop would wait for
+                say(lead + text, self._stream)
         if self._status:
             self._status.update(Text(f"{elapsed}, {self._tokens:,} tokens. Ctrl-C loses nothing.", "dim"))

@@ -6,6 +6,8 @@ import json
 from collections.abc import AsyncIterator
 from typing import Any, Protocol
 
+from pydantic_core import to_json
+
 from adapters.models.faults import classify
 from contracts.conversation import Message, ModelRequest
 from contracts.errors import NeedsPerson, TransientError
@@ -84,7 +86,11 @@ class HostedModel:
     async def _exchange(self, body: Json) -> Json | None:
         # Plain JSON in and out: the SDKs' typed layers cost more than the rest of a turn on a long conversation.
         stream = await self._client.post(
-            self._dialect.path, body=body, cast_to=object, stream=True, stream_cls=self._sdk.AsyncStream[object]
+            self._dialect.path,
+            content=to_json(body),
+            cast_to=object,
+            stream=True,
+            stream_cls=self._sdk.AsyncStream[object],
         )
         async with stream:
             if "event-stream" in stream.response.headers.get("content-type", ""):

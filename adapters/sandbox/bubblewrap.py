@@ -49,6 +49,7 @@ class Bubblewrap:
     def __init__(self, way_out: WayOut, home: Path) -> None:
         self._way_out, self._home = way_out, home
         self._finder = Finder()
+        self._hosts: dict[tuple[Path, ...], list[str]] = {}  # the options that mount each toolchain
 
     def path_of(self, mount: Mount) -> str:
         return mount.target
@@ -103,6 +104,16 @@ class Bubblewrap:
 
     def _options(self, execution: Execution, toolchain: HostToolchain) -> Iterator[str]:
         yield from _ISOLATION
+        folders = tuple(toolchain.folders)
+        self._hosts[folders] = self._hosts.get(folders) or list(self._of_the_host(toolchain))
+        yield from self._hosts[folders]
+        for mount in (*etc_mounts(self._home), *execution.mounts):
+            yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
+        for name, value in environment_of(execution, toolchain.path).items():
+            yield from ("--setenv", name, value)
+        yield from ("--remount-ro", "/", "--chdir", execution.cwd)
+
+    def _of_the_host(self, toolchain: HostToolchain) -> Iterator[str]:
         for folder in map(Path, SYSTEM_FOLDERS):
             if folder.is_symlink():
                 yield from ("--symlink", str(folder.readlink()), str(folder))
@@ -120,11 +131,6 @@ class Bubblewrap:
                 )
         if any(self._home.is_relative_to(path) for path in shared):
             yield from ("--tmpfs", str(self._home))
-        for mount in (*etc_mounts(self._home), *execution.mounts):
-            yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
-        for name, value in environment_of(execution, toolchain.path).items():
-            yield from ("--setenv", name, value)
-        yield from ("--remount-ro", "/", "--chdir", execution.cwd)
 
 
 def _require_started(ended: Exit, execution: Execution) -> None:

@@ -27,9 +27,15 @@ class Finder:
 
     def __init__(self) -> None:
         self._found: dict[str, Path | None] = {}
+        self._toolchains: dict[tuple[str, ...], HostToolchain] = {}
 
     async def find(self, programs: Sequence[str]) -> HostToolchain:
-        names = [name for name in dict.fromkeys(programs) if name.startswith("/") or "/" not in name]
+        names = tuple(name for name in dict.fromkeys(programs) if name.startswith("/") or "/" not in name)
+        if names not in self._toolchains:
+            self._toolchains[names] = await self._look_for(names)
+        return self._toolchains[names]
+
+    async def _look_for(self, names: Sequence[str]) -> HostToolchain:
         new = [name for name in names if name not in self._found]
         self._found |= zip(new, await asyncio.gather(*map(_behind_shim, new)), strict=True)
         found = [program for name in names if (program := self._found[name])]

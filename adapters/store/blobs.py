@@ -1,6 +1,7 @@
 """Content-addressed bytes: artifacts, logs and the files of snapshots. Temporal carries only their digests."""
 
 from datetime import UTC, datetime
+from functools import cached_property
 
 import sqlalchemy as sa
 
@@ -11,11 +12,17 @@ from contracts.values import digest_of
 
 
 class SqlBlobs(Tables):
+    @cached_property
+    def _put(self) -> sa.Insert:
+        """One that is there becomes young again, so that no clean-up under way takes it."""
+        return self.upsert(
+            blobs, {name: sa.bindparam(name) for name in ("digest", "content", "created_at")}, "created_at"
+        )
+
     @transaction
     def put(self, connection: sa.Connection, content: bytes) -> str:
         digest = digest_of(content)
-        row = {"digest": digest, "content": content, "created_at": datetime.now(UTC)}
-        connection.execute(self.upsert(blobs, row, "created_at"))  # young again, so that no clean-up under way takes it
+        connection.execute(self._put, {"digest": digest, "content": content, "created_at": datetime.now(UTC)})
         return digest
 
     @transaction

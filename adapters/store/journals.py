@@ -16,6 +16,17 @@ PAGE_ENTRIES = 200
 
 _attempts = station_attempts.c
 
+# Each turn runs these, and building a statement costs more than running it.
+_UNDER_FENCE = (
+    station_attempts.update()
+    .where(_attempts.id == sa.bindparam("fence"), _attempts.status == "running")
+    .returning(_attempts.run_id)
+)
+_COUNTING = _UNDER_FENCE.values({name: _attempts[name] + sa.bindparam(f"more_{name}") for name in COUNTERS})
+_COSTING = _COUNTING.values(cost_usd=sa.func.coalesce(_attempts.cost_usd, 0.0) + sa.bindparam("more_cost_usd"))
+_ADD_MESSAGE = messages.insert()
+_ATTEMPTS = station_attempts.select().where(_attempts.run_id == sa.bindparam("run")).order_by(_attempts.id)
+
 
 class SqlJournals(Tables):
     @transaction
@@ -30,14 +41,17 @@ class SqlJournals(Tables):
 
     @transaction
     def end(self, connection: sa.Connection, attempt: int, status: str) -> None:
-        _update_under_fence(connection, attempt, {"status": status})
+        _update(connection, _UNDER_FENCE, attempt, {"status": status})
 
     @transaction
     def append(self, connection: sa.Connection, attempt: int, conversation: str, message: Message) -> None:
-        run_id = _update_under_fence(connection, attempt, _adding(message.usage) if message.usage else {})
+        usage = message.usage
+        update = _UNDER_FENCE if usage is None else _COUNTING if usage.cost_usd is None else _COSTING
+        more = {f"more_{name}": value for name, value in usage or () if value is not None}
+        run_id = _update(connection, update, attempt, more)
         row = {"run_id": run_id, "attempt_id": attempt, "conversation": conversation, "snapshot": message.snapshot}
         body = message.model_dump_json(exclude_none=True)
-        connection.execute(messages.insert(), {**row, "at": datetime.now(UTC), "body": body})
+        connection.execute(_ADD_MESSAGE, {**row, "at": datetime.now(UTC), "body": body})
 
     @transaction
     def conversation(self, connection: sa.Connection, run_id: str, conversation: str) -> list[Message]:
@@ -56,13 +70,12 @@ class SqlJournals(Tables):
 
     @transaction
     def attempts(self, connection: sa.Connection, run_id: str) -> list[Attempt]:
-        query = station_attempts.select().where(_attempts.run_id == run_id).order_by(_attempts.id)
         return [
             Attempt(
                 **{name: row[name] for name in Attempt.model_fields if name != "usage"},
                 usage=Usage(**{name: row[name] for name in Usage.model_fields}),
             )
-            for row in connection.execute(query).mappings()
+            for row in connection.execute(_ATTEMPTS, {"run": run_id}).mappings()
         ]
 
     @transaction
@@ -90,17 +103,9 @@ def _entries(connection: sa.Connection, query: sa.Select[Any]) -> list[JournalEn
     ]
 
 
-def _update_under_fence(connection: sa.Connection, attempt: int, values: dict[str, Any]) -> str:
+def _update(connection: sa.Connection, update: sa.Update, attempt: int, values: dict[str, Any]) -> str:
     """The row stays locked until the commit, so no later attempt can begin in between."""
-    holder = station_attempts.update().where(_attempts.id == attempt, _attempts.status == "running")
-    run_id = connection.scalar(holder.values(**values, active_at=datetime.now(UTC)).returning(_attempts.run_id))
+    run_id = connection.scalar(update, {**values, "fence": attempt, "active_at": datetime.now(UTC)})
     if run_id is None:
         raise Superseded(f"Attempt {attempt} no longer holds its step.")
     return str(run_id)
-
-
-def _adding(usage: Usage) -> dict[str, Any]:
-    sums: dict[str, Any] = {name: _attempts[name] + getattr(usage, name) for name in COUNTERS}
-    if usage.cost_usd is not None:
-        sums["cost_usd"] = sa.func.coalesce(_attempts.cost_usd, 0.0) + usage.cost_usd
-    return sums

@@ -12,6 +12,12 @@ from contracts.run import RunStatus
 from contracts.store import RunRecord
 from contracts.values import require
 
+_EVENTS = (  # built once, since an agent asks before each call
+    sa.select(schema.events.c.body)
+    .where(schema.events.c.run_id == sa.bindparam("run"), schema.events.c.number > sa.bindparam("after"))
+    .order_by(schema.events.c.number)
+)
+
 
 class SqlRuns(Tables):
     @transaction
@@ -104,6 +110,5 @@ def _encode(event: Event) -> str:
 
 
 def _events(connection: sa.Connection, run_id: str, after: int, limit: int | None = None) -> list[Event]:
-    columns = schema.events.c
-    query = sa.select(columns.body).where(columns.run_id == run_id, columns.number > after).order_by(columns.number)
-    return [Event.model_validate_json(body) for body in connection.scalars(query.limit(limit))]
+    bodies = connection.scalars(_EVENTS if limit is None else _EVENTS.limit(limit), {"run": run_id, "after": after})
+    return [Event.model_validate_json(body) for body in bodies]
