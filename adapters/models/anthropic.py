@@ -9,6 +9,7 @@ from adapters.models.transport import Json
 from contracts.conversation import Message, ModelRequest, Schema, Stop, ToolCall, Usage
 from contracts.settings import ProviderSettings
 
+API_VERSION = "2026-10-21"
 DEFAULT_MAX_TOKENS = 32_000
 MAX_OPTIONAL_PARAMETERS = 24  # over all strict tools of a request
 MAX_STRICT_TOOLS = 20
@@ -33,7 +34,10 @@ _DELTAS = {
 
 
 class Messages:
-    sdk, path = "anthropic", "/v1/messages"
+    headers = (("anthropic-version", API_VERSION),)
+
+    def address(self, base_url: str | None) -> str:
+        return (base_url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1") + "/v1/messages"
 
     def body(self, request: ModelRequest, provider: ProviderSettings) -> Json:
         system, *rest = request.messages

@@ -4,7 +4,7 @@ import json
 from collections.abc import AsyncIterator
 
 from adapters.models.strict import strict
-from adapters.models.transport import Json
+from adapters.models.transport import Json, OpenAIDialect
 from contracts.conversation import Message, ModelRequest, Stop, ToolCall, Usage
 from contracts.settings import ProviderSettings
 
@@ -16,8 +16,8 @@ _STOPS: dict[str, Stop] = {
 }
 
 
-class ChatCompletions:
-    sdk, path = "openai", "/chat/completions"
+class ChatCompletions(OpenAIDialect):
+    path = "/chat/completions"
 
     def body(self, request: ModelRequest, provider: ProviderSettings) -> Json:
         tools = [

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from adapters.models.faults import classify
 from adapters.models.strict import strict
-from adapters.models.transport import Json
+from adapters.models.transport import Json, OpenAIDialect
 from contracts.conversation import Message, ModelRequest, Stop, ToolCall, Usage
 from contracts.settings import ProviderSettings
 
@@ -15,8 +15,8 @@ _INCOMPLETE: dict[str, Stop] = {
 }
 
 
-class Responses:
-    sdk, path = "openai", "/responses"
+class Responses(OpenAIDialect):
+    path = "/responses"
 
     def body(self, request: ModelRequest, provider: ProviderSettings) -> Json:
         system, *rest = request.messages
@@ -45,8 +45,6 @@ class Responses:
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
         response = None
         async for event in events:
-            if event["type"] == "error":
-                raise classify(200, event, {})
             if event["type"] in ("response.completed", "response.incomplete", "response.failed"):
                 response = event["response"]
         return response

@@ -1,10 +1,13 @@
-"""Sending one streamed request through a maker's SDK, with its retries off and its errors translated."""
+"""Sending one streamed request, once, and translating its errors.
+
+The makers' SDKs would add only the headers below, and take a second to import. This is their HTTP client without them.
+"""
 
 import asyncio
-import importlib
 import json
-from collections.abc import AsyncIterator
-from typing import Any, Protocol
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic_core import to_json
 
@@ -14,18 +17,20 @@ from contracts.errors import NeedsPerson, TransientError
 from contracts.settings import ProviderSettings
 from contracts.text import Redactor
 
+if TYPE_CHECKING:
+    from httpx2 import AsyncClient, Response
+
 Json = dict[str, Any]
 
 MAX_STREAM_EVENTS = 2_000_000
-_SDKS = {
-    "openai": ("AsyncOpenAI", "https://api.openai.com/v1"),
-    "anthropic": ("AsyncAnthropic", "https://api.anthropic.com"),
-}
+MAX_EVENT_BYTES = 64_000_000  # one event can hold the whole reply
 
 
 class Dialect(Protocol):
-    sdk: str
-    path: str
+    def address(self, base_url: str | None) -> str: ...
+
+    @property
+    def headers(self) -> Sequence[tuple[str, str]]: ...
 
     def body(self, request: ModelRequest, provider: ProviderSettings) -> Json: ...
 
@@ -35,35 +40,47 @@ class Dialect(Protocol):
     def parse(self, reply: Json) -> Message: ...
 
 
+class OpenAIDialect:
+    path: str
+    headers = ()
+
+    def address(self, base_url: str | None) -> str:
+        return (base_url or "https://api.openai.com/v1").rstrip("/") + self.path
+
+
 class HostedModel:
     def __init__(self, dialect: Dialect, provider: ProviderSettings, key: str | None) -> None:
-        self._dialect, self._provider, self._key = dialect, provider, key
+        self._dialect, self._provider, self._address = dialect, provider, dialect.address(provider.base_url)
+        self._headers = [
+            ("authorization", f"Bearer {key or 'none'}"),
+            ("content-type", "application/json"),
+            *dialect.headers,
+        ]
         self._redact = Redactor([key] if key else [])
-        self._sdk: Any = None
-        self._client: Any = None
+        self._client: AsyncClient | None = None
 
     async def reply(self, request: ModelRequest) -> Message:
-        if self._client is None:
-            await asyncio.to_thread(self._connect)  # an SDK takes seconds to import
         import httpx2
 
-        body, where = self._dialect.body(request, self._provider), self._client.base_url
+        limits = httpx2.Limits(max_connections=None)
+        self._client = self._client or httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=20), limits=limits)
+        body, where = to_json(self._dialect.body(request, self._provider)), self._address
         try:
-            async with asyncio.timeout(self._provider.timeout_ms / 1000):
-                reply = await self._exchange(body)
+            async with (
+                asyncio.timeout(self._provider.timeout_ms / 1000),
+                self._client.stream("POST", where, content=body, headers=self._headers) as response,
+            ):
+                reply = await self._read(response)
             if reply is None:
                 raise TransientError(f"The reply from {where} broke off.")
             return self._dialect.parse(Redactor([]).json(reply))  # type: ignore[arg-type]
         except TimeoutError:
             raise TransientError(f"{where} gave no whole reply within provider.timeout_ms.") from None
-        except (self._sdk.APIConnectionError, httpx2.TransportError) as error:
-            cause = self._redact(str(error.__cause__ or error))
-            raise TransientError(f"{where} cannot be reached: {cause}.") from None
-        except self._sdk.APIError as error:
-            response = getattr(error, "response", None)
-            status, headers = (response.status_code, response.headers) if response is not None else (200, {})
-            raise classify(status, self._redact.json(error.body), headers, self._provider) from None
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
+        except httpx2.RequestError as error:
+            raise TransientError(
+                f"{where} cannot be reached: {self._redact(str(error) or type(error).__name__)}."
+            ) from None
+        except (LookupError, TypeError, AttributeError, ValueError, httpx2.InvalidURL) as error:
             message = (
                 f"The reply from {where} is not in the format of kind '{self._provider.kind}' ({type(error).__name__})."
             )
@@ -71,40 +88,31 @@ class HostedModel:
 
     async def close(self) -> None:
         if self._client is not None:
-            await self._client.close()
+            await self._client.aclose()
+            self._client = None
 
-    def _connect(self) -> None:
-        self._sdk = importlib.import_module(self._dialect.sdk)
-        name, default_url = _SDKS[self._dialect.sdk]
-        # Both are always given, or the SDK would send the key in its own variable to whatever address is set.
-        key, url = self._key or "none", self._provider.base_url or default_url
-        if self._dialect.sdk == "anthropic":
-            url = url.rstrip("/").removesuffix("/v1")
-        timeout = self._sdk.Timeout(None, connect=20)
-        self._client = getattr(self._sdk, name)(api_key=key, base_url=url, max_retries=0, timeout=timeout)
+    async def _read(self, response: "Response") -> Json | None:
+        if not response.is_success:  # a redirect too, which could take the key to another host
+            said = (await response.aread()).decode(errors="replace")
+            with suppress(ValueError):
+                said = json.loads(said)
+            raise classify(response.status_code, self._redact.json(said), response.headers, self._provider)
+        if "event-stream" in response.headers.get("content-type", ""):
+            return await self._dialect.assemble(self._events(response))
+        return self._unless_an_error(json.loads(await response.aread()))  # some servers ignore `stream`
 
-    async def _exchange(self, body: Json) -> Json | None:
-        # Plain JSON in and out: the SDKs' typed layers cost more than the rest of a turn on a long conversation.
-        stream = await self._client.post(
-            self._dialect.path,
-            content=to_json(body),
-            cast_to=object,
-            stream=True,
-            stream_cls=self._sdk.AsyncStream[object],
-        )
-        async with stream:
-            if "event-stream" in stream.response.headers.get("content-type", ""):
-                return await self._dialect.assemble(_bounded(stream))
-            reply: Json = json.loads(await stream.response.aread())  # some servers ignore `stream`
-        if reply.get("error"):
-            raise classify(200, self._redact.json(reply), {}, self._provider)
-        return reply
+    async def _events(self, response: "Response") -> AsyncIterator[Json]:
+        from httpx2 import EventSource
 
+        count = 0
+        async for event in EventSource(response, MAX_EVENT_BYTES):
+            count += 1
+            if count > MAX_STREAM_EVENTS:
+                raise TransientError("The reply did not end.")
+            if event.data and event.data != "[DONE]" and event.event != "ping":
+                yield self._unless_an_error(json.loads(event.data))
 
-async def _bounded(events: AsyncIterator[Json]) -> AsyncIterator[Json]:
-    count = 0
-    async for event in events:
-        count += 1
-        if count > MAX_STREAM_EVENTS:
-            raise TransientError("The reply did not end.")
-        yield event
+    def _unless_an_error(self, said: Json) -> Json:
+        if said.get("error") or said.get("type") == "error":
+            raise classify(200, self._redact.json(said), {}, self._provider)
+        return said

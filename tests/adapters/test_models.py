@@ -1,4 +1,4 @@
-"""Requests against the providers' specs, and parsers against their recordings, streamed through the real SDKs."""
+"""Requests against the providers' specs, and parsers against their recordings, streamed over HTTP."""
 
 import json
 import os
@@ -164,6 +164,7 @@ def test_thinking_is_not_sent_to_another_model(ask, wire):
     ask("anthropic", simple("anthropic"), thought)
     assert wire.requests[0]["messages"][1]["content"] == [{"type": "text", "text": "hi"}]
     assert (wire.headers[0]["path"], wire.requests[0]["cache_control"]) == ("/v1/messages", {"type": "ephemeral"})
+    assert (wire.headers[0]["authorization"], wire.headers[0]["anthropic-version"]) == (f"Bearer {KEY}", "2026-10-21")
 
 
 def test_a_key_is_sent_only_where_it_is_named(ask, wire, monkeypatch):
@@ -200,6 +201,7 @@ def test_stop_reasons(ask, kind, reason, stop):
         (error(400, code="context_length_exceeded"), ContextOverflow, "no"),
         (error(400, "prompt is too long: 9 tokens"), ContextOverflow, "too long"),
         (error(404, "no such model"), NeedsPerson, "model's name"),
+        (Raw("Moved.", 307, {"location": "/elsewhere"}), NeedsPerson, "answered 307"),
         (Raw(events=[]), TransientError, "broke off"),
         (Raw(events=[{"type": "error", "error": {"type": "overloaded_error"}}]), TransientError, "overloaded"),
         (Raw({"hello": "world"}), NeedsPerson, "not in the format"),

@@ -17,7 +17,7 @@ _CONTEXT.set_forkserver_preload(
         "forge.gateway.server",
         "workflows.ticket",
         "temporalio.worker",
-        "openai",
+        "httpx2",
         "httpx",
         "alembic.command",
         "jinja2",
