@@ -9,11 +9,13 @@ from unittest import mock
 from activities.intake import reading
 from adapters.providers import operations
 from adapters.store import journals, schema
+from contracts.facts import Facts
 from contracts.observations import Judgement
 from contracts.projects import Audience
 from tests.simulation.checkers import CHECKERS
 from tests.simulation.clock import Loop, now, virtual_time
 from tests.simulation.world import World
+from workflows import steps
 
 
 def _without_deduplication():
@@ -34,13 +36,20 @@ def _without_look_up():
 
 
 def _without_fencing():
-    yield mock.patch.object(
-        journals, "_update_under_fence", lambda connection, *_: connection.scalar(schema.runs.select())
-    )
+    yield mock.patch.object(journals, "_update", lambda connection, *_: connection.scalar(schema.runs.select()))
 
 
 def _without_authorisation():
     yield mock.patch.object(Audience, "standing", mock.AsyncMock(return_value="approver"))
+
+
+def _without_verification():
+    """What a repair made is forgotten, so the tree that failed its checks is delivered."""
+    merged = Facts.merged
+    yield mock.patch.object(steps, "_require_preconditions")
+    yield mock.patch.object(
+        Facts, "merged", lambda facts, writes: merged(facts, writes.but(change=facts.change or writes.change))
+    )
 
 
 DEFENCES = {
@@ -48,6 +57,7 @@ DEFENCES = {
     "look-up": _without_look_up,
     "fencing": _without_fencing,
     "authorisation": _without_authorisation,
+    "verification": _without_verification,
 }
 
 

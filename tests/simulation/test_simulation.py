@@ -22,6 +22,7 @@ def test_the_promises_hold_and_a_seed_gives_the_same_history_on_either_store():
         ("look-up", "one_visible_write"),
         ("fencing", "one_journal_for_each_conversation"),
         ("authorisation", "no_delivery_without_approval_and_verification"),
+        ("verification", "no_delivery_without_approval_and_verification"),
     ],
 )
 def test_a_checker_fails_when_its_defence_is_switched_off(defence, checker):

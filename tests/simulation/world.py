@@ -28,7 +28,7 @@ from contracts.conversation import Message
 from contracts.errors import ForgeError
 from contracts.observations import Delivery
 from contracts.providers import MANAGED
-from contracts.run import FINISHED, Origin, Repository
+from contracts.run import FINISHED, Origin, Pause, Repository
 from contracts.settings import Settings
 from contracts.station import Ports, StationResult
 from contracts.text import Redactor
@@ -196,6 +196,8 @@ class World:
             partial(journals.attempts, call.run_id),
             partial(self.connections.project, "shop"),
         )
+        if call.node == "verify" and self.fault("repair gives up", 0.1):
+            return StationResult(pause=Pause(kind="repair_exhausted", message="The checks still fail."))
         if call.node not in ("write_drafts", "implement", "verify"):
             outcome = (await station.operate(station.request.model_validate(call.request), ports)).model_dump(
                 mode="json"
@@ -207,7 +209,8 @@ class World:
 
     async def _paid_for(self, call, journal, ports):
         if call.node == "verify":
-            self.verified.add(snapshot := call.request["change"]["snapshot"])
+            snapshot = call.request["change"]["snapshot"]
+            self.verified.add(snapshot := digest_of(snapshot) if self.fault("checks need a repair", 0.3) else snapshot)
             return {"verification": {"snapshot": snapshot, "results": []}, "held_back": [], "summary": ""}
         if not await journal.read("talk"):
             await asyncio.sleep(3 * TAKEOVER_SECONDS if self.fault("worker freezes", 0.2) else 1)
@@ -322,7 +325,8 @@ class World:
         ):
             self.faults["an operator decides"] += 1
             with suppress(ForgeError):
-                await self.executor.reconcile(self.state.steps[name].effects[0], False)
+                for effect in self.state.steps[name].effects[:1]:
+                    await self.executor.reconcile(effect, False)
                 self.provider.add(TICKET, "comment", "lead", "/forge retry")
 
     async def _calm(self):
