@@ -7,6 +7,8 @@ from urllib.parse import unquote, urlsplit
 from adapters.git import source
 from catalog import library
 from contracts.errors import BadInput, NeedsPerson, StoreUnavailable
+from contracts.observations import Delivery
+from contracts.providers import Hint, scope_of
 from contracts.run import Admission
 from contracts.text import one_line
 from forge import tickets
@@ -21,10 +23,14 @@ class Doorman:
         self._session = session
 
     async def admit(self, admission: Admission) -> None:
-        if await self._session.services.store.runs.record(admission.run_id):
-            return  # an earlier try got this far
-        await (self._ticket(admission) if admission.ticket else self._goal(admission))
-        say(f"Run created: {admission.run_id}{f' for {admission.ticket}' if admission.ticket else ''}")
+        store = self._session.services.store
+        if not await store.runs.record(admission.run_id):  # else an earlier try got this far
+            await (self._ticket(admission) if admission.ticket else self._goal(admission))
+            say(f"Run created: {admission.run_id}{f' for {admission.ticket}' if admission.ticket else ''}")
+        if not admission.label and (origin := (await self._session.stored_state(admission.run_id)).spec.ticket):
+            # A poll passes over a ticket that has no label, until it has been read once.
+            hint = Hint(kind="ticket", scope=scope_of(origin.key), key=origin.key)
+            await store.inbox.receive([Delivery(connection=origin.connection, source="poll", hint=hint)])
 
     async def _ticket(self, admission: Admission) -> None:
         session = self._session

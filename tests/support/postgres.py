@@ -35,10 +35,14 @@ def _in_a_container(stack):
     return f"postgresql://forge@127.0.0.1:{port}"
 
 
+def programs_folder():
+    found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *map(Path, filter(None, [shutil.which("initdb")]))]
+    return found[0].parent if found else missing("PostgreSQL")
+
+
 class Cluster:
     def __init__(self, folder, user):
-        found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *map(Path, filter(None, [shutil.which("initdb")]))]
-        self._programs, self._folder, self._user = found[0].parent if found else missing("PostgreSQL"), folder, user
+        self._programs, self._folder, self._user = programs_folder(), folder, user
         self._port = free_port()
         self.url = f"postgresql://forge@127.0.0.1:{self._port}"
         self._run("initdb", "--username=forge", "--auth=trust", "--no-sync", "--encoding=UTF8", "--no-locale")

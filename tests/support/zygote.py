@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 from multiprocessing.reduction import DupFd
@@ -30,6 +31,9 @@ def _become_forge(arguments, cwd, env, outputs):
     from forge.__main__ import main
 
     os.setsid()
+    signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a shell ignores it in a background job, and its children too
     for number, output in enumerate(outputs, start=1):
         os.dup2(descriptor := output.detach(), number)
         os.close(descriptor)
