@@ -95,7 +95,11 @@ async def go_on(ambient: Session, state: State, watch: Watch, command: Command, 
         only_needs_a_worker = command.name == "resume" and not (command.text or authority)
         if run.state.can_resume or not only_needs_a_worker:
             await run.decide(command)
-        return await _follow(run, progress)
+        status = await _follow(run, progress)
+    for gate in status.waiting if command.name == "draft" else ():
+        if run.state.steps[gate.step].answered:  # an edit that was made needs no answer
+            raise BadInput((gate.text or "").strip())
+    return status
 
 
 async def release(ambient: Session, state: State, command: Command, *, accept_changes: bool) -> Status:

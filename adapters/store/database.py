@@ -1,4 +1,4 @@
-"""Connections, transactions and migration. Database errors become StoreUnavailable here and nowhere else."""
+"""Connections, transactions and migration. Database errors are translated here and nowhere else."""
 
 import asyncio
 import sqlite3
@@ -14,7 +14,7 @@ from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
 from adapters.store.schema import REVISION
-from contracts.errors import BadInput, StoreUnavailable
+from contracts.errors import BadInput, InfrastructureError, StoreUnavailable
 from contracts.text import one_line
 
 BUSY_SECONDS = 10
@@ -38,6 +38,9 @@ class Database:
                 self._migrated = self._migrated or self._migrate()
             with self.engine.begin() as connection:
                 yield connection
+        except sa.exc.DataError as error:  # no outage, so waiting would never end
+            cause = one_line(str(error.orig), 300)
+            raise InfrastructureError(f"The store refused a value: {cause}. Please report it.") from error
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error, OSError) as error:
             cause = one_line(str(getattr(error, "orig", error)), 300)
             where = self.engine.url.database

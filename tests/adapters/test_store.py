@@ -12,7 +12,7 @@ from alembic.migration import MigrationContext
 from adapters.store import SqlStore, schema
 from contracts.conversation import Message, Usage
 from contracts.effects import Effect, MoveTicket
-from contracts.errors import BadInput, InvariantViolation, StoreUnavailable, Superseded
+from contracts.errors import BadInput, InfrastructureError, InvariantViolation, StoreUnavailable, Superseded
 from contracts.events import Event, StepStarted
 from contracts.observations import Delivery, Entry, Observation, Write
 from contracts.providers import Hint, Place
@@ -194,3 +194,10 @@ def test_old_blobs_go_unless_a_live_run_can_reach_them(store, runner):
     young = put("in none")
     assert runner.run(store.upkeep.remove_blobs(cutoff)) == 2
     assert all(runner.run(store.blobs.get(each)) for each in (shared, young, goals["waiting"]))
+
+
+def test_a_value_that_postgresql_refuses_is_no_outage(postgres, runner):
+    store = SqlStore(f"{postgres}/postgres")
+    with pytest.raises(InfrastructureError, match="refused a value"):
+        runner.run(store.runs.record("\0"))
+    store.database.engine.dispose()

@@ -1,5 +1,6 @@
 from tests.support.repos import FIX, FIXED, forge_branches, git, make_repo
 from tests.support.task import task_reply
+from tests.support.team import Replies
 from tests.support.wire import Hold, call, finish, last_text
 
 
@@ -31,3 +32,16 @@ def test_one_plan_fans_out_to_a_branch_in_each_repository(forge, wire, repo, tmp
     for each in (repo, other):
         assert git(each, "show", f"{forge_branches(each)[0]}:calc.py") == FIXED.strip()
     assert "+    return a + b" in forge("diff", run_id, "--repo", "billing").stdout
+
+
+def test_a_feature_runs_with_no_tracker_and_its_drafts_can_be_edited(forge, wire, repo):
+    model = wire.otherwise = Replies()
+    model.on("into epics", finish(items=[{"title": "Sums", "text": "Add."}]))
+    model.on("into tasks", finish(items=[{"title": "Add", "text": "Do.", "epic": "E1"}]))
+    run_id = forge.json("run", "Sums", "--repo", repo, "--workflow", "feature", expect=3)["run_id"]
+    for _ in ("PRD", "spec"):
+        forge("approve", run_id, expect=3)
+    assert "there is no 'E9'" in forge("draft", run_id, "remove", "E9", expect=2).stderr
+    assert "E1: All sums" in forge("draft", run_id, "update", "E1", "All", "sums", expect=3).stdout
+    forge("approve", run_id, expect=3)
+    assert forge.json("approve", run_id)["verified"] and len(forge_branches(repo)) == 1
