@@ -6,12 +6,14 @@ import statistics
 import time
 from contextlib import closing
 
+import httpx
 import psutil
 
 from benchmarks import peers
 from benchmarks.endpoint import Endpoint
 from benchmarks.rig import Row, ratio
 from tests.support.repos import make_repo
+from tests.support.stories import start_up
 
 TURNS = 100
 FILES = {f"f{number}.txt": f"{number:>79}\n" * 50 for number in range(TURNS)}  # 4 kB each
@@ -110,6 +112,18 @@ def long_run(rig):
     )
     holds = store / transcript <= 1.1 * at_first and sizes[1000][0] / sizes[100][0] <= sizes[1000][2] / sizes[100][2]
     yield Row("Growth from turn 100 to 1,000", measured, "the transcript's rate", holds)
+    yield Row("The console's page of that run, on a new gateway", f"{_page_ms(forge):.0f} ms")
+
+
+def _page_ms(forge):
+    forge.env["FORGE_OPERATOR_TOKEN"] = "benchmark-token"
+    run, (gateway, address) = forge.json("list")[0]["run_id"], start_up(forge, "gateway")
+    try:
+        with httpx.Client(base_url=address, trust_env=False) as browser:
+            browser.post("/sign-in", data={"token": "benchmark-token"})
+            return 1000 * browser.get(f"/runs/{run}").raise_for_status().elapsed.total_seconds()
+    finally:
+        gateway.kill()
 
 
 def editing(rig):
