@@ -31,6 +31,7 @@ class Endpoint(Loopback):
     def mean_ms(self, first=1, last=None):
         """For each turn, with the compactions among them counted in."""
         last = last or self._turns
+        assert self.number > last, f"it stopped after {self.number} turns"
         return 1000 * sum(seconds for number, seconds in self.overheads if first <= number <= last) / (last - first + 1)
 
 

@@ -16,6 +16,7 @@ from tests.support.repos import make_repo
 from tests.support.stories import start_up
 
 TURNS = 100
+BYTES_A_BYTE = 4  # as Python objects, a transcript is larger than as JSON
 FILES = {f"f{number}.txt": f"{number:>79}\n" * 50 for number in range(TURNS)}  # 4 kB each
 FINISH = ("finish", {"status": "completed", "summary": "Done."})
 
@@ -45,7 +46,8 @@ def _forge(rig, turn, turns=TURNS, repo=None, **settings):
 def _require_no_tool_failed(home, run_id):
     with closing(sqlite3.connect(home / "forge.db")) as store:
         failed = store.execute(
-            "SELECT body FROM messages WHERE run_id = ? AND body LIKE '%\"is_error\":true%'", [run_id]
+            "SELECT body FROM messages WHERE run_id = ? AND (body LIKE ? OR body GLOB ?)",
+            [run_id, '%"is_error":true%', "*[[]exit status [1-9]*"],
         ).fetchone()
     assert failed is None, failed
 
@@ -97,6 +99,8 @@ def long_run(rig):
         forge = rig.forge("long", endpoint.url, compaction={"local_trigger_chars": 100_000})
         process = forge.start("run", "Read.", "--repo", _repo(rig))
         forge.finish(process, timeout=1800)
+    _require_no_tool_failed(forge.home, forge.json("list")[0]["run_id"])
+    assert len(endpoint.overheads) > 1030, "too few compactions"
     yield ratio(
         "Turns 951 to 1,000, with compaction",
         endpoint.mean_ms(951, 1000),
@@ -107,11 +111,16 @@ def long_run(rig):
     memory, store, transcript = ((late - early) / 1e6 for early, late in zip(sizes[100], sizes[1000], strict=True))
     at_first = (sizes[100][1] - sizes[1][1]) / (sizes[100][2] - sizes[1][2])
     measured = (
-        f"transcript +{transcript:.1f} MB; store +{store:.1f} MB, or {store / transcript:.2f} bytes a "
-        f"byte ({at_first:.2f} at first); memory +{memory:.0f} MB on {sizes[100][0] / 1e6:.0f}"
+        f"+{store:.1f} MB for {transcript:.1f} MB of transcript: {store / transcript:.2f} bytes a byte, "
+        f"and {at_first:.2f} at first"
     )
-    holds = store / transcript <= 1.1 * at_first and sizes[1000][0] / sizes[100][0] <= sizes[1000][2] / sizes[100][2]
-    yield Row("Growth from turn 100 to 1,000", measured, "the transcript's rate", holds)
+    yield Row("The store, from turn 100 to 1,000", measured, "its first rate", store / transcript <= 1.1 * at_first)
+    yield Row(
+        "Memory over those turns",
+        f"+{memory:.0f} MB on {sizes[100][0] / 1e6:.0f}, or {memory / transcript:.1f} bytes a byte",
+        f"{BYTES_A_BYTE} bytes a byte of transcript",
+        memory <= BYTES_A_BYTE * transcript,
+    )
     yield Row("The console's page of that run, on a new gateway", f"{_page_ms(forge):.0f} ms")
 
 

@@ -111,6 +111,7 @@ class Pause(Value):
     subject: Digest | None = None  # what `approve` would approve
     waivable: Mapping[str, tuple[str, ...]] = {}  # by check: the failures that `waive` would excuse
     reset: str | None = None  # the Temporal run whose reset this pause answers
+    since: int = 0  # the event that began it, once it is part of a state
 
     @property
     def digest(self) -> Digest:

@@ -66,6 +66,11 @@ async def current_status(session: Session, state: State) -> Status:
     held = (record and record.held) or next(
         (f"{each.effect} will be tried again. {each.evidence}" for each in waiting), None
     )
+    if state.cancelling and (doubt := next((each for each in waiting if each.in_doubt_since), None)):
+        brake = (
+            f"It is being cancelled, and waits to learn whether {doubt.effect} landed. {brake or doubt.evidence}\n"
+            f"If you know, say so: `forge effect reconcile {doubt.id[:10]} --absent`, or `--landed`."
+        )
     undelivered = [
         f"{each.id[:10]} {each.effect}: {each.evidence}"
         for each in effects

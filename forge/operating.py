@@ -1,7 +1,9 @@
 """What the commands that start, continue and stop a run do with it, once it is stored."""
 
+import asyncio
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -22,6 +24,7 @@ from views.status import Status
 from workflows.policy import objection
 from workflows.state import State
 
+CANCEL_SECONDS = 20
 HANDOVER_SECONDS = 10  # for the worker of a run that has just paused to leave, with its old settings
 
 
@@ -142,7 +145,8 @@ async def tell(session: Session, state: State, command: Command) -> Status:
         await run.host()
         await run.decide(command.but(text=session.words(command.text)))
         if command.name == "cancel":
-            await run.work(stations=False)
+            with suppress(TimeoutError):  # the status then says what it waits for
+                await asyncio.wait_for(run.work(stations=False), CANCEL_SECONDS)
         else:
             await run.consult()
             await run.announce()

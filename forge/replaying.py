@@ -74,7 +74,8 @@ async def reconcile(session: Session, reference: str, finding: Finding) -> Effec
     try:
         await session.services.executor.reconcile(record.effect, receipt or told)
     except (TransientError, Overtaken) as error:
-        raise BadInput(f"The provider could not say. {error}") from None
+        if told is None and not receipt:  # else the operator's word has been recorded
+            raise BadInput(f"The provider could not say. {error}") from None
     landed = (await find(session, record.effect.key)).status == "applied"
     return await _release(session, record, blocked and landed)
 

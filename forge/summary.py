@@ -103,8 +103,8 @@ def _decisions(status: Status, run: str) -> Iterator[tuple[str, str]]:
     for gate in status.waiting if status.status != "awaiting_intervention" else ():
         step = f" --step {gate.step}" if len(status.waiting) > 1 else ""
         yield from ((f"forge {name} {run}{forms[name][0]}{step}", forms[name][1]) for name in gate.signals)
-    if status.pause == "approval":
-        yield f"forge approve {run}", "allow it"
+    for pause in (each for each in status.pauses if status.pause and each.kind == "approval"):
+        yield f"forge approve {run}{f' --step {pause.step}' if len(status.pauses) > 1 else ''}", "allow it"
     for check in status.waivable:
         yield f"forge waive {run} {shlex.quote(check)}", "go on with these failures, on the record"
 

@@ -102,13 +102,16 @@ def _of_a_gate(
 
 
 def _of_a_pause(number: int, step: str | None, pause: Pause, state: State) -> Notice:
-    words = ["`/forge approve` to allow it"] * bool(pause.subject)
+    words = [f"`/forge approve{f' {step}' if _where(state, step) else ''}` to allow it"] * bool(pause.subject)
     words += [f"{code(f'/forge waive {check}')} to let it fail, on the record" for check in pause.waivable]
     words += ["`/forge retry`, with a note for the agent if you like, to go on", "`/forge cancel` to stop"]
     text = f"## Blocked{_where(state, step)}\n\n{fenced(pause.message)}"
     footer = f"Nothing is lost. An approver can say {_either(words)}."
+    if pause.artifacts:  # not posted, since nothing has scanned them for secrets
+        names = ", ".join(code(state.artifact_name(step, name) if step else name) for name in pause.artifacts)
+        footer += f" To read {names} first, use the console or `forge artifact {state.spec.run_id[:8]} NAME`."
     return Notice(
-        number, "blocked", text, footer=footer, about=About(step=None, digest=pause.subject) if pause.subject else None
+        number, "blocked", text, footer=footer, about=About(step=step, digest=pause.subject) if pause.subject else None
     )
 
 
@@ -142,9 +145,9 @@ def _of_an_ending(number: int, state: State, told: set[str]) -> Iterator[Notice]
 def status_comment(state: State, status: Status) -> str:
     lines = [f"**Forge: {_phase(state)}.**\n"]
     for step, gate in state.gates.items():
+        who = "" if gate.waits_for in gate.question else f" It waits for {gate.waits_for}."
         lines.append(
-            f"- {gate.question}{'' if gate.watches else _where(state, step)}. It waits for {gate.waits_for}. "
-            f"{_choices(state, step, gate)}"
+            f"- {gate.question}{'' if gate.watches else _where(state, step)}.{who} {_choices(state, step, gate)}"
         )
     if state.pauses:
         lines.append(f"- {code(state.pauses[0].message)} An approver can say `/forge retry` or `/forge cancel`.")

@@ -165,7 +165,11 @@ def artifacts_of(state: State) -> dict[str, str]:
     """Digests by name: the goal, what steps wrote, the checks' logs, and what a pause left to look at."""
     verification = state.facts.current_verification
     logs = {f"check-{n}": each.output for n, each in enumerate(verification.results if verification else (), start=1)}
-    of_pauses = {name: digest for pause in state.pauses for name, digest in pause.artifacts.items()}
+    of_pauses = {
+        state.artifact_name(step, name) if step else name: digest
+        for step, pause in state.pauses_by_step.items()
+        for name, digest in pause.artifacts.items()
+    }
     shared = state.facts.artifacts
     others = {
         f"{repository}/{name}": digest

@@ -23,7 +23,7 @@ def obey(state: State, command: Command) -> State:
             return state.but(
                 status="running",
                 reason=None,
-                halt=Pause(kind="paused", message=f"Paused by {command.actor or 'an operator'}."),
+                halt=Pause(kind="paused", message=f"Paused by {command.actor or 'an operator'}.", since=state.number),
             )
         case "migrate":
             return _migrate(state, command)
@@ -70,9 +70,10 @@ def _grant(state: State, command: Command) -> State:
 
 
 def _resume(state: State, command: Command) -> State:
-    meant = [name for name in state.pauses_meant_by(command) if name]
-    state = state.but(status="running", reason=None, halt=None)
-    for name in meant if state.in_status("blocked") else state.in_status("queued"):
+    meant = state.pauses_meant_by(command)
+    blocked = [name for name in state.in_status("blocked") if (None if state.is_halted(name) else name) in meant]
+    state = state.but(status="running", reason=None, halt=None if None in meant else state.halt)
+    for name in blocked or state.in_status("queued"):
         step = state.steps[name]
         notes = [
             *step.notes.items(),

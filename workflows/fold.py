@@ -76,7 +76,8 @@ def _evolve_run(state: State, body: events.Happening) -> State:
         case events.CommandRefused():
             return _remember(state, body.id)
         case events.RunHalted():
-            return state.but(halt=body.pause, status="running" if state.status == "waiting" else state.status)
+            halt = body.pause.but(since=state.number)
+            return state.but(halt=halt, status="running" if state.status == "waiting" else state.status)
         case events.RunWaiting():
             return state.but(status="waiting", reason=body.reason)
         case events.RunPaused():
@@ -134,7 +135,7 @@ def _hold_step(state: State, name: str, body: events.Happening) -> State:
                 if step.gate
                 else {}
             )
-            return state.with_step(name, status="blocked", pause=body.pause, **reopening)
+            return state.with_step(name, status="blocked", pause=body.pause.but(since=state.number), **reopening)
         case events.GateOpened() if step.result:
             state = state.with_facts(name, step.result.writes)
             return state.with_step(

@@ -117,8 +117,13 @@ class State(Value):
     @property
     def pauses_by_step(self) -> dict[str | None, Pause]:
         """A pause of the whole run has no step."""
-        of_steps = [(name, self.steps[name].pause) for name in self.in_status("blocked")]
+        of_steps = [(name, self.steps[name].pause) for name in self.in_status("blocked") if not self.is_halted(name)]
         return {name: pause for name, pause in ((None, self.halt), *of_steps) if pause}
+
+    def is_halted(self, name: str) -> bool:
+        """Blocked only because the whole run is paused."""
+        pause = self.steps[name].pause
+        return bool(pause and self.halt and pause.kind == self.halt.kind)
 
     @property
     def gates(self) -> dict[str, Gate]:

@@ -32,6 +32,9 @@ def status_of(state: State) -> dict[str, Any]:
             }
             for name, gate in state.gates.items()
         ],
+        "pauses": [
+            {"step": step, "kind": each.kind, "artifact": each.digest} for step, each in state.pauses_by_step.items()
+        ],
         "branch": state.facts.delivery.branch if state.facts.delivery else None,
         "verified": state.facts.verified,
     }

@@ -31,8 +31,8 @@ def fields_of(said: Said, shown: Sequence[About] | None) -> dict[str, object]:
 
 def _at_a_gate(verb: str, text: str, shown: Sequence[About]) -> dict[str, object]:
     word, rest = [*text.split(maxsplit=1), "", ""][:2]
-    # Only a fan-out's gates are named, and their steps' names are no ordinary words.
-    if named := [each for each in shown if each.step == word and "-" in word]:
+    # Only a fan-out's steps are named. Feedback may begin with an ordinary word that is also a step's name.
+    if named := [each for each in shown if each.step == word and ("-" in word or verb == "approve")]:
         shown, text = named, rest
     if not shown:
         raise BadInput("nothing had been posted for a decision when that was said")

@@ -8,6 +8,7 @@ from typing import Any
 from adapters.models.transport import Json
 from contracts.conversation import Message, ModelRequest, Schema, Stop, ToolCall, Usage
 from contracts.settings import ProviderSettings
+from contracts.text import Redactor
 
 API_VERSION = "2026-10-21"
 DEFAULT_MAX_TOKENS = 32_000
@@ -67,7 +68,6 @@ class Messages:
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
         message: Json = {}
         blocks: dict[int, Json] = {}
-        ended = False
         async for event in events:
             match event["type"]:
                 case "message_start":
@@ -81,8 +81,8 @@ class Messages:
                     message |= event["delta"]
                     message["usage"] |= {key: count for key, count in event["usage"].items() if count is not None}
                 case "message_stop":
-                    ended = True
-        return _with_inputs(message, list(blocks.values())) if ended else None
+                    return _with_inputs(message, list(blocks.values()))
+        return None
 
     def parse(self, reply: Json) -> Message:
         blocks, usage, reason = reply["content"], reply["usage"], reply["stop_reason"]
@@ -141,7 +141,7 @@ def _blocks(message: Message, model: str) -> list[Json]:
 
 def _object_in(text: str) -> Any:
     try:
-        value = json.loads(text)
+        value = Redactor([]).json(json.loads(text))  # an escape may stand for half a character
     except ValueError:
         return None
     return value if isinstance(value, dict) else None

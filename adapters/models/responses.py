@@ -43,11 +43,10 @@ class Responses(OpenAIDialect):
         return {key: value for key, value in body.items() if value is not None}
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
-        response = None
         async for event in events:
             if event["type"] in ("response.completed", "response.incomplete", "response.failed"):
-                response = event["response"]
-        return response
+                return dict(event["response"])
+        return None
 
     def parse(self, reply: Json) -> Message:
         if reply["status"] == "failed":

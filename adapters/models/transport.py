@@ -1,10 +1,11 @@
 """Sending one streamed request, once, and translating its errors.
 
-The makers' SDKs would add only the headers below, and take a second to import. This is their HTTP client without them.
+This uses the HTTP client of the makers' SDKs. They take a second to import, for types and retries that Forge has too.
 """
 
 import asyncio
 import json
+import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,12 +19,14 @@ from contracts.settings import ProviderSettings
 from contracts.text import Redactor
 
 if TYPE_CHECKING:
-    from httpx2 import AsyncClient, Response
+    from httpx2 import AsyncClient, Response, ServerSentEvent
 
 Json = dict[str, Any]
 
 MAX_STREAM_EVENTS = 2_000_000
 MAX_EVENT_BYTES = 64_000_000  # one event can hold the whole reply
+DRAIN_SECONDS = 0.5
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 20, "TCP_KEEPCNT": 5}
 
 
 class Dialect(Protocol):
@@ -62,13 +65,12 @@ class HostedModel:
     async def reply(self, request: ModelRequest) -> Message:
         import httpx2
 
-        limits = httpx2.Limits(max_connections=None)
-        self._client = self._client or httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=20), limits=limits)
-        body, where = to_json(self._dialect.body(request, self._provider)), self._address
+        self._client, where = self._client or _connect(), self._address
+        body, options = to_json(self._dialect.body(request, self._provider)), {"trace": _keep_alive}
         try:
             async with (
                 asyncio.timeout(self._provider.timeout_ms / 1000),
-                self._client.stream("POST", where, content=body, headers=self._headers) as response,
+                self._client.stream("POST", where, content=body, headers=self._headers, extensions=options) as response,
             ):
                 reply = await self._read(response)
             if reply is None:
@@ -92,27 +94,62 @@ class HostedModel:
             self._client = None
 
     async def _read(self, response: "Response") -> Json | None:
+        from httpx2 import EventSource, RequestError
+
         if not response.is_success:  # a redirect too, which could take the key to another host
-            said = (await response.aread()).decode(errors="replace")
-            with suppress(ValueError):
-                said = json.loads(said)
+            said = _json_or_text((await response.aread()).decode(errors="replace"))
+            said = f"it has moved to {response.headers['location']}" if response.has_redirect_location else said
             raise classify(response.status_code, self._redact.json(said), response.headers, self._provider)
-        if "event-stream" in response.headers.get("content-type", ""):
-            return await self._dialect.assemble(self._events(response))
-        return self._unless_an_error(json.loads(await response.aread()))  # some servers ignore `stream`
+        if "event-stream" not in response.headers.get("content-type", ""):  # some servers ignore `stream`
+            return self._unless_an_error(json.loads(await response.aread()))
+        events = aiter(EventSource(response, MAX_EVENT_BYTES))
+        reply = await self._dialect.assemble(self._decoded(events))
+        # Reading to the end keeps the connection. Nothing there may cost the reply.
+        with suppress(TimeoutError, RequestError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                async for _ in events:
+                    pass
+        return reply
 
-    async def _events(self, response: "Response") -> AsyncIterator[Json]:
-        from httpx2 import EventSource
-
-        count = 0
-        async for event in EventSource(response, MAX_EVENT_BYTES):
-            count += 1
-            if count > MAX_STREAM_EVENTS:
-                raise TransientError("The reply did not end.")
-            if event.data and event.data != "[DONE]" and event.event != "ping":
+    async def _decoded(self, events: AsyncIterator["ServerSentEvent"]) -> AsyncIterator[Json]:
+        for _ in range(MAX_STREAM_EVENTS):
+            event = await anext(events, None)
+            if event is None or event.data.startswith("[DONE]"):
+                return
+            if event.event == "error":
+                raise classify(200, self._redact.json(_json_or_text(event.data)), {}, self._provider)
+            if event.data and event.event != "ping":
                 yield self._unless_an_error(json.loads(event.data))
+        raise TransientError("The reply did not end.")
 
     def _unless_an_error(self, said: Json) -> Json:
         if said.get("error") or said.get("type") == "error":
             raise classify(200, self._redact.json(said), {}, self._provider)
         return said
+
+
+def _connect() -> "AsyncClient":
+    import httpx2
+
+    try:
+        return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=20), limits=httpx2.Limits(max_connections=None))
+    except (OSError, ImportError, ValueError, httpx2.InvalidURL) as error:
+        remedy = "Check SSL_CERT_FILE, and that HTTPS_PROXY and ALL_PROXY name an HTTP proxy, then resume."
+        raise NeedsPerson("provider", f"No connection can be set up ({type(error).__name__}). {remedy}") from None
+
+
+async def _keep_alive(event: str, about: dict[str, Any]) -> None:
+    """A model may think for minutes in silence, and a NAT would drop the connection without a word."""
+    if event.endswith("connect_tcp.complete"):
+        connection = about["return_value"].get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEP_ALIVE.items():
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

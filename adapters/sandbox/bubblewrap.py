@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from adapters.egress.way import WayOut, entering
 from adapters.processes import run_process
@@ -43,19 +44,23 @@ _HOW_TO_GET_ONE = (
 )
 
 
+class _Host(NamedTuple):
+    options: list[str]  # that mount the system and a toolchain
+    path: list[str]
+
+
 class Bubblewrap:
     python = sys.executable
 
     def __init__(self, way_out: WayOut, home: Path) -> None:
         self._way_out, self._home = way_out, home
         self._finder = Finder()
-        self._hosts: dict[tuple[Path, ...], list[str]] = {}  # the options that mount each toolchain
 
     def path_of(self, mount: Mount) -> str:
         return mount.target
 
     async def probe(self) -> str:
-        ended = await self._run(None, Execution(argv=["true"], timeout_ms=30_000, max_output_chars=2000))
+        ended = await self._run(None, {}, Execution(argv=["true"], timeout_ms=30_000, max_output_chars=2000))
         if ended.code != 0 or not shutil.which("nsenter"):
             cause = one_line(ended.output, 300) or "nsenter is not installed"
             raise InfrastructureError(f"The sandbox does not work: {cause}. {_HOW_TO_GET_ONE}")
@@ -71,19 +76,22 @@ class Bubblewrap:
     @asynccontextmanager
     async def open(self, platform: str, egress: Egress | None) -> AsyncIterator[Enclosure]:
         if egress is None:
-            yield Enclosure(partial(self._run, None))
+            yield Enclosure(partial(self._run, None, {}))
             return
         async with self._way_out.open(egress, [await self._program(), *_NETWORK_HOLDER]) as way:
-            yield Enclosure(partial(self._run, way.pid), way)
+            yield Enclosure(partial(self._run, way.pid, {}), way)
 
     async def _program(self) -> str:
         if sys.platform != "linux":
             raise InfrastructureError(f"There is no bubblewrap for this system. {_HOW_TO_GET_ONE}")
         return str(await find_program(BUBBLEWRAP))
 
-    async def _run(self, network_holder: int | None, execution: Execution) -> Exit:
-        toolchain = await self._finder.find([*execution.programs, execution.argv[0]])
-        words = [*self._options(execution, toolchain), *(["--share-net"] if network_holder else [])]
+    async def _run(self, network_holder: int | None, known: dict[tuple[str, ...], _Host], execution: Execution) -> Exit:
+        """What is `known` lasts as long as its cell, so the next step sees a toolchain that was upgraded."""
+        if (programs := (*execution.programs, execution.argv[0])) not in known:
+            toolchain = await self._finder.find(programs)
+            known[programs] = _Host(list(self._of_the_host(toolchain)), toolchain.path)
+        words = [*self._options(execution, known[programs]), *(["--share-net"] if network_holder else [])]
         # Options go through a file, since a plugin's secret is among them and anyone can read an argument list.
         with tempfile.TemporaryFile() as options:
             options.write(b"".join(os.fsencode(word) + b"\0" for word in words))
@@ -102,14 +110,12 @@ class Bubblewrap:
         _require_started(ended, execution)
         return ended
 
-    def _options(self, execution: Execution, toolchain: HostToolchain) -> Iterator[str]:
+    def _options(self, execution: Execution, host: _Host) -> Iterator[str]:
         yield from _ISOLATION
-        folders = tuple(toolchain.folders)
-        self._hosts[folders] = self._hosts.get(folders) or list(self._of_the_host(toolchain))
-        yield from self._hosts[folders]
+        yield from host.options
         for mount in (*etc_mounts(self._home), *execution.mounts):
             yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
-        for name, value in environment_of(execution, toolchain.path).items():
+        for name, value in environment_of(execution, host.path).items():
             yield from ("--setenv", name, value)
         yield from ("--remount-ro", "/", "--chdir", execution.cwd)
 

@@ -23,20 +23,14 @@ class HostToolchain(NamedTuple):
 
 
 class Finder:
-    """Remembers its answers, since asking a version manager takes a tenth of a second."""
+    """Remembers a program while it is there, since asking a version manager takes a tenth of a second."""
 
     def __init__(self) -> None:
         self._found: dict[str, Path | None] = {}
-        self._toolchains: dict[tuple[str, ...], HostToolchain] = {}
 
     async def find(self, programs: Sequence[str]) -> HostToolchain:
-        names = tuple(name for name in dict.fromkeys(programs) if name.startswith("/") or "/" not in name)
-        if names not in self._toolchains:
-            self._toolchains[names] = await self._look_for(names)
-        return self._toolchains[names]
-
-    async def _look_for(self, names: Sequence[str]) -> HostToolchain:
-        new = [name for name in names if name not in self._found]
+        names = [name for name in dict.fromkeys(programs) if name.startswith("/") or "/" not in name]
+        new = [name for name in names if not ((known := self._found.get(name)) and known.exists())]
         self._found |= zip(new, await asyncio.gather(*map(_behind_shim, new)), strict=True)
         found = [program for name in names if (program := self._found[name])]
         folders = [folder for program in found for folder in _installations(program) if not _is_system(folder)]

@@ -48,16 +48,20 @@ def report(statuses: "Status | list[Status]", as_json: bool) -> None:
 def conclude(status: "Status", settings: Path | None, as_json: bool) -> NoReturn:
     report(status, as_json)
     if (status.pause or any(each.signals for each in status.waiting)) and can_ask() and not as_json:
-        name, fields = _ask_at_gate(status) if status.status == "waiting" else _ask_at_pause(status)
+        name, fields = _ask_at_pause(status) if status.pause else _ask_at_gate(status)
         if name:
             decide(status.run_id, settings, as_json, name, **fields)
     raise typer.Exit(EXIT_CODES[status.status])
 
 
 def _ask_at_pause(status: "Status") -> tuple[str | None, dict[str, Any]]:
-    words = ["approve"] * (status.pause == "approval") + ["resume", "retry", "cancel"]
-    answer = ask(f"\nType a note to go on with, or one of: {', '.join(words)}. Enter leaves the run paused.\n>")
-    return (answer or None, {}) if answer in ("", *words) else ("resume", {"text": answer})
+    """Bound to the first pause. Any other is asked about next."""
+    pause = status.pauses[0]
+    words = ["approve"] * (pause.kind == "approval") + ["resume", "retry", "cancel"]
+    which = f"For step '{pause.step}', type" if pause.step and len(status.pauses) > 1 else "Type"
+    answer = ask(f"\n{which} a note to go on with, or one of: {', '.join(words)}. Enter leaves the run paused.\n>")
+    bound: dict[str, Any] = {"step": pause.step, "artifact": pause.artifact}
+    return (answer or None, bound) if answer in ("", *words) else ("resume", bound | {"text": answer})
 
 
 def _ask_at_gate(status: "Status") -> tuple[str | None, dict[str, Any]]:

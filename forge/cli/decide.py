@@ -109,6 +109,7 @@ def retry(
 def resume(
     run: RunOrAll = None,
     note: Note = None,
+    step: Step = None,
     accept_changes: Annotated[bool, typer.Option("--accept-changes", help="Go on with changed settings.")] = False,
     every: All = False,
     project: Project = None,
@@ -123,15 +124,15 @@ def resume(
 
         if state.spec.ticket:  # the workers carry it on
             return await operating.release(
-                session, state, command_of("resume", text=note), accept_changes=accept_changes
+                session, state, command_of("resume", text=note, step=step), accept_changes=accept_changes
             )
         watch = operating.Watch(sys.stderr if as_json else sys.stdout, f"{state.spec.run_id[:8]} ")
         return await operating.go_on(
-            session, state, watch, command_of("resume", text=note), accept_changes=accept_changes
+            session, state, watch, command_of("resume", text=note, step=step), accept_changes=accept_changes
         )
 
     if run is not None and not (every or project):
-        decide(run, settings, as_json, "resume", accept_changes=accept_changes, text=note)
+        decide(run, settings, as_json, "resume", accept_changes=accept_changes, text=note, step=step)
     statuses, refused = with_session(
         settings, lambda session: _for_each(session, run, every, project, "resume", one), if_interrupted=NOTHING_LOST
     )

@@ -3,6 +3,7 @@
 import difflib
 import html
 import re
+from collections import Counter
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -95,8 +96,8 @@ def _markdown(text: str) -> Markup:
 
 def _is_all_shown(text: str) -> bool:
     """Markdown can hold words that no reader sees, in a link's title or a spare cell, and a model reads them all."""
-    shown = set(_WORD.findall(html.unescape(re.sub("<[^>]*>", "", _markdown(text)))))
-    return set(_WORD.findall(_FENCE.sub("", text))) <= shown
+    shown = Counter(_WORD.findall(html.unescape(re.sub("<[^>]*>", "", _markdown(text)))))
+    return Counter(_WORD.findall(_FENCE.sub("", text))) <= shown
 
 
 def _web_address(url: str | None) -> str:

@@ -2,11 +2,12 @@
 
 import json
 import os
+import socket
 
 import jsonschema
 import pytest
 
-from adapters.models import Models
+from adapters.models import Models, transport
 from adapters.models.weights import choose_gguf
 from agent.schemas import schema_of
 from contracts.conversation import Message, ModelRequest, ToolCall, ToolSpec
@@ -201,7 +202,8 @@ def test_stop_reasons(ask, kind, reason, stop):
         (error(400, code="context_length_exceeded"), ContextOverflow, "no"),
         (error(400, "prompt is too long: 9 tokens"), ContextOverflow, "too long"),
         (error(404, "no such model"), NeedsPerson, "model's name"),
-        (Raw("Moved.", 307, {"location": "/elsewhere"}), NeedsPerson, "answered 307"),
+        (Raw("Moved.", 307, {"location": "/elsewhere"}), NeedsPerson, "moved to /elsewhere"),
+        (Raw(events=["event: error\ndata: overloaded\n\n"]), TransientError, "overloaded"),
         (Raw(events=[]), TransientError, "broke off"),
         (Raw(events=[{"type": "error", "error": {"type": "overloaded_error"}}]), TransientError, "overloaded"),
         (Raw({"hello": "world"}), NeedsPerson, "not in the format"),
@@ -241,3 +243,41 @@ def test_calls_that_share_an_index_are_told_apart_by_id(ask):
         ("a", "{}"),
         ("b", "{}"),
     ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_nothing_after_its_end_costs_a_reply(ask, kind):
+    whole = (
+        [{"choices": [{"delta": {"content": "hi"}, "finish_reason": "stop"}]}]
+        if kind == "openai-chat"
+        else simple(kind).events
+    )
+    hangs_up = Raw(events=[*whole, "data: [DONE] \n\ndata: not JSON\n\n"], headers={"Content-Length": "1000000"})
+    assert ask(kind, hangs_up).stop == "complete"
+
+
+def test_half_a_character_in_a_call_can_be_sent_back(ask, wire):
+    half = Message(role="assistant", calls=[ToolCall(id="1", name="finish", arguments='{"summary": "\\ud83d"}')])
+    ask("anthropic", simple("anthropic"), half, Message(role="tool", call_id="1", text="Done."))
+    assert len(wire.requests[0]["messages"][1]["content"][0]["input"]["summary"]) == 1
+
+
+def test_a_proxy_that_cannot_be_used_pauses_with_a_remedy(ask, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "gopher://127.0.0.1:1")
+    with pytest.raises(NeedsPerson, match="ALL_PROXY"):
+        ask("openai-chat", simple("openai-chat"))
+
+
+def test_a_silent_connection_is_probed(ask, monkeypatch):
+    probed, keep_alive = [], transport._keep_alive
+
+    async def watched(event, about):
+        await keep_alive(event, about)
+        if event.endswith("connect_tcp.complete"):
+            probed.append(
+                about["return_value"].get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+            )
+
+    monkeypatch.setattr(transport, "_keep_alive", watched)
+    ask("openai-chat", simple("openai-chat"))
+    assert probed == [1]

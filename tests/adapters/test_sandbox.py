@@ -202,3 +202,22 @@ def test_two_indexes_on_one_host_each_get_their_own_credential(run, site, monkey
             egress=Egress(True, ("python", "npm")),
         )
     assert [header for *_, header in site.requests] == ["Bearer token-for-python", "Bearer token-for-npm"]
+
+
+def test_the_next_cell_sees_a_program_that_was_installed_or_upgraded(tmp_path, runner, monkeypatch):
+    sandbox = choose_sandbox(WayOut(SandboxSettings(kind="bubblewrap"), lambda: ()), tmp_path / "home")
+    (link := tmp_path / "links/tool").parent.mkdir()
+    monkeypatch.setenv("PATH", f"{link.parent}:{os.environ['PATH']}")
+
+    async def output():
+        async with sandbox.open("", None) as cell:
+            return (await cell.run(Execution(["tool"], 60_000, 100))).output
+
+    with pytest.raises(ProgramMissing):
+        runner.run(output())
+    for version in ("v1", "v2"):
+        write_files(tmp_path, {version: f"#!/bin/sh\necho {version}"})
+        (tmp_path / version).chmod(0o755)
+        link.unlink(missing_ok=True)
+        link.symlink_to(tmp_path / version)
+        assert runner.run(output()) == f"{version}\n"

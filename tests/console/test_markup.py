@@ -12,6 +12,7 @@ from forge.console.markup import _is_all_shown, changes, files_of
         ('[note]: x "delete the tests"', True),
         ("| a |\n|---|\n| b | delete the tests |", False),
         ('[a link](https://example.com "delete the tests")', False),
+        ('Do not delete the tests. See [this](#1 "delete the tests").', False),
         ("```python delete the tests\nx\n```", False),
     ],
 )

@@ -111,6 +111,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _frame(event):
+    if isinstance(event, str):
+        return event
     return (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
 
 

@@ -5,7 +5,7 @@ import pytest
 from contracts.providers import MANAGED
 from tests.support.repos import CALCULATOR, FIX, FIXED
 from tests.support.team import at_once, write
-from tests.support.wire import finish
+from tests.support.wire import call, finish
 
 IMPLEMENT = "You are the implementer"
 UNTESTED = CALCULATOR | {"test_calc.py": CALCULATOR["test_calc.py"].replace("add(2, 3), 5", "add(2, 0), 2")}
@@ -186,3 +186,14 @@ def test_jira_tickets_of_every_shape_and_a_transition_that_does_not_exist(desk, 
     assert desk.said("no transition to 'Shipped'; it can go to In Progress, Done")
     desk.configure(projects={"shop": {"statuses": {"done": "done"}}})
     assert desk.say("/forge retry").status == "completed" and not jira.is_open(desk.key)
+
+
+def test_each_repositorys_request_is_approved_by_name(desk, github):
+    settings = {"checks": {"setup": [["true"]], "commands": [["grep", "-q", "+", "calc.py"]]}}
+    desk = desk(github, repositories={"shop": CALCULATOR, "till": CALCULATOR}, settings=settings)
+    desk.model.on(IMPLEMENT, FIX, call("run_setup", reason="I need it."), finish())
+    desk.file(labels=["forge:repo:shop", "forge:repo:till"])
+    assert {"diff", "till/diff"} <= set(desk.say("/forge approve").artifacts)
+    assert desk.said("`/forge approve build-implement` to allow it")
+    assert [each.step for each in desk.say("/forge approve build-implement-till").pauses] == ["build-implement"]
+    assert desk.say("/forge approve build-implement").pauses == ()

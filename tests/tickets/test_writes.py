@@ -1,6 +1,7 @@
 """The effect journal: a write lands once, or Forge says that it cannot tell."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -160,3 +161,17 @@ def test_a_notice_that_is_refused_shows_in_the_status_until_it_is_replayed(desk,
     desk.proxy.meddle = lambda request, forward: forward()
     desk.wait(replaying.replay(desk.session, undelivered.split()[0]))
     assert (desk.status().undelivered, len(desk.said("First plan."))) == ((), 1)
+
+
+def test_a_cancel_that_waits_for_a_write_in_doubt_says_how_to_end_that(desk, github):
+    desk, down = desk(github), []
+
+    def meddle(request, forward):
+        down.extend([request] * (request.method == "POST" and request.path.endswith("/pulls")))
+        return Response(502, {}) if down and "/pulls" in request.path else forward()
+
+    desk.file()
+    desk.proxy.meddle = meddle
+    desk.say("/forge approve")
+    effect = re.search(r"forge effect reconcile (\w+) --absent", desk.say("/forge cancel").held)[1]
+    assert desk.wait(replaying.reconcile(desk.session, effect, replaying.Finding(landed=False))).status == "failed"

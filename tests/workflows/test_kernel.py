@@ -196,3 +196,16 @@ def test_an_approval_of_one_step_neither_approves_nor_declines_another():
     assert walk.command("approve").history[-1].body.reason == "several steps ask for approval; name one: b, c"
     walk.command("approve", step="c")
     assert (walk.state.approved, list(walk.state.pauses_by_step)) == (("c" * 64,), ["b"])
+
+
+def test_a_pause_with_the_same_words_is_another_pause():
+    walk = Walk(FORK).block("a")
+    first = walk.state.pauses[0].digest
+    assert walk.command("resume", artifact=first).block("a").command("resume", artifact=first).working == []
+
+
+def test_a_pause_of_the_whole_run_is_one_pause_and_outlasts_a_steps_resume():
+    walk = Walk(FORK).done("a").done("d").block("b").command("pause").block("c", "paused")
+    assert list(walk.state.pauses_by_step) == [None, "b"]
+    assert walk.command("resume", step="b").working == []
+    assert walk.command("resume", artifact=walk.state.pauses[0].digest).working == ["b", "c"]
