@@ -18,7 +18,7 @@ class Budget:
     brakes: Callable[[], Awaitable[None]]  # raises if the fleet may not spend just now
 
     def require_turn(self, conversation: Conversation) -> None:
-        turns = sum(message.role == "assistant" for message in conversation.stretch())
+        turns = len(conversation.replies)
         if turns >= self.limits.max_agent_turns:
             message = f"The step has taken {turns} turns (limits.max_agent_turns). Resuming allows as many again."
             raise NeedsPerson("budget", message)

@@ -8,12 +8,41 @@ NOTE = "note-"  # begins the key of a person's note
 
 
 class Conversation:
+    """What a turn asks about is noted as each message arrives, so that a late turn costs no more than an early one."""
+
     def __init__(self, name: str, messages: list[Message], journal: Journal, resumes: int) -> None:
-        self.name, self.messages, self.resumes = name, messages, resumes
-        self._journal = journal
+        self.name, self.resumes, self._journal = name, resumes, journal
+        self.messages: list[Message] = []
+        self.last_change: Message | None = None
+        self.held_back: tuple[str, ...] = ()
+        self.refused_hosts: tuple[str, ...] = ()
+        # What has happened since the last prompt or resume. Limits and patience begin again with each.
+        self.stretch: list[Message] = []
+        self.replies: list[Message] = []  # in the stretch
+        self.summary: tuple[int, Message] | None = None  # the latest, with its position
+        self._keys: dict[str, int] = {}
+        for message in messages:
+            self._take(message)
 
     async def add(self, message: Message) -> None:
-        self.messages.append(await self._journal.append(self.name, message))
+        self._take(await self._journal.append(self.name, message))
+
+    def _take(self, message: Message) -> None:
+        position = len(self.messages)
+        self.messages.append(message)
+        if message.key:
+            self._keys.setdefault(message.key, position)
+        if message.snapshot:
+            self.last_change = message
+        if message.role == "summary":
+            self.summary = position, message
+        self.held_back = tuple(dict.fromkeys(self.held_back + message.held_back))
+        self.refused_hosts = tuple(dict.fromkeys(self.refused_hosts + message.refused_hosts))
+        if message.resumes != self.resumes or (message.role == "user" and message.key):
+            self.stretch, self.replies = [], []
+        else:
+            self.stretch.append(message)
+            self.replies += [message] * (message.role == "assistant")
 
     @property
     def last(self) -> Message:
@@ -24,20 +53,8 @@ class Conversation:
     def last_reply(self) -> Message | None:
         return next((message for message in reversed(self.messages) if message.role == "assistant"), None)
 
-    @property
-    def last_change(self) -> Message | None:
-        return next((message for message in reversed(self.messages) if message.snapshot), None)
-
-    @property
-    def held_back(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(entry for message in self.messages for entry in message.held_back))
-
-    @property
-    def refused_hosts(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(host for message in self.messages for host in message.refused_hosts))
-
     def has_said(self, key: str) -> bool:
-        return any(message.key == key for message in self.messages)
+        return key in self._keys
 
     def results(self) -> list[Message]:
         """The answers so far to the last reply's calls."""
@@ -54,36 +71,25 @@ class Conversation:
         waiting = self.last_reply.calls[len(self.results()) :] if self.last_reply else ()
         return waiting[0] if waiting else None
 
-    def stretch(self) -> list[Message]:
-        """What has happened since the last prompt or resume. Limits and patience begin again with each."""
-        start = len(self.messages)
-        while start and self.messages[start - 1].resumes == self.resumes:
-            if self.messages[start - 1].role == "user" and self.messages[start - 1].key:
-                break
-            start -= 1
-        return self.messages[start:]
-
-    def summary(self) -> tuple[int, Message] | None:
-        for position in range(len(self.messages) - 1, OPENING, -1):
-            if self.messages[position].role == "summary":
-                return position, self.messages[position]
-        return None
-
     def unsummarised(self) -> list[tuple[int, Message]]:
         """What a model is sent after the opening and the summary, with each entry's position."""
-        summary = self.summary()
+        summary = self.summary
         start = (summary[1].watermark if summary else None) or OPENING
         return [entry for entry in enumerate(self.messages[start:], start) if _is_spoken(entry[1])]
 
     def recall(self) -> list[Message]:
         recalled = self.messages[:OPENING]
         written_at = 0
-        if summary := self.summary():
+        if summary := self.summary:
             written_at = summary[0]
             text = f"Your earlier work in this conversation, summarised:\n\n{summary[1].text}"
             recalled.append(Message(role="user", text=text))
             # What a person said is too important to be left to a summary.
-            recalled += [each for each in self.messages[: summary[1].watermark] if (each.key or "").startswith(NOTE)]
+            recalled += [
+                self.messages[position]
+                for key, position in self._keys.items()
+                if key.startswith(NOTE) and position < (summary[1].watermark or 0)
+            ]
         # Providers refuse reasoning that was produced after a different beginning.
         return recalled + [
             message.but(native={}) if message.native and position < written_at else message

@@ -59,7 +59,7 @@ class Memory:
         return recent[:start], recent[start:]
 
     async def _summarise(self, watermark: int) -> None:
-        earlier = self.conversation.summary()
+        earlier = self.conversation.summary
         replaced = [message for position, message in self.conversation.unsummarised() if position < watermark]
         replaced = [earlier[1], *replaced] if earlier else replaced
         reply = await self._ask("\n\n".join(map(_transcribe, replaced)))

@@ -35,18 +35,17 @@ def notice(conversation: Conversation) -> str | None:
         return _NOTICES.get(last.stop or "complete") or (_GO_ON if resumed else None)
     if isinstance(last.data, dict):
         return _GO_ON if resumed and last.data.get("status") in ("blocked", "error") else None
-    if last.role == "tool" and _repeats(conversation.stretch()) == NUDGE_AFTER_REPEATS:
+    if last.role == "tool" and _repeats(conversation.stretch) == NUDGE_AFTER_REPEATS:
         return _CIRCLING
     return None
 
 
 def require_progress(conversation: Conversation) -> None:
-    last, stretch = conversation.last, conversation.stretch()
+    last, stretch = conversation.last, conversation.stretch
     if last.role == "assistant":
         what = "refused to go on" if last.stop == "refused" else "stopped for a reason that Forge does not know"
         raise NeedsPerson("refused", f"The model {what}: {clip(last.text, 500)}\nResume with a note to guide it.")
-    replies = [message for message in stretch if message.role == "assistant"]
-    unusable = list(takewhile(lambda reply: not reply.calls, reversed(replies)))
+    unusable = list(takewhile(lambda reply: not reply.calls, reversed(conversation.replies)))
     if len(unusable) >= MAX_UNUSABLE_REPLIES:
         cut_off = unusable[0].stop == "truncated"
         remedy = "Raise max_output_tokens" if cut_off else 'If it cannot call tools, set replies = "schema"'
