@@ -1,6 +1,7 @@
 """`forge worker`, `forge gateway` and `forge up`: the processes that stay up."""
 
 import asyncio
+import gc
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -56,6 +57,7 @@ async def serve(session: Session, *, works: Work | None, listen: tuple[str, int]
         if listen:
             from forge.gateway.server import run_gateway
 
+            await _warm_up(session)
             chores.append(run_gateway(session, socket, may_make_a_token=bool(works)))
         tasks = [asyncio.ensure_future(each) for each in chores]
         try:
@@ -64,6 +66,15 @@ async def serve(session: Session, *, works: Work | None, listen: tuple[str, int]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _warm_up(session: Session) -> None:
+    """What the first webhook would otherwise load, while those behind it wait."""
+    for name in session.settings.projects:
+        session.services.connections.project(name)
+    with suppress(StoreUnavailable):
+        await session.services.store.inbox.cursor("health")
+    gc.freeze()  # or a full collection would stop to look through every module
 
 
 @asynccontextmanager
