@@ -20,12 +20,37 @@ from contracts.settings import ContainerLimits
 LABEL = "forge.worker"
 GRACE_SECONDS = 60  # past a command's deadline, Podman ends it even if its worker is gone
 
+Namespaces = dict[str, Any]  # the part of a specification that places a container's users and network
+
+
+async def own_namespaces(engine: Engine) -> Namespaces:
+    """No network, and Podman's user as the sandbox's user.
+
+    This is what `keep-id` means. It is spelled out because Podman's look-up for that mode is not
+    thread-safe: two containers created at once can crash the service.
+    """
+
+    def mapping(ranges: list[dict[str, int]] | None) -> list[dict[str, int]]:
+        spare = sum(each["size"] for each in ranges or ()) - 1  # in Podman's own namespace its user is 0
+        parts = [(0, 1, min(spare, USER_ID)), (USER_ID, 0, 1), (USER_ID + 1, USER_ID + 1, spare - USER_ID)]
+        return [{"container_id": inner, "host_id": outer, "size": size} for inner, outer, size in parts if size > 0]
+
+    granted = (await engine.call("get", "/info"))["host"]["idMappings"]
+    return {
+        "userns": {"nsmode": "private"},
+        "idmappings": {"UIDMap": mapping(granted["uidmap"]), "GIDMap": mapping(granted["gidmap"])},
+        "netns": {"nsmode": "none"},
+    }
+
+
+def namespaces_of(neighbour: str) -> Namespaces:
+    shared = {"nsmode": "container", "value": neighbour}
+    return {"userns": shared, "netns": shared}
+
 
 def specification(
-    image: str, argv: Sequence[str], mounts: Sequence[Mount], limits: ContainerLimits, neighbour: str | None
+    image: str, argv: Sequence[str], mounts: Sequence[Mount], limits: ContainerLimits, namespaces: Namespaces
 ) -> dict[str, Any]:
-    """`neighbour` is the container whose user and network namespaces this one shares."""
-    shared = {"nsmode": "container", "value": neighbour}
     scratch = [path for path in ("/tmp", HOME) if path not in [mount.target for mount in mounts]]
     tmpfs = ["rw", "exec", "nosuid", "nodev", "mode=1777", f"size={TMP_BYTES}"]
     cpu = {"cpu": {"period": 100_000, "quota": round(limits.cpus * 100_000)}} if limits.cpus else {}
@@ -34,8 +59,7 @@ def specification(
         "entrypoint": list(argv),
         "user": f"{USER_ID}:{USER_ID}",
         "hostname": "sandbox",
-        "userns": shared if neighbour else {"nsmode": "keep-id", "value": f"uid={USER_ID},gid={USER_ID}"},
-        "netns": shared if neighbour else {"nsmode": "none"},
+        **namespaces,
         "read_only_filesystem": True,
         "cap_drop": ["ALL"],
         "no_new_privileges": True,

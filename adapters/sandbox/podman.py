@@ -29,6 +29,7 @@ class Podman:
         self._way_out, self._settings, self._home = way_out, way_out.settings, home
         self._engine = Engine()
         self._paths: dict[str, Sequence[str]] = {}  # by image id, once the image has passed its trial
+        self._namespaces: containers.Namespaces | None = None
 
     def path_of(self, mount: Mount) -> str:
         return mount.target
@@ -70,16 +71,22 @@ class Podman:
 
     @asynccontextmanager
     async def open(self, platform: str, egress: Egress | None) -> AsyncIterator[Enclosure]:
-        idle = containers.specification(platform, ["sleep", "2147483647"], [], self._settings.limits, None)
+        idle = containers.specification(
+            platform, ["sleep", "2147483647"], [], self._settings.limits, await self._apart()
+        )
         async with containers.created(self._engine, idle) as holder:
             await self._engine.call("post", f"/containers/{holder}/start")
-            execute = partial(self._run, platform, holder)
+            execute = partial(self._run, platform, containers.namespaces_of(holder))
             if egress is None or sys.platform != "linux":  # a Podman machine's namespaces are out of reach
                 yield Enclosure(execute)
                 return
             state = (await self._engine.call("get", f"/containers/{holder}/json"))["State"]
             async with self._way_out.open(egress, entering(state["Pid"])) as way:
                 yield Enclosure(execute, way)
+
+    async def _apart(self) -> containers.Namespaces:
+        self._namespaces = self._namespaces or await containers.own_namespaces(self._engine)
+        return self._namespaces
 
     async def _try_out(self, image: str, name: str, variables: list[str]) -> None:
         """Write inside and delete outside, which is what goes wrong with ownership, labels and shared folders."""
@@ -88,7 +95,7 @@ class Podman:
         with tempfile.TemporaryDirectory(dir=subfolder(self._home, "sandbox"), ignore_cleanup_errors=True) as folder:
             mount = Mount(Path(folder), WORKSPACE, writable=True)
             trial = Execution(["mkdir", "-p", f"{WORKSPACE}/a/b"], 120_000, 2000, [mount], path=path)
-            ended = await self._run(image, None, trial)
+            ended = await self._run(image, await self._apart(), trial)
             try:
                 Path(folder, "a/b").rmdir()
             except OSError as error:
@@ -98,10 +105,10 @@ class Podman:
                 ) from error
         self._paths[image] = path
 
-    async def _run(self, image: str, holder: str | None, execution: Execution) -> Exit:
+    async def _run(self, image: str, namespaces: containers.Namespaces, execution: Execution) -> Exit:
         extra = [Mount(Path(path), path) for path in self._settings.read_only_paths if Path(path).exists()]
         mounts = [*etc_mounts(self._home), *extra, *execution.mounts]
-        spec = containers.specification(image, execution.argv, mounts, self._settings.limits, holder)
+        spec = containers.specification(image, execution.argv, mounts, self._settings.limits, namespaces)
         spec |= {"env": environment_of(execution, self._paths.get(image, ())), "work_dir": execution.cwd}
         ended = exit_of(await containers.run(self._engine, spec, execution))
         if ended.code and _NOT_STARTED.match(ended.stderr or ended.output):

@@ -1,10 +1,15 @@
 """What only the Podman sandbox has: images and containers."""
 
+import asyncio
 import json
 import subprocess
 
 import pytest
 
+from adapters.egress.way import WayOut
+from adapters.sandbox import choose_sandbox
+from contracts.sandbox import Execution
+from contracts.settings import SandboxSettings
 from tests.support.common import sandbox_settings, wait_until
 from tests.support.repos import FIX, commit
 from tests.support.wire import call, finish
@@ -57,3 +62,19 @@ def test_the_repositorys_containerfile_is_built_behind_the_proxy(bench, wire, re
     wire.play(call("run_command", argv=["cat", "/greeting"]), FIX, finish())
     assert bench.resume(accept=True).verified
     assert bench.results()[0] == "hello\n[exit status 0]"
+
+
+def test_cells_that_open_at_once_all_have_the_same_users(tmp_path, runner):
+    sandbox = choose_sandbox(WayOut(SandboxSettings(**sandbox_settings("podman")), tuple), tmp_path)
+
+    async def users_in_a_cell(image):
+        async with sandbox.open(image, None) as cell:
+            ended = await cell.run(Execution(["cat", "/proc/self/uid_map", "/proc/self/gid_map"], 60_000, 10_000))
+        return ended.code, ended.output
+
+    async def alone_and_together():
+        image = await sandbox.platform((), "", None)
+        return await users_in_a_cell(image), await asyncio.gather(*(users_in_a_cell(image) for _ in range(24)))
+
+    alone, together = runner.run(alone_and_together())
+    assert alone[0] == 0 and set(together) == {alone}
