@@ -95,6 +95,7 @@ class Waiver(Value):
     failures: tuple[str, ...]
     actor: str | None = None
     reason: str | None = None
+    repository: str | None = None  # as a step names it; another repository's check of the same name is not meant
 
 
 class CheckResult(Value):

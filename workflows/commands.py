@@ -58,12 +58,16 @@ def _answer(state: State, name: str, command: Command) -> State:
 
 def _grant(state: State, command: Command) -> State:
     """An approval or a waiver covers what the pause showed, whatever the command's sender had in mind."""
-    for pause in state.pauses_meant_by(command).values():
+    for name, pause in state.pauses_meant_by(command).items():
         if command.name == "approve":
             state = state.but(approved=(*state.approved, pause.subject))
-        if command.name == "waive" and command.check:
+        if command.name == "waive" and command.check and name:
             waiver = Waiver(
-                check=command.check, failures=pause.waivable[command.check], actor=command.actor, reason=command.text
+                check=command.check,
+                failures=pause.waivable[command.check],
+                actor=command.actor,
+                reason=command.text,
+                repository=state.spec.definition.steps[name].repository,
             )
             state = state.but(waivers=(*state.waivers, waiver))
     return state

@@ -31,7 +31,7 @@ def project(state: State, name: str) -> StationCall:
         requests=tuple(each for each in state.requests if each.repository in (None, repository.name)),
         role=declared.role or node.role or "",
         started_at=step.started_at or state.at,
-        waivers=state.waivers,
+        waivers=tuple(each for each in state.waivers if each.repository == declared.repository),
     )
     return StationCall(
         run_id=state.spec.run_id,

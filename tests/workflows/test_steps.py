@@ -2,10 +2,13 @@ from dataclasses import replace
 
 import pytest
 
+from catalog import library
+from catalog.includes import for_repositories
 from catalog.nodes import NODES
 from contracts.errors import InvariantViolation
-from contracts.events import Reduction
+from contracts.events import Reduction, StepBlocked, StepReported
 from contracts.facts import Delivery, Facts
+from contracts.run import Command, Pause
 from contracts.station import StationResult
 from tests.support.runs import NOW, define, first_event
 from workflows import steps
@@ -34,3 +37,27 @@ def test_a_reducer_cannot_go_beyond_its_node(monkeypatch, reduction, message):
 def test_delivery_checks_at_run_time_that_the_tree_is_verified():
     with pytest.raises(InvariantViolation, match="needs the current tree to be verified"):
         steps.project(started("deliver_branch"), "a")
+
+
+def test_a_waiver_holds_only_in_the_repository_whose_failures_were_shown(monkeypatch):
+    monkeypatch.setattr(steps, "_require_preconditions", lambda *_: None)  # the steps before leave no facts
+    definition = for_repositories(library.read(library.locate("task")), ["b"])
+    spec = first_event(definition).body.spec
+    authority = spec.authority.but(other_toolchains={"b": spec.authority.toolchain})
+    state = advance(
+        fold([first_event(definition, others={"b": spec.repository}, authority=authority)]), None, NOW
+    ).state
+
+    def copies(node):
+        return {definition.steps[name].repository: name for name in running if definition.steps[name].uses == node}
+
+    while (running := state.in_status("running")) and len(verifying := copies("verify")) < 2:
+        name = next(name for name in running if name not in verifying.values())
+        result = Reduction(outcome=NODES[definition.steps[name].uses].outcomes[0])
+        state = advance(state, StepReported(step=name, result=result), NOW).state
+    pause = Pause(kind="blocked", message="It failed before.", waivable={"tests": ("exit status 1",)})
+    state = advance(state, StepBlocked(step=verifying["b"], pause=pause), NOW).state
+    state = advance(state, Command(id="1", name="waive", check="tests"), NOW).state
+
+    waived = {each: steps.project(state, name).request["waivers"] for each, name in verifying.items()}
+    assert {each: len(found) for each, found in waived.items()} == {None: 0, "b": 1}
