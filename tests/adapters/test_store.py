@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from adapters.store import SqlStore, schema
+from adapters.store import SqlStore, database, schema
 from contracts.conversation import Message, Usage
-from contracts.effects import Effect, MoveTicket
+from contracts.effects import CommitPlan, Effect, MoveTicket, Push
 from contracts.errors import BadInput, InfrastructureError, InvariantViolation, StoreUnavailable, Superseded
 from contracts.events import Event, StepStarted
 from contracts.observations import Delivery, Entry, Observation, Write
@@ -19,7 +19,7 @@ from contracts.providers import Hint, Place
 from contracts.run import Origin
 from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.postgres import postgres_server
-from tests.support.runs import NOW, define, first_event
+from tests.support.runs import DIGEST, NOW, define, first_event
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +64,29 @@ async def together(calls):
 def test_migrations_give_the_declared_schema(store):
     with store.database.transaction() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_a_store_of_the_first_schema_keeps_its_runs_and_effects(store, url, runner, monkeypatch):
+    spec = first_event(define(IMPLEMENT_ONLY)).body.spec
+    plan = CommitPlan(repository=spec.repository, snapshot=DIGEST, message=DIGEST, author=spec.author, time=NOW)
+    push = Push(operation="create_branch", branch="forge/old", commit="1" * 40, plan=plan)
+    effect = Effect(key="old", run_id=spec.run_id, step="deliver", intent=push)
+    run = {"title": "Old", "definition": "change", "repository": "/shop", "status": "completed", "created_at": NOW}
+    sent = {"key": "old", "status": "applied", "sends": 1, "updated_at": NOW, "body": effect.model_dump_json()}
+    with monkeypatch.context() as earlier:
+        earlier.setattr(database, "REVISION", "0001")
+        with SqlStore(url).database.transaction() as connection:
+            for name, row in {"runs": run, "effects": sent}.items():
+                table = sa.Table(name, sa.MetaData(), autoload_with=connection)
+                connection.execute(table.insert(), {"run_id": spec.run_id, **row})
+
+    assert [(each.run_id, each.title) for each in runner.run(store.runs.starting_with())] == [(spec.run_id, "Old")]
+    for found in (
+        store.effects.of_run(spec.run_id),
+        store.effects.of_subject("forge/old"),
+        store.effects.find(effect.marker),
+    ):
+        assert [(each.effect, each.status, each.sends) for each in runner.run(found)] == [(effect, "applied", 1)]
 
 
 def test_several_first_users_migrate_once(url, runner):
