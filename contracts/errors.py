@@ -71,6 +71,16 @@ class ProgramMissing(InfrastructureError):
     """Pause if a check needs the program; tell the model if it asked for it."""
 
 
+class NoConnection(InfrastructureError):
+    """Pause: no HTTP client can be built from what the environment says."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(
+            f"No connection can be set up ({type(cause).__name__}). "
+            "Check SSL_CERT_FILE, and that HTTPS_PROXY and ALL_PROXY name an HTTP proxy."
+        )
+
+
 class StoreUnavailable(NeedsPerson):
     """Pause: nothing can be journalled, so nothing may be done."""
 

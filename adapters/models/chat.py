@@ -53,6 +53,8 @@ class ChatCompletions(OpenAIDialect):
                     parts.append(delta.get(key) or "")
                 for piece in delta.get("tool_calls") or ():
                     _extend(calls, piece)
+            if reason and chunk.get("usage") and not chunk.get("choices"):
+                break
         message = {key: "".join(parts) for key, parts in texts.items()} | {"tool_calls": calls}
         return reply | {"choices": [{"message": message, "finish_reason": reason}]} if reason else None
 

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from adapters.models.faults import classify
 from contracts.conversation import Message, ModelRequest
-from contracts.errors import NeedsPerson, TransientError
+from contracts.errors import NeedsPerson, NoConnection, TransientError
 from contracts.settings import ProviderSettings
 from contracts.text import Redactor
 
@@ -112,8 +112,12 @@ class HostedModel:
         return reply
 
     async def _decoded(self, events: AsyncIterator["ServerSentEvent"]) -> AsyncIterator[Json]:
+        from httpx2 import RequestError
+
         for _ in range(MAX_STREAM_EVENTS):
-            event = await anext(events, None)
+            event = None
+            with suppress(RequestError):  # the dialect knows whether what has come is a whole reply
+                event = await anext(events, None)
             if event is None or event.data.startswith("[DONE]"):
                 return
             if event.event == "error":
@@ -134,8 +138,7 @@ def _connect() -> "AsyncClient":
     try:
         return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=20), limits=httpx2.Limits(max_connections=None))
     except (OSError, ImportError, ValueError, httpx2.InvalidURL) as error:
-        remedy = "Check SSL_CERT_FILE, and that HTTPS_PROXY and ALL_PROXY name an HTTP proxy, then resume."
-        raise NeedsPerson("provider", f"No connection can be set up ({type(error).__name__}). {remedy}") from None
+        raise NoConnection(error) from None
 
 
 async def _keep_alive(event: str, about: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from adapters.models.faults import retry_after
-from contracts.errors import ProviderRefusal, TransientError, UnknownOutcome
+from contracts.errors import NoConnection, ProviderRefusal, TransientError, UnknownOutcome
 from contracts.settings import ConnectionSettings
 from contracts.text import Redactor, decode_output, one_line
 
@@ -50,7 +50,10 @@ class Api:
             write_interval_ms if settings.write_interval_ms is None else settings.write_interval_ms
         ) / 1000
         common = {"Accept": "application/json", "User-Agent": "forge-workflow", **(headers or {})}
-        self._client = httpx.AsyncClient(headers=common, timeout=self._timeout)
+        try:
+            self._client = httpx.AsyncClient(headers=common, timeout=self._timeout)
+        except (OSError, ImportError, ValueError, httpx.InvalidURL) as error:
+            raise NoConnection(error) from None
         self._cache: OrderedDict[str, Reply] = OrderedDict()
         self._quiet_until = self._next_write_at = 0.0
         self._skew = timedelta()

@@ -256,6 +256,12 @@ def test_nothing_after_its_end_costs_a_reply(ask, kind):
     assert ask(kind, hangs_up).stop == "complete"
 
 
+@pytest.mark.parametrize("after", [[], [{"choices": [], "usage": {"prompt_tokens": 1}}, "data: not JSON\n\n"]])
+def test_a_finished_chat_reply_needs_no_done(ask, after):
+    events = [{"choices": [{"delta": {"content": "hi"}, "finish_reason": "stop"}]}, *after]
+    assert ask("openai-chat", Raw(events=events, headers={"Content-Length": "1000000"})).text == "hi"
+
+
 def test_half_a_character_in_a_call_can_be_sent_back(ask, wire):
     half = Message(role="assistant", calls=[ToolCall(id="1", name="finish", arguments='{"summary": "\\ud83d"}')])
     ask("anthropic", simple("anthropic"), half, Message(role="tool", call_id="1", text="Done."))

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 
 from adapters.providers import adf, webhooks
 from adapters.providers.github import api_root
-from contracts.errors import ProviderRefusal, TransientError
+from adapters.providers.http import Api
+from contracts.errors import NoConnection, ProviderRefusal, TransientError
 from contracts.markdown import inert
+from contracts.settings import ConnectionSettings
 from tests.support.common import SPECS, needs_specs
 from tests.support.loopback import Response
 from tests.support.standin import document_errors
@@ -108,6 +110,12 @@ def test_a_green_job_does_not_hide_a_red_one_of_the_same_name(desk, github):
         "failed",
         "passed",
     ]
+
+
+def test_a_certificate_file_that_is_missing_is_named_as_the_cause(monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+    with pytest.raises(NoConnection, match="Check SSL_CERT_FILE"):
+        Api("work", ConnectionSettings(kind="github", token_env="TOKEN"), "http://127.0.0.1:9", None)
 
 
 def test_githubs_api_is_found_from_the_address_that_people_know():
