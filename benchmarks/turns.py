@@ -114,7 +114,9 @@ def long_run(rig):
         f"+{store:.1f} MB for {transcript:.1f} MB of transcript: {store / transcript:.2f} bytes a byte, "
         f"and {at_first:.2f} at first"
     )
-    yield Row("The store, from turn 100 to 1,000", measured, "its first rate", store / transcript <= 1.1 * at_first)
+    yield Row(
+        "The store, from turn 100 to 1,000", measured, "1.1 × its first rate", store / transcript <= 1.1 * at_first
+    )
     yield Row(
         "Memory over those turns",
         f"+{memory:.0f} MB on {sizes[100][0] / 1e6:.0f}, or {memory / transcript:.1f} bytes a byte",

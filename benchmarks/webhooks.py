@@ -79,7 +79,8 @@ def webhooks(rig):
         finally:
             gateway.kill()
     median, slow = (1000 * delays[int(len(delays) * share)] for share in (0.5, 0.99))
-    measured = f"{read:,} of {RATE * SECONDS:,} stored and read; median {median:.0f} ms, 99% within {slow:.0f} ms"
+    answered = f"answered in a median of {median:.0f} ms, 99% within {slow:.0f} ms"
+    measured = f"{read:,} of {RATE * SECONDS:,} stored and read; {answered}"
     yield Row(
         "200 webhooks a second for a minute",
         measured,

@@ -131,7 +131,7 @@ def parked(rig):
     yield Row(
         "A worker with 2,000 runs parked",
         f"{megabytes:.0f} MB, {busy:.1f}% of a core",
-        "400 MB, near idle",
+        "400 MB, 5% of a core",
         megabytes < 400 and busy < 5,
     )
     yield ratio("Approving one of them, to its end", many, few, 1.5, "one of 20")
