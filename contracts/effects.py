@@ -57,6 +57,7 @@ class About(Value):
     digest: Digest
     label: str | None = None
     takes_replies: bool = False
+    takes_waivers: bool = False
 
 
 class Comment(Value):

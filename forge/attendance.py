@@ -48,11 +48,13 @@ class Claim:
         except (FileNotFoundError, ValueError):
             return None
 
-    def suspended_holder(self) -> int | None:
-        """As Ctrl-Z leaves it: alive, so it keeps the claim, and doing nothing."""
-        pid = self.holder()
+    def suspension(self) -> str | None:
+        """What to do about a holder as Ctrl-Z leaves it: alive, so it keeps the claim, and doing nothing."""
         with suppress(psutil.Error):
-            return pid if pid and psutil.Process(pid).status() == psutil.STATUS_STOPPED else None
+            if (pid := self.holder()) and psutil.Process(pid).status() == psutil.STATUS_STOPPED:
+                return (
+                    f"This run's worker, process {pid}, is suspended. Wake it (`fg`, or `kill -CONT {pid}`) or end it."
+                )
         return None
 
 

@@ -51,10 +51,8 @@ class LiveRun:
                     worker.workflow_worker(self._client, self.session.services, queue)
                 )
                 self._hosting = True
-            elif pid := self._claim.suspended_holder():
-                raise BadInput(
-                    f"This run's worker, process {pid}, is suspended. Wake it (`fg`, or `kill -CONT {pid}`) or end it."
-                )
+            elif suspension := self._claim.suspension():
+                raise BadInput(suspension)
             elif time.monotonic() >= deadline:
                 return
             else:
@@ -76,13 +74,18 @@ class LiveRun:
             if state and state.spec.run_id == self.state.spec.run_id and state.number > self.state.number:
                 self.state = state
 
-    async def decide(self, command: Command) -> None:
-        """Send a command and wait for the verdict. A refusal is raised with its reason."""
-        before, deadline = self.state.number, time.monotonic() + PATIENCE_SECONDS
+    async def send(self, command: Command) -> None:
         with suppress(RPCError):  # the workflow may have just ended, which the state will show
             if self.state.status not in FINISHED:
                 await self._handle.signal(command.name, command)
+
+    async def decide(self, command: Command) -> None:
+        """Send a command and wait for the verdict. A refusal is raised with its reason."""
+        before, deadline = self.state.number, time.monotonic() + PATIENCE_SECONDS
+        await self.send(command)
         while command.id not in self.state.command_ids:
+            if (command.name, self.state.status) == ("cancel", "cancelled"):
+                return
             if self.state.status in FINISHED:
                 raise BadInput(f"Cannot {command.name}: the run has already ended as {self.state.status}.")
             if time.monotonic() > deadline:
@@ -90,6 +93,7 @@ class LiveRun:
             await self._tick()
         for event in await self.session.services.store.runs.events(self.state.spec.run_id, before):
             if isinstance(event.body, CommandRefused) and event.body.id == command.id:
+                await self.consult()  # a workflow task left unfinished would hold up the next command
                 raise BadInput(f"Cannot {command.name}: {event.body.reason}.")
 
     async def work(self, on_tick: Callable[[], Awaitable[None]] | None = None, *, stations: bool = True) -> None:

@@ -63,8 +63,10 @@ async def current_status(session: Session, state: State) -> Status:
         return status_of(state, ())
     waiting = [each for each in effects if each.effect.step and each.status == "intended" and each.evidence]
     brake = await store.brakes.reason(status.project) if status.project and state.status not in FINISHED else None
-    held = (record and record.held) or next(
-        (f"{each.effect} will be tried again. {each.evidence}" for each in waiting), None
+    held = (
+        Claim.of_run(session.home, state.spec).suspension()
+        or (record and record.held)
+        or next((f"{each.effect} will be tried again. {each.evidence}" for each in waiting), status.held)
     )
     if state.cancelling and (doubt := next((each for each in waiting if each.in_doubt_since), None)):
         brake = (

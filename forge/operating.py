@@ -142,8 +142,12 @@ async def tell(session: Session, state: State, command: Command) -> Status:
         session = Session(session.configuration)
     async with attending(session, state) as run:
         await run.ensure_workflow()
+        command = command.but(text=session.words(command.text))
+        if command.name == "cancel" and (suspension := Claim.of_run(session.home, state.spec).suspension()):
+            await run.send(command)  # or the worker would wake and deliver
+            raise BadInput(f"The cancel is sent, and waits to be heard. {suspension}")
         await run.host()
-        await run.decide(command.but(text=session.words(command.text)))
+        await run.decide(command)
         if command.name == "cancel":
             with suppress(TimeoutError):  # the status then says what it waits for
                 await asyncio.wait_for(run.work(stations=False), CANCEL_SECONDS)

@@ -4,6 +4,7 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 
+from contracts.checks import Waiver
 from contracts.text import one_line
 from forge.terminal import table
 from views.status import Status, UsageView
@@ -68,6 +69,7 @@ def _work(status: Status) -> Iterator[tuple[str, str]]:
     for other in status.other_repositories.values():
         if other.branch:
             yield "Branch", f"{other.branch} in {other.location}{'' if other.verified else ' (unverified)'}"
+        yield from (("Waived", f"{other.location}: {_waived(each.waiver)}") for each in other.checks if each.waiver)
         yield from (("Look at", f"{other.location}: {concern}") for concern in other.concerns)
     for decision in (each for each in status.decisions if each.answer != "revise"):
         yield (
@@ -76,11 +78,8 @@ def _work(status: Status) -> Iterator[tuple[str, str]]:
             f"({decision.digest[:12]}), by {decision.actor or 'an operator'}",
         )
     for check in status.checks:
-        if waiver := check.waiver:
-            yield (
-                "Waived",
-                one_line(f"{check.name}, by {waiver.actor or 'an operator'}: {'; '.join(waiver.failures)}", 200),
-            )
+        if check.waiver:
+            yield "Waived", _waived(check.waiver)
         else:
             yield "Flaky" if check.flaky else "Passed", f"{check.name} ({duration(check.duration_ms)})"
     if status.refused_hosts:
@@ -90,6 +89,10 @@ def _work(status: Status) -> Iterator[tuple[str, str]]:
     yield from (("Look at", concern) for concern in status.concerns)
     yield from (("Held back", one_line(entry, 200)) for entry in status.held_back)
     yield "Total", ", ".join(filter(None, [duration(status.working_ms), spending(status.usage)]))
+
+
+def _waived(waiver: Waiver) -> str:
+    return one_line(f"{waiver.check}, by {waiver.actor or 'an operator'}: {'; '.join(waiver.failures)}", 200)
 
 
 def _decisions(status: Status, run: str) -> Iterator[tuple[str, str]]:
@@ -103,10 +106,12 @@ def _decisions(status: Status, run: str) -> Iterator[tuple[str, str]]:
     for gate in status.waiting if status.status != "awaiting_intervention" else ():
         step = f" --step {gate.step}" if len(status.waiting) > 1 else ""
         yield from ((f"forge {name} {run}{forms[name][0]}{step}", forms[name][1]) for name in gate.signals)
-    for pause in (each for each in status.pauses if status.pause and each.kind == "approval"):
-        yield f"forge approve {run}{f' --step {pause.step}' if len(status.pauses) > 1 else ''}", "allow it"
-    for check in status.waivable:
-        yield f"forge waive {run} {shlex.quote(check)}", "go on with these failures, on the record"
+    for pause in status.pauses if status.pause else ():
+        step = f" --step {pause.step}" if len(status.pauses) > 1 else ""
+        if pause.kind == "approval":
+            yield f"forge approve {run}{step}", "allow it"
+        for check in pause.waivable:
+            yield f"forge waive {run} {shlex.quote(check)}{step}", "go on with these failures, on the record"
 
 
 def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:

@@ -56,7 +56,7 @@ def notices(history: Sequence[Event], said_at: Mapping[str, Place]) -> tuple[Sta
                 )
             case events.StepBlocked() | events.RunHalted() if body.pause.kind != "paused":
                 step = getattr(body, "step", None)
-                pauses[step] = _of_a_pause(event.number, step, body.pause, state)
+                pauses[step] = _of_a_pause(event.number, step, state.pauses_by_step.get(step, body.pause), state)
             case events.CommandRefused() if body.id in said_at:
                 found.append(Notice(event.number, "refusal", refusal(body.name, body.reason), place=said_at[body.id]))
             case events.StepEnded() | events.RunEnded():
@@ -102,17 +102,17 @@ def _of_a_gate(
 
 
 def _of_a_pause(number: int, step: str | None, pause: Pause, state: State) -> Notice:
-    words = [f"`/forge approve{f' {step}' if _where(state, step) else ''}` to allow it"] * bool(pause.subject)
-    words += [f"{code(f'/forge waive {check}')} to let it fail, on the record" for check in pause.waivable]
+    which = f" {step}" if _where(state, step) else ""
+    words = [f"`/forge approve{which}` to allow it"] * bool(pause.subject)
+    words += [f"{code(f'/forge waive{which} {check}')} to let it fail, on the record" for check in pause.waivable]
     words += ["`/forge retry`, with a note for the agent if you like, to go on", "`/forge cancel` to stop"]
     text = f"## Blocked{_where(state, step)}\n\n{fenced(pause.message)}"
     footer = f"Nothing is lost. An approver can say {_either(words)}."
     if pause.artifacts:  # not posted, since nothing has scanned them for secrets
         names = ", ".join(code(state.artifact_name(step, name) if step else name) for name in pause.artifacts)
         footer += f" To read {names} first, use the console or `forge artifact {state.spec.run_id[:8]} NAME`."
-    return Notice(
-        number, "blocked", text, footer=footer, about=About(step=step, digest=pause.subject) if pause.subject else None
-    )
+    about = About(step=step, digest=pause.digest, takes_waivers=bool(pause.waivable))
+    return Notice(number, "blocked", text, footer=footer, about=about if pause.subject or pause.waivable else None)
 
 
 def _of_an_ending(number: int, state: State, told: set[str]) -> Iterator[Notice]:

@@ -57,6 +57,7 @@ class PauseView(Value):
     step: str | None
     kind: PauseKind
     artifact: str  # binds a command to this pause
+    waivable: tuple[str, ...]
 
 
 class RepositoryView(Value):
@@ -64,6 +65,7 @@ class RepositoryView(Value):
     branch: str | None
     pull_request: str | None
     verified: bool
+    checks: tuple[CheckResult, ...]
     concerns: tuple[str, ...]
 
 
@@ -112,12 +114,14 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         workflow_id=spec.workflow_id,
         title=spec.title,
         status=state.status,
-        reason=state.reason or no_change(state),
+        reason=_reason(state),
         pause=state.pauses[0].kind if state.can_resume else None,
         pauses=tuple(
-            PauseView(step=step, kind=each.kind, artifact=each.digest) for step, each in state.pauses_by_step.items()
+            PauseView(step=step, kind=each.kind, artifact=each.digest, waivable=tuple(each.waivable))
+            for step, each in state.pauses_by_step.items()
         ),
         waits_for=_waits_for(state),
+        held=_stopping(state),
         project=spec.project,
         ticket=spec.ticket.key if spec.ticket else None,
         ticket_url=spec.ticket.url if spec.ticket else None,
@@ -153,7 +157,7 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         refused_hosts=tuple(
             dict.fromkeys(host for each in (facts.change, verification) if each for host in each.refused_hosts)
         ),
-        waivable=tuple(check for pause in state.pauses for check in pause.waivable),
+        waivable=state.waivable,
         artifacts=tuple(artifacts_of(state)),
         usage=UsageView.of(attempts),
         working_ms=working_ms(attempts),
@@ -180,6 +184,20 @@ def artifacts_of(state: State) -> dict[str, str]:
     return {"goal": state.spec.goal, **logs, **shared, **others, **of_pauses}
 
 
+def _reason(state: State) -> str | None:
+    if state.can_resume and (state.spec.others or len(state.pauses) > 1):
+        return "\n\n".join(
+            f"At {step}: {each.message}" if step else each.message for step, each in state.pauses_by_step.items()
+        )
+    return state.reason or no_change(state)
+
+
+def _stopping(state: State) -> str | None:
+    if state.status != "running" or not (state.cancelling or state.halt):
+        return None
+    return f"It {'is cancelled' if state.cancelling else 'pauses'} once the work in flight has stopped."
+
+
 def _waits_for(state: State) -> str | None:
     who = [gate.waits_for for name, gate in state.gates.items() if not state.is_held(name)]
     if state.pauses:
@@ -199,6 +217,7 @@ def _repository(state: State, scope: Scope) -> RepositoryView:
         branch=delivery.branch if delivery else None,
         pull_request=_pull_request(state, scope),
         verified=scope.facts.verified,
+        checks=verification.results if verification else (),
         concerns=verification.concerns if verification else (),
     )
 

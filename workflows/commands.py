@@ -57,17 +57,18 @@ def _answer(state: State, name: str, command: Command) -> State:
 
 
 def _grant(state: State, command: Command) -> State:
-    """An approval or a waiver covers what the pause showed, whatever the command's sender had in mind."""
+    """An approval or a waiver covers what the pause showed, in its repository, whatever the sender had in mind."""
     for name, pause in state.pauses_meant_by(command).items():
+        repository = state.spec.definition.steps[name].repository if name else None
         if command.name == "approve":
-            state = state.but(approved=(*state.approved, pause.subject))
-        if command.name == "waive" and command.check and name:
+            state = state.but(approved=(*state.approved, (repository, pause.subject)))
+        if command.name == "waive" and command.check:
             waiver = Waiver(
                 check=command.check,
                 failures=pause.waivable[command.check],
                 actor=command.actor,
                 reason=command.text,
-                repository=state.spec.definition.steps[name].repository,
+                repository=repository,
             )
             state = state.but(waivers=(*state.waivers, waiver))
     return state

@@ -9,7 +9,7 @@ from workflows.commands import REQUESTS, approves_a_pause
 from workflows.state import State
 
 _NEEDS_TEXT = ("revise", "ask", "steer", "draft")
-_ANOTHER_PAUSE = "that is not where the run is now paused; look at the status again"
+_STILL_PAUSING = "the run is still pausing; say it again once it has paused"
 
 
 def judge(state: State, command: Command) -> CommandAccepted | CommandRefused:
@@ -31,29 +31,48 @@ def objection(state: State, command: Command) -> str | None:
 
 
 def _to_a_resume(state: State, command: Command) -> str | None:
+    meant = state.pauses_meant_by(command)
+    if state.can_resume and not meant:
+        return _another_pause(state, command)
+    # Agents take any resume as the end of a pause, so one that leaves it in force waits until they have stopped.
+    if state.halt and state.status == "running" and None not in meant:
+        return _STILL_PAUSING
     if state.can_resume:
-        return None if state.pauses_meant_by(command) else _ANOTHER_PAUSE
+        return None
     if command.name == "retry" and not command.artifact and any(gate.watches for gate in state.gates.values()):
         return None
     if command.text:
-        return "the run is not paused, so no step is waiting for a note; use `steer`"
+        return _STILL_PAUSING if state.halt else "the run is not paused, so no step is waiting for a note; use `steer`"
     # A run whose worker died is still running, and may be given new settings before it goes on.
-    return None if command.authority else "the run is not paused"
+    return None if command.authority else _STILL_PAUSING if state.halt else "the run is not paused"
+
+
+def _another_pause(state: State, command: Command) -> str:
+    steps = [name for name in state.pauses_by_step if name]
+    if command.step in (None, *steps):
+        return "that is not where the run is now paused; look at the status again"
+    if not steps:
+        return "it is the whole run that is paused, so name no step"
+    return f"that step has no pause of its own; {suggest(command.step or '', steps)}"
+
+
+def _to_several(state: State, command: Command, what: str) -> str | None:
+    steps = [name for name in state.pauses_meant_by(command) if name]
+    return f"several steps {what}; name one: {', '.join(steps)}" if len(steps) > 1 else None
 
 
 def _to_a_waiver(state: State, command: Command) -> str | None:
-    checks = [check for pause in state.pauses for check in pause.waivable]
+    checks = state.waivable
     if not state.can_resume or not checks:
         return "the run is not paused on a failing check"
     if command.check not in checks:
         return f"no failing check has that name; {suggest(command.check or '', checks)}"
-    return _to_a_resume(state, command)
+    return _to_several(state, command, "are paused on that check") or _to_a_resume(state, command)
 
 
 def _to_an_answer(state: State, command: Command) -> str | None:
     if approves_a_pause(state, command):
-        steps = [name for name in state.pauses_meant_by(command) if name]
-        return f"several steps ask for approval; name one: {', '.join(steps)}" if len(steps) > 1 else None
+        return _to_several(state, command, "ask for approval")
     meant = state.gates_meant_by(command)
     if state.pauses and not meant:
         other = command.name == "approve" and state.can_resume and any(pause.subject for pause in state.pauses)

@@ -86,7 +86,7 @@ class State(Value):
     other_facts: Mapping[str, Facts] = {}  # of each further repository
     decisions: tuple[Decision, ...] = ()
     waivers: tuple[Waiver, ...] = ()
-    approved: tuple[Digest, ...] = ()
+    approved: tuple[tuple[str | None, Digest], ...] = ()  # in which repository, and what
     halt: Pause | None = None
     cancelling: bool = False
     command_ids: tuple[str, ...] = ()
@@ -119,6 +119,10 @@ class State(Value):
         """A pause of the whole run has no step."""
         of_steps = [(name, self.steps[name].pause) for name in self.in_status("blocked") if not self.is_halted(name)]
         return {name: pause for name, pause in ((None, self.halt), *of_steps) if pause}
+
+    @property
+    def waivable(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(check for pause in self.pauses for check in pause.waivable))
 
     def is_halted(self, name: str) -> bool:
         """Blocked only because the whole run is paused."""
@@ -164,6 +168,11 @@ class State(Value):
             and (command.name != "approve" or pause.subject)
             and (command.name != "waive" or command.check in pause.waivable)
         }
+
+    def waits_on(self, step: str | None, digest: str) -> bool:
+        """Whether that very artifact or pause is still to be answered."""
+        waiting = self.gates.get(step or "") or self.pauses_by_step.get(step)
+        return waiting is not None and waiting.digest == digest
 
     def artifact_name(self, step: str, artifact: str) -> str:
         """As `forge artifact` takes it."""

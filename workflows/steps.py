@@ -42,7 +42,7 @@ def project(state: State, name: str) -> StationCall:
         attempt=step.attempt,
         resumes=step.resumes,
         notes=step.notes,
-        approved=state.approved,
+        approved=tuple(subject for where, subject in state.approved if where == declared.repository),
         authority=state.authority.settings,
         project=state.spec.project,
         light=node.light and step.question is None,

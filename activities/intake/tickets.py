@@ -128,8 +128,9 @@ class TicketReading(Reading):
         said, standing = speech.commands_in(remark.text), await audience.standing(remark.author)
         shown = await self._shown(position) if standing != "outsider" else []
         asked = bool(shown and shown[-1].takes_replies) and not speech.addresses_forge(remark.text)
-        if asked and await self._still_waits(shown[-1]):
-            return await self._obey([Said("revise", await self._answer(remark))], remark, observation, shown)
+        if asked and await self._waiting(shown[-1:]):
+            questions = [each for each in shown if each.takes_replies]  # all that a reporter may answer
+            return await self._obey([Said("revise", await self._answer(remark))], remark, observation, questions)
         if not said:
             return Ruling("ignored", "it is no command")
         if standing != "approver":
@@ -146,9 +147,10 @@ class TicketReading(Reading):
         self, said: Sequence[Said], remark: Remark, observation: Observation, shown: Sequence[About]
     ) -> Ruling:
         errands: list[Errand] = []
+        waiting = await self._waiting(shown)
         for index, each in enumerate(said):
             try:
-                fields = fields_of(each, shown)
+                fields = fields_of(each, shown, waiting)
             except BadInput as reason:
                 ruling = await self.refuse(observation, each.verb, str(reason))
                 return ruling._replace(errands=[*ruling.errands, *await self._post_again(observation)])
@@ -186,9 +188,9 @@ class TicketReading(Reading):
             intent.about for each in markers if isinstance(intent := intents.get(each or ""), Comment) and intent.about
         ]
 
-    async def _still_waits(self, about: About) -> bool:
-        gate = (await self._run()).gates.get(about.step or "")
-        return gate is not None and gate.digest == about.digest
+    async def _waiting(self, shown: Sequence[About]) -> list[About]:
+        state = await self._run() if shown else None
+        return [each for each in shown if state and state.waits_on(each.step, each.digest)]
 
     async def _state(self, issue: Issue) -> None:
         if news := await self.changed(

@@ -105,9 +105,23 @@ def test_cancelling_a_run_with_no_worker_calls_no_model(forge, wire, repo):
     process, run_id = forge.begin_run(repo)
     hold.wait()
     process.send_signal(signal.SIGSTOP)
+    assert f"process {process.pid}, is suspended" in forge("status", run_id).stdout
     assert f"process {process.pid}, is suspended" in forge("cancel", run_id, expect=2).stderr
     forge.kill(process)
     assert (forge.json("cancel", run_id)["status"], len(wire.requests)) == ("cancelled", 1)
+
+
+def test_a_suspended_worker_hears_a_cancel_when_it_wakes(forge, wire, repo):
+    wire.play(hold := Hold(FIX), finish())
+    process, run_id = forge.begin_run(repo)
+    hold.wait()
+    process.send_signal(signal.SIGSTOP)
+    assert "The cancel is sent" in forge("cancel", run_id, expect=2).stderr
+    hold.released.set()
+    process.send_signal(signal.SIGCONT)
+    forge.finish(process, expect=1)
+    status = forge.json("status", run_id)
+    assert (status["status"], status["branch"]) == ("cancelled", None)
 
 
 def test_a_store_that_fails_pauses_the_run_in_temporal_until_it_can_be_recorded(forge, wire, repo, tmp_path):

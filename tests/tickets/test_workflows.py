@@ -3,6 +3,7 @@
 import pytest
 
 from contracts.providers import MANAGED
+from forge.summary import describe
 from tests.support.repos import CALCULATOR, FIX, FIXED
 from tests.support.team import at_once, write
 from tests.support.wire import call, finish
@@ -195,5 +196,24 @@ def test_each_repositorys_request_is_approved_by_name(desk, github):
     desk.file(labels=["forge:repo:shop", "forge:repo:till"])
     assert {"diff", "till/diff"} <= set(desk.say("/forge approve").artifacts)
     assert desk.said("`/forge approve build-implement` to allow it")
-    assert [each.step for each in desk.say("/forge approve build-implement-till").pauses] == ["build-implement"]
+    for unclear in ("/forge approve", "/forge approve build-implemnt"):
+        assert len(desk.say(unclear).pauses) == 2
+    assert desk.said("it could be for several steps; name one")
+    assert [each.step for each in desk.say("/forge approve `build-implement-till`").pauses] == ["build-implement"]
     assert desk.say("/forge approve build-implement").pauses == ()
+
+
+def test_each_repositorys_failure_is_waived_by_name(desk, github):
+    settings = {"checks": {"commands": [["false"]]}}
+    desk = desk(github, repositories={"shop": CALCULATOR, "till": CALCULATOR}, settings=settings)
+    desk.model.on(IMPLEMENT, FIX, finish())
+    desk.model.on("You are the repairer", finish("blocked", "It always fails."))
+    desk.file(labels=["forge:repo:shop", "forge:repo:till"])
+    status = desk.say("/forge approve")
+    assert "At build-verify-till: " in status.reason and desk.said("`/forge waive build-verify-till false`")
+    assert "false --step build-verify-till" in describe(status)
+    assert len(desk.say("/forge waive false").pauses) == 2
+    status = desk.say("/forge waive build-verify-till false")
+    assert [each.step for each in status.pauses] == ["build-verify"]
+    assert [each.waiver.check for each in status.other_repositories["till"].checks] == ["false"]
+    assert "Waived" in describe(status)

@@ -12,6 +12,7 @@ from contracts.errors import InvariantViolation
 from contracts.events import Event, Reduction
 from contracts.run import FINISHED, Command, Pause
 from tests.support.runs import NOW, define, first_event
+from views.status import status_of
 from workflows.fold import evolve, fold
 from workflows.kernel import advance
 
@@ -195,7 +196,7 @@ def test_an_approval_of_one_step_neither_approves_nor_declines_another():
         walk.feed(events.StepBlocked(step=step, pause=Pause(kind="approval", message="May I?", subject=step * 64)))
     assert walk.command("approve").history[-1].body.reason == "several steps ask for approval; name one: b, c"
     walk.command("approve", step="c")
-    assert (walk.state.approved, list(walk.state.pauses_by_step)) == (("c" * 64,), ["b"])
+    assert (walk.state.approved, list(walk.state.pauses_by_step)) == (((None, "c" * 64),), ["b"])
 
 
 def test_a_pause_with_the_same_words_is_another_pause():
@@ -209,3 +210,31 @@ def test_a_pause_of_the_whole_run_is_one_pause_and_outlasts_a_steps_resume():
     assert list(walk.state.pauses_by_step) == [None, "b"]
     assert walk.command("resume", step="b").working == []
     assert walk.command("resume", artifact=walk.state.pauses[0].digest).working == ["b", "c"]
+
+
+def test_one_step_cannot_be_resumed_while_others_have_yet_to_hear_a_pause():
+    spec = first_event(define(FORK)).body.spec
+    steps = {**spec.definition.steps, "b": spec.definition.steps["b"].but(fan_out={"group": "all", "max_parallel": 2})}
+    authority = spec.authority.but(other_toolchains={"other": spec.authority.toolchain})
+    walk = Walk(spec.definition.but(steps=steps), others={"other": spec.repository}, authority=authority)
+    walk.done("a").done("d").block("b")
+    walk.command("pause").command("retry", step="b")
+    assert walk.history[-1].body.reason.startswith("the run is still pausing")
+    assert status_of(walk.state, ()).held == "It pauses once the work in flight has stopped."
+    assert status_of(walk.state, ()).reason == "Paused by an operator.\n\nAt b: b needs you"
+    assert walk.command("resume").state.halt is None
+
+
+def test_a_step_that_is_not_paused_is_refused_with_what_to_say():
+    walk = Walk(FORK).done("a").done("c", "d").block("b").command("retry", step="c")
+    assert walk.history[-1].body.reason == "that step has no pause of its own; choose from: b"
+    walk = Walk(FORK).command("pause").block("a", "paused").command("retry", step="a")
+    assert walk.history[-1].body.reason == "it is the whole run that is paused, so name no step"
+
+
+def test_a_waiver_is_for_one_pause():
+    walk = Walk(FORK).done("a").done("d")
+    for step in "bc":
+        walk.feed(events.StepBlocked(step=step, pause=Pause(kind="blocked", message="", waivable={"tests": (step,)})))
+    assert walk.command("waive", check="tests").history[-1].body.reason.endswith("on that check; name one: b, c")
+    assert [each.failures for each in walk.command("waive", check="tests", step="c").state.waivers] == [("c",)]

@@ -10,7 +10,7 @@ from contracts.events import Reduction, StepBlocked, StepReported
 from contracts.facts import Delivery, Facts
 from contracts.run import Command, Pause
 from contracts.station import StationResult
-from tests.support.runs import NOW, define, first_event
+from tests.support.runs import DIGEST, NOW, define, first_event
 from workflows import steps
 from workflows.fold import fold
 from workflows.kernel import advance
@@ -39,7 +39,8 @@ def test_delivery_checks_at_run_time_that_the_tree_is_verified():
         steps.project(started("deliver_branch"), "a")
 
 
-def test_a_waiver_holds_only_in_the_repository_whose_failures_were_shown(monkeypatch):
+@pytest.mark.parametrize("answer", ["waive", "approve"])
+def test_leave_holds_only_in_the_repository_that_asked_for_it(monkeypatch, answer):
     monkeypatch.setattr(steps, "_require_preconditions", lambda *_: None)  # the steps before leave no facts
     definition = for_repositories(library.read(library.locate("task")), ["b"])
     spec = first_event(definition).body.spec
@@ -55,9 +56,9 @@ def test_a_waiver_holds_only_in_the_repository_whose_failures_were_shown(monkeyp
         name = next(name for name in running if name not in verifying.values())
         result = Reduction(outcome=NODES[definition.steps[name].uses].outcomes[0])
         state = advance(state, StepReported(step=name, result=result), NOW).state
-    pause = Pause(kind="blocked", message="It failed before.", waivable={"tests": ("exit status 1",)})
+    pause = Pause(kind="blocked", message="May I?", subject=DIGEST, waivable={"tests": ("exit status 1",)})
     state = advance(state, StepBlocked(step=verifying["b"], pause=pause), NOW).state
-    state = advance(state, Command(id="1", name="waive", check="tests"), NOW).state
+    state = advance(state, Command(id="1", name=answer, check="tests"), NOW).state
 
-    waived = {each: steps.project(state, name).request["waivers"] for each, name in verifying.items()}
-    assert {each: len(found) for each, found in waived.items()} == {None: 0, "b": 1}
+    calls = {each: steps.project(state, name) for each, name in verifying.items()}
+    assert {each: len([*call.request["waivers"], *call.approved]) for each, call in calls.items()} == {None: 0, "b": 1}
