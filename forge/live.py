@@ -84,8 +84,8 @@ class LiveRun:
         before, deadline = self.state.number, time.monotonic() + PATIENCE_SECONDS
         await self.send(command)
         while command.id not in self.state.command_ids:
-            if (command.name, self.state.status) == ("cancel", "cancelled"):
-                return
+            if command.name == "cancel" and self.state.status == "cancelled" and self.state.number > before:
+                return  # an earlier cancel, which had been waiting for a worker, was heard first
             if self.state.status in FINISHED:
                 raise BadInput(f"Cannot {command.name}: the run has already ended as {self.state.status}.")
             if time.monotonic() > deadline:
