@@ -41,10 +41,14 @@ def _to_a_resume(state: State, command: Command) -> str | None:
         return None
     if command.name == "retry" and not command.artifact and any(gate.watches for gate in state.gates.values()):
         return None
-    if command.text:
-        return _STILL_PAUSING if state.halt else "the run is not paused, so no step is waiting for a note; use `steer`"
     # A run whose worker died is still running, and may be given new settings before it goes on.
-    return None if command.authority else _STILL_PAUSING if state.halt else "the run is not paused"
+    if command.authority and not command.text:
+        return None
+    if state.halt:
+        return _STILL_PAUSING
+    if command.text:
+        return "the run is not paused, so no step is waiting for a note; use `steer`"
+    return "the run is not paused"
 
 
 def _another_pause(state: State, command: Command) -> str:
