@@ -2,6 +2,7 @@
 
 import re
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from filelock import FileLock
@@ -39,7 +40,7 @@ def gguf_file(model: str) -> Path:
         raise InfrastructureError(f"The model {model} is not there. Check provider.default_model.")
     with FileLock(f"{place}.lock"):
         if not place.is_file():
-            source = Path(model) if is_path(model) else _download(model)
+            source = Path(model) if is_path(model) else download(model)
             partial = place.with_suffix(".partial")
             partial.unlink(missing_ok=True)
             if source.is_dir():
@@ -60,9 +61,9 @@ def _place(model: str) -> Path:
     return cache_folder("models") / f"{name}-{digest_of(model)[:8]}.gguf"
 
 
-def _download(model: str) -> Path:
+def download(model: str) -> Path:
     """Returns a GGUF file, or the folder to convert."""
-    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
+    from huggingface_hub import hf_hub_download, list_repo_files
 
     name = _HUB_NAME.fullmatch(model)
     if not name:
@@ -72,10 +73,26 @@ def _download(model: str) -> Path:
         files = list_repo_files(repository)
         if variant or not any(file.endswith(".safetensors") for file in files):
             return Path(hf_hub_download(repository, choose_gguf(files, variant)))
-        return Path(snapshot_download(repository, allow_patterns=_SAFETENSORS_FILES))
+        # Not snapshot_download: it lists the files again by commit, which a mirror that holds only `main` refuses.
+        wanted = [file for file in files if _is_needed_to_convert(file)]
+        return _only_folder([Path(hf_hub_download(repository, file)) for file in wanted])
     except Exception as error:  # the hub's client raises from several unrelated families
         remedy = "Check the name and the network, or give the path of a .gguf file."
         raise InfrastructureError(f"{model} cannot be downloaded: {one_line(str(error), 300)} {remedy}") from error
+
+
+def _is_needed_to_convert(file: str) -> bool:
+    return "/" not in file and any(fnmatchcase(file, pattern) for pattern in _SAFETENSORS_FILES)
+
+
+def _only_folder(files: list[Path]) -> Path:
+    """The hub's cache has a folder for each commit."""
+    folders = {file.parent for file in files}
+    if not folders:
+        raise LookupError("it has no model*.safetensors at its top level.")
+    if len(folders) > 1:
+        raise LookupError("it changed during the download. Try again.")
+    return folders.pop()
 
 
 def choose_gguf(files: list[str], variant: str | None) -> str:
