@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import hmac
 import json
-import threading
 import time
 from urllib.parse import urlsplit
 
@@ -66,7 +65,6 @@ def webhooks(rig):
         forge.env |= {"DATABASE": f"{postgres.url}/postgres", "SECRET": SECRET}
         forge("list")
         gateway, address = start_up(forge, "gateway")
-        threading.Thread(target=gateway.stderr.read, daemon=True).start()
         try:
             delays = rig.wait(_load(urlsplit(address).port))
             with psycopg.connect(forge.env["DATABASE"], autocommit=True) as store:

@@ -11,6 +11,7 @@ from tests.support.desk import Desk
 from tests.support.gitea import gitea_server
 from tests.support.github import GitHub
 from tests.support.jira import Jira
+from tests.support.process import Process, started_in_this_test
 from tests.support.repos import make_repo
 from tests.support.site import Site
 from tests.support.wire import Wire
@@ -34,6 +35,19 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     unwanted = [name for name in ("demo_model", "live") if not config.getoption(name)]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, unwanted))]
+
+
+def pytest_runtest_logstart():
+    started_in_this_test.clear()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Whatever the test was waiting for when it failed, its report shows what each Forge process printed."""
+    report = yield
+    if report.failed:
+        report.sections += [(f"Forge process {each.pid}", each.report()) for each in started_in_this_test]
+    return report
 
 
 @pytest.fixture
@@ -103,8 +117,9 @@ def bench(tmp_path, wire, runner, monkeypatch):
 
 def _home_that_is_shut_down(path):
     yield path
-    down = Forked(["down"], "/", {**os.environ, "FORGE_HOME": str(path)})
-    assert down.communicate() and down.returncode == 0
+    down = Process(Forked(["down"], "/", {**os.environ, "FORGE_HOME": str(path)}), ["down"])
+    down.communicate()
+    assert down.returncode == 0, down.report()
 
 
 @pytest.fixture(scope="session")

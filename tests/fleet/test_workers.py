@@ -10,7 +10,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from adapters.programs.temporal import EmbeddedTemporal
-from tests.support.common import KEY, wait_until
+from tests.support.common import KEY
 from tests.support.loopback import Loopback, Response
 from tests.support.repos import FIX
 from tests.support.wire import Hold, finish
@@ -58,7 +58,7 @@ def test_a_split_fleet_hands_over_at_a_journal_entry_and_logs_and_traces_its_wor
     result = runner.run(asyncio.wait_for(handle.result(), 120))
     assert (result["verified"], len(wire.requests)) == (True, 2)
 
-    line = json.loads(wait_until(second.stderr.readline))
+    line = json.loads(second.stderr.readline())
     assert (line["run"], line["step"], line["message"]) == (result["run_id"], "implement", "attempt completed")
     spans = {span.name: span for span in collector.spans}
     assert {span.trace_id.hex() for span in spans.values()} == {result["run_id"].replace("-", "")}

@@ -36,7 +36,7 @@ class Door:
 
     def open(self):
         self.worker = self.forge.start("up", "--port", 0)
-        assert "task queue 'forge'" in self.worker.stdout.readline(), self.worker.stderr.read()
+        assert "task queue 'forge'" in self.worker.stdout.readline()
         address = self.worker.stdout.readline().strip().rpartition("=")[2]
         self.env = {
             "TEMPORAL_ADDRESS": address,

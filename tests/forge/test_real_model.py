@@ -22,8 +22,7 @@ def test_a_small_model_writes_a_verified_branch_and_its_server_dies_with_the_wor
     forge.configure(provider=SMALL, prompts={"system": ""}, agents={"implementer": role}, limits={"max_agent_turns": 4})
     # All that so small a model can be relied on for is a well-formed call with words of its own.
     check = "python3 -c \"text = open('capital.txt').read(); assert text.strip() and text != 'TODO' + chr(10)\""
-    process = forge.start("run", "Write the capital of France in capital.txt.", "--repo", repo, "--check", check)
-    run_id = process.stdout.readline().split()[-1]
+    process, run_id = forge.begin_run(repo, "--check", check, goal="Write the capital of France in capital.txt.")
     (server,) = wait_until(
         lambda: [each for each in psutil.Process(process.pid).children() if each.name() == "llama-server"]
     )

@@ -10,6 +10,7 @@ from contextlib import suppress
 import tomlkit
 
 from tests.support.common import KEY, merged, wire_settings
+from tests.support.process import Process
 from tests.support.zygote import Forked
 
 COMMAND = (sys.executable, "-P", "-m", "forge")
@@ -29,6 +30,7 @@ class Forge:
             "XDG_CONFIG_HOME": str(folder / "config"),
             "MODEL_KEY": KEY,
         }
+        self.sign_in = None  # the console's link, once stories.start_up has read it
         self.configure()
 
     def configure(self, **overrides):
@@ -36,38 +38,42 @@ class Forge:
         self.settings_file.write_text(tomlkit.dumps(self.table))
 
     def start(self, *arguments, cwd=None, **env):
+        arguments = list(map(str, arguments))
+        child = self._spawn(arguments, cwd or self.folder, merged(self.env, env))
+        process = Process(child, arguments)
+        self.started.append(process)
+        return process
+
+    def _spawn(self, arguments, cwd, env):
         if self.command is None:
-            self.started.append(Forked(list(map(str, arguments)), cwd or self.folder, merged(self.env, env)))
-            return self.started[-1]
-        process = subprocess.Popen(
-            [*self.command, *map(str, arguments)],
-            cwd=cwd or self.folder,
-            env=merged(self.env, env),
+            return Forked(arguments, cwd, env)
+        return subprocess.Popen(
+            [*self.command, *arguments],
+            cwd=cwd,
+            env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
         )
-        self.started.append(process)
-        return process
 
     def __call__(self, *arguments, expect=0, timeout=200, **options):
         return self.finish(self.start(*arguments, **options), expect, timeout)
 
     def finish(self, process, expect=0, timeout=200):
         stdout, stderr = process.communicate(timeout=timeout)
-        assert process.returncode == expect, f"{stdout}\n{stderr}"
+        assert process.returncode == expect, process.report()
         assert "Traceback" not in stderr, stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
 
-    def begin_run(self, repo, *options):
-        process = self.start("run", "Fix add", "--repo", repo, *options)
+    def begin_run(self, repo, *options, goal="Fix add"):
+        process = self.start("run", goal, "--repo", repo, *options)
         line = process.stdout.readline()
-        assert line.startswith("Run created: "), line + process.stderr.read()
+        assert line.startswith("Run created: "), process.report()
         return process, line.split()[-1]
 
     def kill(self, process):

@@ -9,17 +9,17 @@ from tests.support.team import CI, REVIEWED
 
 def start_up(forge, command="up"):
     """Returns the process, and the gateway's address once it takes tickets."""
-    process, address, projects = (
-        forge.start(command, "--port", 0),
-        None,
-        len(forge.table.get("projects", ())) * (command == "up"),
-    )
-    while projects or not address:
+    process = forge.start(command, "--port", 0)
+    address = None
+    projects_left = len(forge.table.get("projects", ())) if command == "up" else 0
+    while projects_left or not address:
         line = process.stdout.readline()
-        assert line, process.stderr.read()
-        address = line.split()[-1] if line.startswith("Gateway") else address
-        forge.sign_in = line.split()[-1] if line.startswith("Console") else getattr(forge, "sign_in", None)
-        projects -= line.startswith("Taking tickets")
+        if line.startswith("Gateway"):
+            address = line.split()[-1]
+        elif line.startswith("Console"):
+            forge.sign_in = line.split()[-1]
+        elif line.startswith("Taking tickets"):
+            projects_left -= 1
     return process, address
 
 

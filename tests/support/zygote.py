@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
 from multiprocessing.reduction import DupFd
 from subprocess import TimeoutExpired
 
@@ -31,11 +30,11 @@ def _become_forge(arguments, cwd, env, outputs):
     from forge.__main__ import main
 
     os.setsid()
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a shell ignores it in a background job, and its children too
+    # A shell ignores SIGINT in a background job, and so do that job's children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for number, output in enumerate(outputs, start=1):
-        os.dup2(descriptor := output.detach(), number)
+        descriptor = output.detach()
+        os.dup2(descriptor, number)
         os.close(descriptor)
     os.chdir(cwd)
     os.environ.clear()
@@ -45,37 +44,26 @@ def _become_forge(arguments, cwd, env, outputs):
 
 
 class Forked:
-    """As much of Popen as the tests use."""
+    """As much of Popen as process.Process uses."""
 
     def __init__(self, arguments, cwd, env):
-        self.args, pipes = arguments, [os.pipe(), os.pipe()]
-        self._process = _CONTEXT.Process(
-            target=_become_forge, args=(arguments, str(cwd), env, [DupFd(each[1]) for each in pipes])
-        )
+        self.args = arguments
+        pipes = [os.pipe(), os.pipe()]
+        outputs = [DupFd(theirs) for _, theirs in pipes]
+        self._process = _CONTEXT.Process(target=_become_forge, args=(arguments, str(cwd), env, outputs))
         self._process.start()
         for _, theirs in pipes:
             os.close(theirs)
-        self.pid, (self.stdout, self.stderr) = self._process.pid, (os.fdopen(ours) for ours, _ in pipes)
+        self.pid = self._process.pid
+        self.stdout, self.stderr = (os.fdopen(ours) for ours, _ in pipes)
 
     def poll(self):
         return self._process.exitcode
 
-    returncode = property(poll)
-
     def send_signal(self, number):
         os.kill(self.pid, number)
 
-    def communicate(self, timeout=None):
-        said = {}
-        readers = [
-            threading.Thread(target=lambda each=each: said.update({each: each.read()}), daemon=True)
-            for each in (self.stdout, self.stderr)
-        ]
-        for each in readers:
-            each.start()
+    def wait(self, timeout=None):
         self._process.join(timeout)
         if self.poll() is None:
             raise TimeoutExpired(self.args, timeout)
-        for each in readers:
-            each.join()
-        return said[self.stdout], said[self.stderr]
