@@ -1,10 +1,13 @@
-"""Saves this release's histories and store, for every later release to replay and open.
+"""Saves this release's histories, store, settings and JSON output, for every later release to be tested against.
 
 .venv/bin/python -m tests.upgrades.record NAME
 """
 
 import asyncio
-import gzip
+import hashlib
+import json
+import re
+import shutil
 import socket
 import sqlite3
 import sys
@@ -19,14 +22,24 @@ from adapters.programs.temporal import EmbeddedTemporal
 from contracts.providers import MANAGED
 from tests.support import stories
 from tests.support.cli import Forge
+from tests.support.common import ROOT
 from tests.support.desk import SECRET, connect
 from tests.support.github import GitHub
 from tests.support.repos import CALCULATOR, FIX, make_repo
 from tests.support.stories import start_up, until
 from tests.support.team import Replies
-from tests.support.wire import Wire, finish
+from tests.support.wire import Hold, Wire, call, finish
+from tests.upgrades.snapshot import SAVED, authority_of, printed_for, save
 
-SAVED = Path(__file__).with_name("saved")
+FULL_SETTINGS = Path(__file__).with_name("full_settings")
+READ = call("read_file", path="calc.py")
+FAILING_TEST = "import unittest\n\n\nclass OldTest(unittest.TestCase):\n    def test_old(self):\n        self.fail()\n"
+PAUSED = 3  # the exit status of a command whose run needs a person
+THIS_MACHINE = re.compile(
+    b"|".join(
+        re.escape(str(each).encode()) for each in (socket.gethostname(), ROOT, f"{Path.home()}/", sys.base_prefix)
+    )
+)
 
 
 def _replies(till):
@@ -86,27 +99,107 @@ def _tickets(github, shop, till):
     ]
 
 
+def _pause_during_a_call(forge, wire, repo):
+    """The run is steered during its first model call, and paused during its second."""
+    first = Hold(READ)
+    second = Hold(FIX)
+    wire.play(first, second)
+    process, run_id = forge.begin_run(repo)
+    first.wait()
+    forge("steer", run_id, "Keep the signature.")
+    first.released.set()
+    second.wait()
+    forge("pause", run_id)
+    second.released.set()
+    forge.finish(process, expect=PAUSED)
+    return run_id
+
+
+def _local_runs(forge, wire, scratch):
+    """One at a time, because they play the wire's script. Returns their ids by name."""
+
+    def start(name, *options, files=CALCULATOR, expect=0):
+        repo = make_repo(scratch / name, files)
+        runs[name] = forge.json("run", "Fix add", "--repo", repo, *options, expect=expect)["run_id"]
+        return runs[name]
+
+    runs = {}
+    start("finished")
+    start("reviewed", "--workflow", "project-review")
+
+    runs["paused"] = _pause_during_a_call(forge, wire, make_repo(scratch / "paused"))
+    runs["resumed"] = _pause_during_a_call(forge, wire, make_repo(scratch / "resumed"))
+    forge("resume", runs["resumed"], "--note", "Go on.")
+
+    wire.play(FIX, finish(), finish("blocked", "test_old is unrelated."))
+    waived = start("waived", files=CALCULATOR | {"test_old.py": FAILING_TEST}, expect=PAUSED)
+    forge("waive", waived, "python3 -m unittest", "--note", "Known.")
+
+    fan_out = start("fan-out", "--repo", make_repo(scratch / "billing"), "--workflow", "task", expect=PAUSED)
+    forge("ask", fan_out, "Why this way?", expect=PAUSED)
+    forge("revise", fan_out, "Make it shorter.", expect=PAUSED)
+    forge("choose", fan_out, 1, expect=2)
+    forge("approve", fan_out, "--note", "Mind the rounding.")
+
+    start("at-a-gate", "--workflow", "task", expect=PAUSED)
+
+    forge.configure(limits={"max_total_tokens": 100})  # less than one reply
+    wire.play(READ, FIX)
+    forge("retry", start("over-budget", expect=PAUSED), "--note", "Once more.", expect=PAUSED)
+    forge.configure(limits=None)
+    return runs
+
+
 async def _save_histories(home, folder):
     client, _ = await EmbeddedTemporal(home).connect()
-    host = socket.gethostname().encode()
     async for execution in client.list_workflows("WorkflowType = 'ForgeTicket'"):
         events = (await client.get_workflow_handle(execution.id).fetch_history()).events
-        content = History(events=events).SerializeToString().replace(b"@" + host, b"@" + b"x" * len(host))
-        (folder / f"{execution.id}.history.gz").write_bytes(gzip.compress(content, mtime=0))
+        # Workers' identities and stack traces name the machine. Protobuf needs the lengths kept.
+        content = THIS_MACHINE.sub(lambda found: b"x" * len(found[0]), History(events=events).SerializeToString())
+        save(folder / f"{execution.id}.history.gz", content)
+
+
+def _save_store(home, folder):
+    with closing(sqlite3.connect(home / "forge.db")) as database:
+        dump = "\n".join(database.iterdump()).encode()
+        blobs = [content for (content,) in database.execute("SELECT content FROM blobs")]
+    for content in (dump, *blobs):
+        found = THIS_MACHINE.search(content)
+        assert not found, f"the store names this machine: {content[max(found.start() - 100, 0) : found.end() + 100]}"
+    save(folder / "store.sql.gz", dump)
+
+
+def _save_output(forge, names, folder):
+    names = {run_id: name for name, run_id in names.items()}
+    printed = {
+        names.get(run["run_id"]) or run["ticket"]: printed_for(forge, run["run_id"]) for run in forge.json("list")
+    }
+    save(folder / "output.json.gz", json.dumps(printed, indent=1).encode())
+
+
+def _save_settings(forge, folder):
+    shutil.copy(forge.settings_file, folder / "settings.toml")
+    shutil.copytree(FULL_SETTINGS, folder / "full_settings", ignore=shutil.ignore_patterns("__pycache__"))
+    pinned = {}
+    for name in ("settings.toml", "full_settings/settings.toml"):
+        authority = authority_of(folder / name, forge.home)
+        pinned[name] = {"digest": hashlib.sha256(authority).hexdigest(), "authority": json.loads(authority)}
+    (folder / "authority.json").write_text(json.dumps(pinned, indent=1) + "\n")
 
 
 def record(name):
-    (folder := SAVED / name).mkdir(parents=True)
+    folder = SAVED / name
+    folder.mkdir(parents=True)
     with (
         tempfile.TemporaryDirectory(prefix="forge-") as scratch,
         GitHub(Path(scratch, "github")) as github,
         closing(Wire()) as wire,
     ):
-        scratch, (solo, shop, till) = (
-            Path(scratch),
-            (github.repository(each, CALCULATOR) for each in ("solo", "shop", "till")),
-        )
-        forge, wire.otherwise = Forge(scratch / "home", scratch, wire), _replies(till)
+        scratch = Path(scratch)
+        solo, shop, till = (github.repository(each, CALCULATOR) for each in ("solo", "shop", "till"))
+        wire.otherwise = _replies(till)
+        forge = Forge(scratch / "home", scratch, wire)
+        forge.env["LOGNAME"] = "operator"
         projects = {"solo": [solo], "shop": [shop, till]}
         forge.configure(
             connections={"work": connect(github, "work", forge.env)},
@@ -114,17 +207,17 @@ def record(name):
                 name: {"tracker": "work", "repositories": each, "poll_seconds": 0} for name, each in projects.items()
             },
         )
+        _save_settings(forge, folder)
         try:
+            runs = _local_runs(forge, wire, scratch)
             github.send_webhooks(None, f"{start_up(forge)[1]}/api/v1/webhooks/work", SECRET)
             with ThreadPoolExecutor() as team:
                 list(team.map(lambda story: story(), _tickets(github, shop, till)))
-            for workflow in ("change", "project-review"):
-                forge("run", "Fix add", "--repo", make_repo(scratch / workflow), "--workflow", workflow)
             asyncio.run(_save_histories(forge.home, folder))
         finally:
             forge("down")
-        with closing(sqlite3.connect(forge.home / "forge.db")) as database:
-            (folder / "store.sql.gz").write_bytes(gzip.compress("\n".join(database.iterdump()).encode(), mtime=0))
+        _save_store(forge.home, folder)
+        _save_output(forge, runs, folder)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """What a release left in Temporal and in the store goes on under this code. `record.py` saves a release's."""
 
-import gzip
+import hashlib
+import json
+import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from temporalio.api.history.v1 import History
@@ -15,6 +16,7 @@ from adapters.store import SqlStore
 from catalog import library
 from contracts.run import FINISHED, Command
 from tests.support.runs import NOW
+from tests.upgrades.snapshot import SAVED, authority_of, load, printed_for
 from views.notices import notices
 from views.timeline import timeline_of
 from views.transcript import entries_of
@@ -22,18 +24,43 @@ from worker import workflow_runner
 from workflows.kernel import advance
 from workflows.ticket import ForgeTicket
 
-releases = pytest.mark.parametrize(
-    "release", sorted(Path(__file__).with_name("saved").iterdir()), ids=lambda path: path.name
-)
+RUNS_SAVED = {"0.1": 9, "90a1246": 15}
+
+# Sentences that are worded when they are printed, by command. They may be reworded, but not dropped.
+PROSE = {"timeline": {"text"}, "status": {"waits_for", "held"}}
 
 
-@releases
+def releases_with(name):
+    folders = sorted(path.parent for path in SAVED.glob(f"*/{name}"))
+    assert folders, f"no saved release has {name}"
+    return pytest.mark.parametrize("release", folders, ids=lambda path: path.name)
+
+
+def restore_store(release, home):
+    with closing(sqlite3.connect(home / "forge.db")) as database:
+        database.executescript(load(release / "store.sql.gz").decode())
+
+
+def differences(saved, now, prose, where):
+    """Where `now` lacks a key of `saved` or gives it another value. Further keys are no difference."""
+    if isinstance(saved, dict) and isinstance(now, dict):
+        for key, value in saved.items():
+            if key not in now:
+                yield f"{where}.{key} is gone"
+            elif not (key in prose and value and now[key]):
+                yield from differences(value, now[key], prose, f"{where}.{key}")
+    elif isinstance(saved, list) and isinstance(now, list) and len(saved) == len(now):
+        for index, (before, after) in enumerate(zip(saved, now, strict=True)):
+            yield from differences(before, after, prose, f"{where}[{index}]")
+    elif saved != now:
+        yield f"{where} was {saved!r:.300} and is now {now!r:.300}"
+
+
+@releases_with("store.sql.gz")
 def test_saved_histories_replay(release, runner):
     async def histories():
         for path in sorted(release.glob("*.history.gz")):
-            yield WorkflowHistory(
-                path.name.partition(".")[0], History.FromString(gzip.decompress(path.read_bytes())).events
-            )
+            yield WorkflowHistory(path.name.partition(".")[0], History.FromString(load(path)).events)
 
     async def replay():
         replayer = Replayer(
@@ -42,13 +69,12 @@ def test_saved_histories_replay(release, runner):
         async with replayer.workflow_replay_iterator(histories()) as results:
             return [each.replay_failure async for each in results]
 
-    assert runner.run(replay()) == [None] * 9
+    assert runner.run(replay()) == [None] * RUNS_SAVED[release.name]
 
 
-@releases
+@releases_with("store.sql.gz")
 def test_a_saved_store_opens_whole_and_its_runs_can_go_on(release, runner, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "forge.db")) as database:
-        database.executescript(gzip.decompress((release / "store.sql.gz").read_bytes()).decode())
+    restore_store(release, tmp_path)
     store = SqlStore(f"sqlite:///{tmp_path}/forge.db")
 
     async def read(record):
@@ -68,3 +94,28 @@ def test_a_saved_store_opens_whole_and_its_runs_can_go_on(release, runner, tmp_p
         "plan-pending",
         "ci-pending",
     }
+
+
+@releases_with("output.json.gz")
+def test_the_json_printed_from_a_saved_store_keeps_its_keys_and_values(release, forge, own_home):
+    own_home.mkdir()
+    restore_store(release, own_home)
+    shutil.copy(release / "settings.toml", forge.settings_file)
+    runs = json.loads(load(release / "output.json.gz"))
+    assert len(runs) == RUNS_SAVED[release.name]
+
+    changed = []
+    for name, saved in runs.items():
+        for command, printed in printed_for(forge, saved["status"]["run_id"]).items():
+            changed += differences(saved[command], printed, PROSE.get(command, ()), f"{name}: {command}")
+    assert changed == []
+
+
+@releases_with("authority.json")
+@pytest.mark.parametrize("settings", ["settings.toml", "full_settings/settings.toml"])
+def test_saved_settings_give_the_same_authority(release, settings, tmp_path):
+    """With another digest, every unfinished run would stop until someone resumed it with --accept-changes."""
+    pinned = json.loads((release / "authority.json").read_text())[settings]
+    authority = authority_of(release / settings, tmp_path)
+    assert json.loads(authority) == pinned["authority"]
+    assert hashlib.sha256(authority).hexdigest() == pinned["digest"]
