@@ -25,10 +25,10 @@ def need(program):
         missing(program)
 
 
-def wait_until(condition, seconds=90, every=0.05):
+def wait_until(condition, seconds=90, every=0.05, failure=lambda: "the condition never came true"):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
+        assert time.monotonic() < deadline, failure()
         time.sleep(every)
     return result
 

@@ -43,6 +43,10 @@ ALLOWED_HOST_LIST = loopback
 ISSUE_INDEXER_TYPE = db
 [queue]
 TYPE = channel
+; A channel queue marks an item as queued after sending it. If the consumer takes the item in between, the mark stays,
+; and the item is never queued again. That pull request's conflict check then never ends, so it cannot be merged.
+[queue.pr_patch_checker]
+TYPE = level
 [cron.update_checker]
 ENABLED = false
 [actions]
@@ -56,8 +60,11 @@ LEVEL = Error
 class Gitea(People):
     kind = "gitea"
 
-    def __init__(self, url, tokens):
-        self.url, self.tokens, self._merging = url, tokens, threading.Lock()
+    def __init__(self, url, tokens, log):
+        self.url = url
+        self.tokens = tokens
+        self._log = log
+        self._merging = threading.Lock()
         self._client = httpx.Client(base_url=f"{url}/api/v1", timeout=60, trust_env=False)
 
     def __call__(self, method, path, json=None, *, by="lead", **params):
@@ -169,13 +176,24 @@ class Gitea(People):
         own = [each for each in self("GET", path) if each["user"]["login"] == "forge-bot"]
         return [each["body"] for review in own for each in self("GET", f"{path}/{review['id']}/comments")]
 
-    def merge(self, key):
-        def merged():  # it refuses while it looks for conflicts, which each merge makes it do for every open request
-            headers = {"Authorization": f"token {self.tokens['lead']}"}
-            return self._client.post(f"{_path(key, 'pulls')}/merge", json={"Do": "merge"}, headers=headers).is_success
+    def merge(self, key, seconds=300):
+        """Gitea refuses while it looks for conflicts, which each merge makes it do for every open pull request."""
+        headers = {"Authorization": f"token {self.tokens['lead']}"}
+        responses = []
+
+        def merged():
+            responses.append(self._client.post(f"{_path(key, 'pulls')}/merge", json={"Do": "merge"}, headers=headers))
+            return responses[-1].is_success
+
+        def refusal():
+            last = responses[-1]
+            return f"Gitea refused to merge {key}: {last.status_code} {last.text}\n{self.log_ending()}"
 
         with self._merging:
-            wait_until(merged, 300, every=0.3)
+            wait_until(merged, seconds, every=0.3, failure=refusal)
+
+    def log_ending(self):
+        return f"Gitea's log ends:\n{self._log.read_text(errors='replace')[-3000:]}"
 
 
 def _path(key, kind="issues"):
@@ -203,10 +221,12 @@ def gitea_server():
             return next(line.split()[-1] for line in said.splitlines() if "Access token" in line)
 
         run("migrate")
-        gitea = Gitea(f"http://127.0.0.1:{port}", {name: create(name) for name in USERS})
-        server = subprocess.Popen([*command, "web"], stdout=subprocess.DEVNULL, **options)
+        log = Path(folder, "gitea.log")
+        gitea = Gitea(f"http://127.0.0.1:{port}", {name: create(name) for name in USERS}, log)
+        with log.open("w") as output:
+            server = subprocess.Popen([*command, "web"], stdout=output, stderr=output, **options)
         try:
-            wait_until(lambda: _answers(gitea))
+            wait_until(lambda: _answers(gitea), failure=gitea.log_ending)
             yield gitea
         finally:
             server.kill()
