@@ -1,4 +1,4 @@
-"""Saves this release's histories, store, settings and JSON output, for every later release to be tested against.
+"""Saves this release's histories, store, settings, JSON output and interface, for later releases to be tested against.
 
 .venv/bin/python -m tests.upgrades.record NAME
 """
@@ -13,7 +13,7 @@ import sqlite3
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from temporalio.api.history.v1 import History
@@ -29,6 +29,7 @@ from tests.support.repos import CALCULATOR, FIX, make_repo
 from tests.support.stories import start_up, until
 from tests.support.team import Replies
 from tests.support.wire import Hold, Wire, call, finish
+from tests.upgrades.interface import describe
 from tests.upgrades.snapshot import SAVED, authority_of, printed_for, save
 
 FULL_SETTINGS = Path(__file__).with_name("full_settings")
@@ -187,18 +188,30 @@ def _save_settings(forge, folder):
     (folder / "authority.json").write_text(json.dumps(pinned, indent=1) + "\n")
 
 
-def record(name):
-    folder = SAVED / name
-    folder.mkdir(parents=True)
+@contextmanager
+def _installation():
+    """A Forge with a new home, the model that it calls, and a GitHub."""
     with (
         tempfile.TemporaryDirectory(prefix="forge-") as scratch,
         GitHub(Path(scratch, "github")) as github,
         closing(Wire()) as wire,
     ):
-        scratch = Path(scratch)
+        yield Forge(Path(scratch, "home"), Path(scratch), wire), wire, github
+
+
+def record_interface(folder):
+    with _installation() as (forge, wire, github):
+        try:
+            offered = describe(forge, wire, github)
+        finally:
+            forge("down")
+    (folder / "interface.json").write_text(json.dumps(offered, indent=1) + "\n")
+
+
+def record_runs(folder):
+    with _installation() as (forge, wire, github):
         solo, shop, till = (github.repository(each, CALCULATOR) for each in ("solo", "shop", "till"))
         wire.otherwise = _replies(till)
-        forge = Forge(scratch / "home", scratch, wire)
         forge.env["LOGNAME"] = "operator"
         projects = {"solo": [solo], "shop": [shop, till]}
         forge.configure(
@@ -209,7 +222,7 @@ def record(name):
         )
         _save_settings(forge, folder)
         try:
-            runs = _local_runs(forge, wire, scratch)
+            runs = _local_runs(forge, wire, forge.folder)
             github.send_webhooks(None, f"{start_up(forge)[1]}/api/v1/webhooks/work", SECRET)
             with ThreadPoolExecutor() as team:
                 list(team.map(lambda story: story(), _tickets(github, shop, till)))
@@ -221,4 +234,7 @@ def record(name):
 
 
 if __name__ == "__main__":
-    record(sys.argv[1])
+    release = SAVED / sys.argv[1]
+    release.mkdir(parents=True)
+    record_runs(release)
+    record_interface(release)
