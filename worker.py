@@ -14,11 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 
-from activities.effects import Executor
-from activities.herald import Herald
-from activities.intake import Intake
-from activities.proposals import Proposals
-from adapters.egress.way import WayOut
+from adapters.egress.route import EgressRouter
 from adapters.git.branches import Pusher
 from adapters.git.workspaces import GitWorkspaces
 from adapters.models import Models
@@ -28,36 +24,38 @@ from adapters.sandbox import choose_sandbox
 from adapters.skills import laid_over
 from adapters.store import SqlStore
 from adapters.workbench import Benches
-from agent.host import PluginHost
-from agent.plugins import discover
-from agent.runner import Equipment
+from agent.runner import AgentResources
+from agent.tools.discovery import discover
+from agent.tools.plugin_host import PluginHost
 from catalog.roles import SHIPPED_TOOLS, resolve_roles
-from contracts.agent import Role
-from contracts.authority import describe_authority
+from common.text import Redactor
 from contracts.errors import BadInput
+from contracts.ports.agent import Role
+from contracts.ports.sandbox import Sandbox
+from contracts.ports.tools import Plugin
 from contracts.run import SEARCH_ATTRIBUTES, Admission, Repository
-from contracts.sandbox import Sandbox
-from contracts.settings import Settings, WorkspaceSettings
-from contracts.text import Redactor
-from contracts.tools import Plugin
+from contracts.settings import Settings
+from contracts.settings.workbench import WorkspaceSettings
+from runs.authority import describe_authority
+from runs.effects.executor import EffectExecutor
+from tickets.intake.inbox import Intake
+from tickets.notifier import TicketNotifier
+from tickets.proposals import ProposalPublisher
 
 if TYPE_CHECKING:
     from temporalio.client import Client
     from temporalio.worker import Worker, WorkflowRunner
 
     from activities.outside import OutsideActivities
-    from activities.stations import StationActivities
+    from runs.steps.runner import StationActivities
 
 ADMISSIONS_AT_ONCE = 4
 WORKFLOWS_CACHED = 200  # a parked run that drops out is replayed when it next moves
 
 # These do no I/O on import, so the workflow sandbox need not load them again for every run.
 PURE_MODULES = (
-    *("contracts", "stations", "catalog", "pydantic", "pydantic_core", "annotated_types", "pathspec"),
-    *(
-        f"workflows.{name}"
-        for name in ("announcer", "calls", "commands", "fold", "inputs", "kernel", "policy", "state", "steps", "story")
-    ),
+    *("common", "contracts", "stations", "catalog", "pydantic", "pydantic_core", "annotated_types", "pathspec"),
+    *(f"workflows.{name}" for name in ("calls", "inputs", "kernel", "notify", "visibility")),
 )
 
 
@@ -104,7 +102,7 @@ class Services:
 
     @cached_property
     def sandbox(self) -> Sandbox:
-        return choose_sandbox(WayOut(self.settings.sandbox, self._own_servers), self.home)
+        return choose_sandbox(EgressRouter(self.settings.sandbox, self._own_servers), self.home)
 
     @cached_property
     def workspaces(self) -> GitWorkspaces:
@@ -147,31 +145,33 @@ class Services:
         return servers
 
     def station_activities(self) -> "StationActivities":
-        from activities.stations import StationActivities
+        from runs.steps.runner import StationActivities
 
         return StationActivities(
-            self.store, cache(self._equipment), self.connections.project, self.authority, self.redact
+            self.store, cache(self._agent_resources), self.connections.project, self.authority, self.redact
         )
 
-    def _equipment(self, project: str | None) -> Equipment:
+    def _agent_resources(self, project: str | None) -> AgentResources:
         settings, workspaces, benches = self.settings.for_project(project), self.workspaces, self.workbenches
         if own_skills := project in settings.projects and settings.projects[project or ""].skills_path:
             skills = laid_over(self.home, settings.workspace.skills_path, own_skills)
             workspaces = self._workspaces(settings.workspace.but(skills_path=str(skills)))
             benches = Benches(self.home, workspaces, self.sandbox, settings.tools.allowed_commands or ())
         host = PluginHost(self.sandbox, settings.tools.plugin_python, os.environ)
-        return Equipment(settings, resolve_roles(settings), self.plugins, host, self.models, workspaces, benches)
+        return AgentResources(settings, resolve_roles(settings), self.plugins, host, self.models, workspaces, benches)
 
     @cached_property
-    def executor(self) -> Executor:
+    def executor(self) -> EffectExecutor:
         pusher = Pusher(self.workspaces)
         every = {"create_branch": pusher, "push": pusher, **operations(self.connections, self.store.blobs)}
-        return Executor(self.store.effects, self.store.brakes, every, self.redact, self.connections.settle_seconds)
+        return EffectExecutor(
+            self.store.effects, self.store.brakes, every, self.redact, self.connections.settle_seconds
+        )
 
     @cached_property
-    def herald(self) -> Herald:
-        proposals = Proposals(self.store, self.executor, self.connections.project, self.workspaces, self.pin)
-        return Herald(self.store, self.executor, self.connections.project, proposals)
+    def notifier(self) -> TicketNotifier:
+        proposals = ProposalPublisher(self.store, self.executor, self.connections.project, self.workspaces, self.pin)
+        return TicketNotifier(self.store, self.executor, self.connections.project, proposals)
 
     @cached_property
     def intake(self) -> Intake:
@@ -180,7 +180,7 @@ class Services:
     def outside_activities(self) -> "OutsideActivities":
         from activities.outside import OutsideActivities
 
-        return OutsideActivities(self.executor, self.herald, self.intake)
+        return OutsideActivities(self.executor, self.notifier, self.intake)
 
 
 async def has_search_attributes(client: "Client") -> bool:

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from activities.effects import Executor
-from activities.herald import Herald
-from activities.intake import Intake, log
-from activities.liveness import heartbeating
-from contracts import telemetry
+from activities.heartbeat import heartbeating
+from common import telemetry
 from contracts.effects import Effect
 from contracts.errors import ForgeError, Held, NeedsPerson, Overtaken, StoreUnavailable, TransientError
 from contracts.run import Pause
 from contracts.station import EffectResult, Wait
+from runs.effects.executor import EffectExecutor
+from tickets.intake.inbox import Intake, log
+from tickets.notifier import TicketNotifier
 
 
 @dataclass(frozen=True)
 class OutsideActivities:
-    executor: Executor
-    herald: Herald
+    executor: EffectExecutor
+    notifier: TicketNotifier
     intake: Intake
 
     @activity.defn
@@ -43,7 +43,7 @@ class OutsideActivities:
         async with heartbeating():
             try:
                 with telemetry.working_on(run_id, None, "announce", {}):
-                    await self.herald.announce(run_id)
+                    await self.notifier.announce(run_id)
             except (Held, TransientError, StoreUnavailable) as error:
                 return EffectResult(wait=Wait.after(error))
         return EffectResult()

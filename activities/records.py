@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from activities.liveness import heartbeating
+from activities.heartbeat import heartbeating
+from contracts.commands import Command
 from contracts.errors import ForgeError, Held, InvariantViolation, StoreUnavailable, Superseded, TransientError
 from contracts.events import RunHalted
-from contracts.revisions import Revisions
-from contracts.run import Admission, Command
-from contracts.station import Recording
-from contracts.store import Runs
-from workflows.fold import fold
-from workflows.migration import migration_objection
-from workflows.state import State
+from contracts.ports.revisions import Revisions
+from contracts.ports.store import Runs
+from contracts.run import Admission
+from contracts.station import EventBatch
+from workflows.kernel.fold import fold
+from workflows.kernel.migration import migration_objection
+from workflows.kernel.state import State
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class RecordActivities:
         return await asyncio.to_thread(migration_objection, state, command, published)
 
     @activity.defn
-    async def record_events(self, recording: Recording) -> str | None:
+    async def record_events(self, recording: EventBatch) -> str | None:
         execution = activity.info().workflow_run_id
         if execution != recording.first_execution:
             history = [*await self.runs.events(recording.run_id), *recording.events]
@@ -61,7 +62,7 @@ class RecordActivities:
         return await self.searchable()
 
 
-async def recorded_quietly(runs: Runs, recording: Recording) -> bool:
+async def recorded_quietly(runs: Runs, recording: EventBatch) -> bool:
     """If anything is amiss, that is left for `record_events` to find and report."""
     if activity.info().workflow_run_id != recording.first_execution:
         return False

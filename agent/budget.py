@@ -7,8 +7,8 @@ from datetime import datetime
 from agent.conversation import Conversation
 from contracts.conversation import Usage
 from contracts.errors import NeedsPerson
-from contracts.settings import Limits, Prices
-from contracts.store import Attempt, working_ms
+from contracts.ports.store import Attempt, working_ms
+from contracts.settings.models import Limits, Prices
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One conversation, as its journal has it. It only ever grows at the end, so providers' caches hold."""
 
 from contracts.conversation import Message, ToolCall
-from contracts.store import Journal
+from contracts.ports.store import Journal
 
 OPENING = 2  # the system prompt and the first prompt, which no summary replaces
 NOTE = "note-"  # begins the key of a person's note

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 from agent import progress
 from agent.budget import Budget
-from agent.calling import Caller
 from agent.conversation import Conversation, note
 from agent.memory import Memory
-from agent.orders import Orders
-from agent.toolbox import Toolbox
+from agent.model_caller import ModelCaller
+from agent.tools.toolbox import Toolbox
 from contracts.conversation import Message
 from contracts.errors import ContextOverflow
+from runs.steps.controls import EventControls
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Loop:
     toolbox: Toolbox
     memory: Memory
     budget: Budget
-    caller: Caller
-    orders: Orders
+    caller: ModelCaller
+    orders: EventControls
 
     async def run(self) -> Message:
         """Returns the tool result that holds the report."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from agent.calling import Caller
 from agent.conversation import OPENING, Conversation
+from agent.model_caller import ModelCaller
+from common.text import clip
 from contracts.conversation import Message
 from contracts.errors import ContextOverflow, NeedsPerson
-from contracts.settings import Compaction
-from contracts.text import clip
+from contracts.settings.models import Compaction
 
 SMALLEST_WORTH_COMPACTING = 400  # characters; less would be outweighed by the summary's own heading
 
@@ -18,7 +18,7 @@ class Memory:
     conversation: Conversation
     settings: Compaction
     max_messages: int | None
-    compactor: Caller
+    compactor: ModelCaller
     instructions: str
 
     def is_due(self) -> bool:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from itertools import takewhile
 
 from agent.conversation import Conversation
+from common.text import clip
 from contracts.conversation import Message
 from contracts.errors import NeedsPerson
-from contracts.text import clip
 
 MAX_UNUSABLE_REPLIES = 3
 NUDGE_AFTER_REPEATS = 3

@@ -7,33 +7,34 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from agent.approvals import Approvals
 from agent.budget import Budget
-from agent.calling import Caller
 from agent.conversation import Conversation, note
-from agent.grants import Grants
-from agent.host import PluginHost
 from agent.loop import Loop
 from agent.memory import Memory
-from agent.orders import Orders
-from agent.schemas import arguments_model
-from agent.toolbox import Toolbox
-from contracts import telemetry
-from contracts.agent import Ending, ReportType, Role, Task
+from agent.model_caller import ModelCaller
+from agent.tools.approvals import Approvals
+from agent.tools.grants import Grants
+from agent.tools.plugin_host import PluginHost
+from agent.tools.schemas import arguments_model
+from agent.tools.toolbox import Toolbox
+from common import telemetry
 from contracts.conversation import Message, Model
 from contracts.errors import Blocked, NeedsPerson, StepFailure
-from contracts.settings import ProviderSettings, Settings
-from contracts.store import Attempt, Journal
-from contracts.tools import FINISH, Capability, Plugin, ToolContext
+from contracts.ports.agent import ReportType, Role, Task, TaskResult
+from contracts.ports.store import Attempt, Journal
+from contracts.ports.tools import FINISH, Capability, Plugin, ToolContext
+from contracts.ports.workbench import Workbench, Workbenches
+from contracts.ports.workspace import UNCHANGED, Workspace, Workspaces
+from contracts.settings import Settings
+from contracts.settings.models import ProviderSettings
 from contracts.values import digest_of
-from contracts.workbench import Workbench, Workbenches
-from contracts.workspace import UNCHANGED, Workspace, Workspaces
+from runs.steps.controls import EventControls
 
 MAX_PATHS_OFFERED = 250
 
 
 @dataclass(frozen=True)
-class Equipment:
+class AgentResources:
     """What a worker has for all its agents."""
 
     settings: Settings
@@ -46,10 +47,10 @@ class Equipment:
 
 
 @dataclass(frozen=True)
-class Runner:
+class AgentRunner:
     """The agent of one station attempt."""
 
-    equipment: Equipment
+    resources: AgentResources
     journal: Journal
     attempts: Callable[[], Awaitable[Sequence[Attempt]]]
     capabilities: Collection[Capability]
@@ -57,20 +58,20 @@ class Runner:
     resumes: int
     notes: Mapping[str, str]
     approvals: Approvals
-    orders: Orders
+    orders: EventControls
     brakes: Callable[[], Awaitable[None]]
 
     def role(self, name: str) -> Role:
-        if name not in self.equipment.roles:
+        if name not in self.resources.roles:
             raise NeedsPerson("authority_changed", f"The settings have no role '{name}'. Add [agents.{name}].")
-        return self.equipment.roles[name]
+        return self.resources.roles[name]
 
-    async def perform(self, task: Task[ReportType]) -> Ending[ReportType]:
+    async def perform(self, task: Task[ReportType]) -> TaskResult[ReportType]:
         messages = await self.journal.read(task.conversation)
         conversation = Conversation(task.conversation, messages, self.journal, self.resumes)
         change = conversation.last_change
         snapshot = change.snapshot if change else task.snapshot
-        async with self.equipment.workbenches.open(task.repository, snapshot, task.toolchain, self._announce) as bench:
+        async with self.resources.workbenches.open(task.repository, snapshot, task.toolchain, self._announce) as bench:
             if not messages:
                 await conversation.add(Message(role="system", text=self.role(task.role).instructions))
             if not conversation.has_said("opening"):
@@ -85,13 +86,13 @@ class Runner:
             raise Blocked(f"The {task.role} is blocked: {reason}\nResume with a note to answer.", tree)
         if report.status == "error":
             raise StepFailure(report.summary or f"the {task.role} gave up, and gave no reason.", tree)
-        return Ending(report, tree, conversation.held_back[:20], conversation.refused_hosts[:20])
+        return TaskResult(report, tree, conversation.held_back[:20], conversation.refused_hosts[:20])
 
     async def _announce(self, text: str) -> None:
         await self.journal.append("checks", Message(role="note", text=text))
 
     async def _loop(self, task: Task[Any], conversation: Conversation, bench: Workbench) -> Loop:
-        settings, compactor = self.equipment.settings, self.role("compactor")
+        settings, compactor = self.resources.settings, self.role("compactor")
         role = self.role(task.role)
         notes = dict(map(note, self.notes.items()))
         # With no provider for the compactor, a conversation is summarised by the model that is having it.
@@ -113,19 +114,19 @@ class Runner:
             caller=self._caller(role, task.conversation, stronger=task.stronger),
         )
 
-    def _caller(self, role: Role, conversation: str, *, stronger: bool = False) -> Caller:
-        provider = self.equipment.settings.provider_named(role.provider)
+    def _caller(self, role: Role, conversation: str, *, stronger: bool = False) -> ModelCaller:
+        provider = self.resources.settings.provider_named(role.provider)
         if provider is None:
             raise NeedsPerson("provider", f"The role '{role.name}' has no provider. Set [provider], then resume.")
         name = (role.stronger_model if stronger else None) or role.model or provider.model
         cache_key = digest_of(self.scope + conversation)[:32]
-        threshold = self.equipment.settings.compaction.server_threshold_tokens
-        return Caller(self.equipment.models(provider), name, provider, cache_key, threshold)
+        threshold = self.resources.settings.compaction.server_threshold_tokens
+        return ModelCaller(self.resources.models(provider), name, provider, cache_key, threshold)
 
     async def _toolbox(self, task: Task[Any], role: Role, conversation: Conversation, bench: Workbench) -> Toolbox:
-        settings = self.equipment.settings
+        settings = self.resources.settings
         node = [capability for capability in self.capabilities if task.edits or capability != "write"]
-        grants = Grants(self.equipment.plugins, role, settings.capabilities, node)
+        grants = Grants(self.resources.plugins, role, settings.capabilities, node)
         allowed = settings.tools.allowed_commands
         context = ToolContext(
             workbench=bench,
@@ -142,7 +143,7 @@ class Runner:
         }
         if not (role.until == "checks_pass" and task.failing_checks and task.toolchain.checks):
             arguments[FINISH] = task.report
-        return Toolbox(task, conversation, grants, arguments, context, self.equipment.host)
+        return Toolbox(task, conversation, grants, arguments, context, self.resources.host)
 
 
 async def _writable_paths(workspace: Workspace, role: Role) -> list[str]:

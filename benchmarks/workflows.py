@@ -10,18 +10,18 @@ import psutil
 from temporalio import activity, workflow
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from activities import reviving
 from benchmarks.rig import Row, ratio
 from contracts.events import Reduction, StepReported
 from contracts.facts import Facts
 from contracts.gates import Gate
 from contracts.run import Authority
-from forge.settings import read_configuration
+from forge.configuration import read_configuration
+from runs import recovery
 from tests.support.repos import make_repo
 from tests.support.runs import DIGEST, define, definition_text, first_event
 from worker import Services
-from workflows.fold import fold
-from workflows.kernel import advance
+from workflows.kernel.decisions import advance
+from workflows.kernel.fold import fold
 
 STEPS = 40
 APPROVALS = 15
@@ -103,7 +103,7 @@ def parked(rig):
             history += events
         async with few_at_once:
             await services.store.runs.append(state.spec.run_id, history, state.status)
-            await reviving.start(client, state.spec)
+            await recovery.start(client, state.spec)
             handle = client.get_workflow_handle(state.spec.workflow_id)
             while (await handle.describe()).search_attributes.get("ForgeStatus") != ["waiting"]:
                 await asyncio.sleep(0.3)

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from catalog.includes import Include, inlined, retargeted
-from catalog.validation import find_problems
+from catalog.graph.includes import Include, inlined, retargeted
+from catalog.graph.validation import find_problems
+from common.documents import Document, Problem, problems_of
+from common.text import one_line, suggest
 from contracts.definition import MAX_STEPS, PLACED_BY_FORGE, Definition, Step
-from contracts.documents import Document, Problem, problems_of
 from contracts.errors import BadInput
-from contracts.text import one_line, suggest
 
 BUILT_IN = Path(__file__).with_name("definitions")
 MAX_INCLUDE_DEPTH = 4

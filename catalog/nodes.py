@@ -5,24 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from contracts.facts import artifact_field
+from contracts.ports.tools import Capability
 from contracts.station import Station
-from contracts.tools import Capability
-from stations import (
-    authoring,
-    breakdown,
-    closing,
-    deliver,
-    following,
-    gate,
-    general,
-    implement,
-    inspection,
-    merging,
-    proof,
-    responding,
-    routing,
-    verify,
-)
+from stations.change import agent, implement, prove_fix, resolve_input, verify
+from stations.guards import guard_paths, has_change, scan_secrets, touches
+from stations.plan import approval_gate, triage, write_artifact, write_drafts
+from stations.pull_request import address_review, await_merge, catch_up, deliver_branch, repair_ci
+from stations.tracker import close_tickets, create_tickets
 
 LOOK: frozenset[Capability] = frozenset({"read", "exec", "network"})
 EDIT: frozenset[Capability] = LOOK | {"write"}
@@ -58,7 +47,7 @@ class Node:
     settles: tuple[str, ...] = ()  # outcomes that leave no pull request waiting for a person to merge it
 
 
-def _agent_access(options: general.Options) -> Access:
+def _agent_access(options: agent.Options) -> Access:
     owns = {artifact_field(options.artifact)}
     if options.self_correct:
         owns |= {"change", "verification"}
@@ -77,8 +66,8 @@ def _writer(artifact: str) -> Access:
     return Access(frozenset({"read"}), owns=frozenset({artifact_field(artifact)}))
 
 
-def _gate_access(options: gate.Options) -> Access:
-    written = [gate.answer_name(options.artifact), *[options.artifact] * options.drafts]
+def _gate_access(options: approval_gate.Options) -> Access:
+    written = [approval_gate.answer_name(options.artifact), *[options.artifact] * options.drafts]
     return Access(frozenset({"read"}), owns=frozenset(map(artifact_field, written)), gates=options.artifact)
 
 
@@ -105,7 +94,7 @@ NODES: Mapping[str, Node] = {
     ),
     "deliver_branch": Node(
         description="Commits the verified tree to the run's branch. On a code host it opens or updates a pull request.",
-        station=deliver.STATION,
+        station=deliver_branch.STATION,
         outcomes=("delivered", "no_change", "moved"),
         access=lambda _: Access(
             frozenset({"read"}),
@@ -119,10 +108,10 @@ NODES: Mapping[str, Node] = {
     ),
     "await_merge": Node(
         description="Follows the pull request: CI, reviews and commands, until a person merges it.",
-        station=following.STATION,
+        station=await_merge.STATION,
         outcomes=("merged", "unwatched", "ci_failed", "feedback", "rebase"),
         access=lambda _: Access(
-            owns=frozenset({"pull", artifact_field(following.ARTIFACT)}), effects=frozenset({"comment", "reply"})
+            owns=frozenset({"pull", artifact_field(await_merge.ARTIFACT)}), effects=frozenset({"comment", "reply"})
         ),
         from_outside=("ci_failed", "feedback", "rebase"),
         settles=("merged", "unwatched"),
@@ -130,50 +119,50 @@ NODES: Mapping[str, Node] = {
     ),
     "repair_ci": Node(
         "Decides whether the change caused a CI failure, and if so repairs it.",
-        responding.REPAIR_CI,
+        repair_ci.STATION,
         _CHANGED,
         _responder,
         "repairer",
     ),
     "address_review": Node(
         "Answers each open review thread once, with a change or a reasoned objection.",
-        responding.ADDRESS_REVIEW,
+        address_review.STATION,
         _CHANGED,
         _responder,
         "implementer",
     ),
     "catch_up": Node(
         "Merges in the base branch, or what a person has pushed, and resolves conflicts.",
-        merging.STATION,
+        catch_up.STATION,
         _CHANGED,
         _responder,
         "repairer",
     ),
     "resolve_input": Node(
         description="Chooses what a repository is built from, most specific first, and records the choice.",
-        station=routing.STATION,
+        station=resolve_input.STATION,
         outcomes=("ready", "nothing"),
         access=lambda _: Access(
-            owns=frozenset({artifact_field(routing.ARTIFACT)}), effects=frozenset({"ticket_state"})
+            owns=frozenset({artifact_field(resolve_input.ARTIFACT)}), effects=frozenset({"ticket_state"})
         ),
         light=True,
     ),
     "prove_fix": Node(
         description="Runs a fix's new tests on the base commit, where they must fail.",
-        station=proof.STATION,
+        station=prove_fix.STATION,
         outcomes=("proved", "again", "unproved", "skipped"),
-        access=lambda _: Access(owns=frozenset({artifact_field(proof.ARTIFACT)}), needs_verification=True),
+        access=lambda _: Access(owns=frozenset({artifact_field(prove_fix.ARTIFACT)}), needs_verification=True),
     ),
     "write_drafts": Node(
         description="Drafts epics or tasks, for a gate at which people may edit them.",
-        station=breakdown.WRITE_DRAFTS,
+        station=write_drafts.STATION,
         outcomes=("written",),
         access=lambda options: replace(_writer(options.kind), writes=options.kind),
         role="planner",
     ),
     "create_tickets": Node(
         description="Makes a ticket of each draft that a person has approved.",
-        station=breakdown.CREATE_TICKETS,
+        station=create_tickets.STATION,
         outcomes=("created",),
         access=lambda options: Access(
             effects=frozenset({"create_ticket"}), reads=(options.kind,), needs_approval=options.kind
@@ -182,28 +171,28 @@ NODES: Mapping[str, Node] = {
     ),
     "close_tickets": Node(
         description="Closes the tasks, the epics and the ticket itself, once their pull requests have merged.",
-        station=closing.STATION,
+        station=close_tickets.STATION,
         outcomes=("done",),
         access=lambda _: Access(effects=frozenset({"ticket_state", "comment"}), closes=True),
         light=True,
     ),
     "agent": Node(
         description="Has any role read some artifacts and write one.",
-        station=general.STATION,
+        station=agent.STATION,
         outcomes=("completed", "findings"),
         access=_agent_access,
         role="reviewer",
     ),
     "write_artifact": Node(
         description="Writes a document for a person, or revises it after their feedback.",
-        station=authoring.WRITE_ARTIFACT,
+        station=write_artifact.STATION,
         outcomes=("written",),
         access=lambda options: replace(_writer(options.kind), writes=options.kind),
         role="planner",
     ),
     "approval_gate": Node(
         description="Waits for a person to approve an artifact or choose among its options, and answers questions.",
-        station=gate.STATION,
+        station=approval_gate.STATION,
         outcomes=("approved", "revise"),
         access=_gate_access,
         role="planner",
@@ -212,7 +201,7 @@ NODES: Mapping[str, Node] = {
     ),
     "triage": Node(
         description="Asks for just what the goal lacks, and waits for the answer.",
-        station=authoring.TRIAGE,
+        station=triage.STATION,
         outcomes=("ready", "answered"),
         access=lambda _: _writer("questions"),
         role="triager",
@@ -220,7 +209,7 @@ NODES: Mapping[str, Node] = {
     ),
     "scan_secrets": Node(
         description="Waits for a person if the change adds what looks like a secret.",
-        station=inspection.SCAN_SECRETS,
+        station=scan_secrets.STATION,
         outcomes=("clear", "revise"),
         access=lambda _: Access(owns=frozenset({artifact_field("secrets")})),
         needs_a_person=("revise",),
@@ -228,18 +217,18 @@ NODES: Mapping[str, Node] = {
     ),
     "guard_paths": Node(
         description="Waits for a person if the change touches `workspace.protected_paths`.",
-        station=inspection.GUARD_PATHS,
+        station=guard_paths.STATION,
         outcomes=("clear", "revise"),
         access=lambda _: Access(owns=frozenset({artifact_field("protected-paths")})),
         needs_a_person=("revise",),
         light=True,
     ),
     "has_change": Node(
-        "A router: has anything been changed?", inspection.HAS_CHANGE, ("yes", "no"), lambda _: Access(), light=True
+        "A router: has anything been changed?", has_change.STATION, ("yes", "no"), lambda _: Access(), light=True
     ),
     "touches": Node(
         "A router: does the change touch these paths?",
-        inspection.TOUCHES,
+        touches.STATION,
         ("yes", "no"),
         lambda _: Access(),
         light=True,

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from contracts.agent import Role
-from contracts.settings import AgentSettings, Settings
-from stations.prompting import render
+from contracts.ports.agent import Role
+from contracts.settings import Settings
+from contracts.settings.models import AgentSettings
+from stations.support.prompt.templates import render
 
 SHIPPED_TOOLS = Path(__file__).with_name("tools")
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from contracts.text import one_line
+from common.text import one_line
 from contracts.values import Digest, Value, require
 
 _DEPENDENCY_FILE = re.compile(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue
 
 from contracts.values import Name, Value, digest_of
 
@@ -24,6 +24,8 @@ class FanOut(Value):
 
 
 class Step(Value):
+    model_config = ConfigDict(validate_by_name=False)  # people write `with`, never `options`
+
     uses: Name
     options: Mapping[str, JsonValue] = Field(default={}, alias="with")
     role: Name | None = None

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import Field
 
-from contracts.providers import Place, Receipt, Stage
 from contracts.run import Repository
+from contracts.tickets.providers import Place, Receipt, Stage
 from contracts.values import Digest, Value, digest_of
 
 EffectStatus = Literal["intended", "sending", "applied", "failed", "indeterminate", "overtaken"]
@@ -38,7 +38,7 @@ class Push(Value):
     branch: str
     commit: str
     plan: CommitPlan
-    about: "About | None" = None
+    about: "DecisionTarget | None" = None
 
     @property
     def expected(self) -> str | None:
@@ -50,7 +50,7 @@ class Push(Value):
         return branch_subject(repository.connection, repository.name, self.branch) if repository.name else self.branch
 
 
-class About(Value):
+class DecisionTarget(Value):
     """What a write put before people, so that their answer is bound to exactly that."""
 
     step: str | None
@@ -69,7 +69,7 @@ class Comment(Value):
     in_full: str = ""  # the command that prints the whole text
     thread: str | None = None  # for `reply`
     slot: str | None = None  # for `edit_comment`: the marker of the one comment that is kept up to date
-    about: About | None = None
+    about: DecisionTarget | None = None
 
 
 class RemoveComment(Value):

@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from common.errors import BadInput as BadInput
+from common.errors import ForgeError as ForgeError
+
 PauseKind = Literal[
     "approval",
     "authority_changed",
@@ -25,14 +28,6 @@ PauseKind = Literal[
     "store_unavailable",
     "stuck",
 ]
-
-
-class ForgeError(Exception):
-    """Anything Forge foresaw."""
-
-
-class BadInput(ForgeError):
-    """Refuse: what a person gave cannot be used."""
 
 
 class NeedsPerson(ForgeError):

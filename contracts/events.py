@@ -8,11 +8,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
+from contracts.commands import Command
 from contracts.effects import Intent
 from contracts.facts import Facts
 from contracts.gates import Gate
-from contracts.providers import Receipt
-from contracts.run import Command, Pause, RunSpec
+from contracts.run import Pause, RunSpec
+from contracts.tickets.providers import Receipt
 from contracts.values import Value, require
 
 
@@ -133,7 +134,7 @@ class RunEnded(Value):
     reason: str | None = None
 
 
-Happening = (
+EventBody = (
     RunStarted
     | StepStarted
     | StepReported
@@ -159,7 +160,7 @@ class Event(Value):
     version: Literal[1] = 1
     number: int
     at: AwareDatetime
-    body: Annotated[Happening, Field(discriminator="kind")]
+    body: Annotated[EventBody, Field(discriminator="kind")]
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:

@@ -6,8 +6,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from common.text import clip
 from contracts.checks import CheckResult
-from contracts.text import clip
 from contracts.values import Digest, Name, Value, require
 
 MAX_LISTED = 20
@@ -50,12 +50,12 @@ class Verification(Value):
         return self
 
 
-class Delivery(Value):
+class DeliveredBranch(Value):
     branch: str
     commit: str
 
 
-class Footing(Value):
+class MergeBase(Value):
     """Where the snapshot stands once work goes on from an open pull request."""
 
     base: str  # the commit that the snapshot differs from
@@ -64,14 +64,14 @@ class Footing(Value):
     purpose: str | None = None  # the next commit's title
 
 
-class Owing(Value):
+class PendingComment(Value):
     """What will be said on the pull request once the work that it speaks of has been pushed."""
 
     text: Digest
     thread: str | None = None
 
 
-class Following(Value):
+class PullProgress(Value):
     """What Forge has already seen and done on its pull request."""
 
     head: str
@@ -81,16 +81,16 @@ class Following(Value):
     ci_repairs: int = Field(default=0, ge=0)
     bot_rounds: int = Field(default=0, ge=0)
     brief: Digest | None = None  # what the next step is to act on
-    owing: tuple[Owing, ...] = ()
+    owing: tuple[PendingComment, ...] = ()
     story: Digest  # what the pull request says that it does, and why
 
 
 class Facts(Value):
-    footing: Footing | None = None
-    pull: Following | None = None
+    footing: MergeBase | None = None
+    pull: PullProgress | None = None
     change: Change | None = None
     verification: Verification | None = None
-    delivery: Delivery | None = None
+    delivery: DeliveredBranch | None = None
     artifacts: Mapping[Name, Digest] = {}
     options: Mapping[Name, int] = {}  # how many alternatives an artifact offers
 

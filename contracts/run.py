@@ -5,37 +5,20 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from common.text import clip
 from contracts.checks import Toolchain
 from contracts.definition import Definition
 from contracts.errors import NeedsPerson, PauseKind
 from contracts.facts import Change
-from contracts.providers import Place
-from contracts.text import clip
+from contracts.tickets.providers import Place
 from contracts.values import Digest, Value, digest_of
 
 MAX_GOAL_CHARS = 100_000
-MAX_NOTE_CHARS = 8_000
 MAX_REASON_CHARS = 4_000
 SEARCH_ATTRIBUTES = ("ForgeStatus", "ForgeStep", "ForgeProject", "ForgeDefinition")
 
 Location = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]+$")]
 RunStatus = Literal["running", "waiting", "awaiting_intervention", "completed", "failed", "cancelled"]
-Verb = Literal[  # the commands that a person gives by name
-    "approve",
-    "ask",
-    "cancel",
-    "choose",
-    "draft",
-    "pause",
-    "rebase",
-    "resume",
-    "retry",
-    "revise",
-    "skip-gate",
-    "steer",
-    "unskip-gate",
-    "waive",
-]
 FINISHED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
 UNFINISHED: frozenset[RunStatus] = frozenset({"running", "waiting", "awaiting_intervention"})
 
@@ -65,7 +48,7 @@ class Authority(Value):
     other_toolchains: Mapping[str, Toolchain] = {}
 
 
-class Origin(Value):
+class SourceTicket(Value):
     """The ticket that a run works on."""
 
     connection: str
@@ -97,7 +80,7 @@ class RunSpec(Value):
     author: str
     inherited: Change | None = None  # an earlier run's undelivered work
     project: str | None = None
-    ticket: Origin | None = None
+    ticket: SourceTicket | None = None
 
     @property
     def has_its_own_queue(self) -> bool:
@@ -123,32 +106,7 @@ class Pause(Value):
         return cls.model_validate({"kind": error.kind, "message": clip(str(error), MAX_REASON_CHARS), **error.details})
 
 
-class Particulars(Value):
-    """What a person may send with a command."""
-
-    text: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
-    artifact: Digest | None = None  # the gate's artifact or the pause that is meant; absent, whatever is waiting
-    step: str | None = Field(default=None, max_length=100)
-    option: int | None = None
-    check: str | None = Field(default=None, max_length=100)
-    repository: str | None = Field(default=None, max_length=200)  # whose pull request is meant; absent, every one
-
-
-class Command(Particulars):
-    id: str = Field(min_length=1, max_length=200)
-    name: Literal[Verb, "migrate", "refresh", "unattended"]
-    actor: str | None = Field(default=None, max_length=200)
-    definition: Definition | None = None  # for `migrate`, whose `artifact` is that revision's digest
-    authority: Authority | None = None  # for `resume --accept-changes`
-
-    @model_validator(mode="after")
-    def _carries_only_its_own(self) -> Self:
-        if (self.authority and self.name != "resume") or (self.definition and self.name != "migrate"):
-            raise ValueError("only `resume` takes an authority, and only `migrate` a definition")
-        return self
-
-
-class Ticket(Value):
+class StartRequest(Value):
     """The input of a workflow that someone starts through Temporal."""
 
     goal: str | None = Field(default=None, max_length=MAX_GOAL_CHARS)
@@ -157,7 +115,7 @@ class Ticket(Value):
     workflow: str | None = None
     ticket: str | None = Field(default=None, max_length=200)
     project: str | None = Field(default=None, max_length=100)
-    label: "Labelling | None" = None
+    label: "LabelTrigger | None" = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -166,14 +124,14 @@ class Ticket(Value):
         return self
 
 
-class Labelling(Value):
+class LabelTrigger(Value):
     """One label starts one run, so the run's id follows from the label's event."""
 
     run_id: str = Field(pattern=r"^[0-9a-f-]{36}$")
     cause: str = Field(max_length=500)  # the observation that asked, which a refusal answers once
 
 
-class Admission(Ticket):
+class Admission(StartRequest):
     """The input of the `admit_run` activity."""
 
     run_id: str

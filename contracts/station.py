@@ -7,22 +7,23 @@ from typing import Generic, Literal, Self, TypeVar
 
 from pydantic import JsonValue, model_validator
 
-from contracts.agent import Agent
+from common.text import Redactor
 from contracts.checks import Toolchain, Waiver
+from contracts.commands import Command
 from contracts.conversation import Message
 from contracts.errors import Held, TransientError
 from contracts.events import Event, Reduction
-from contracts.facts import Facts, Footing
+from contracts.facts import Facts, MergeBase
 from contracts.gates import Decision
-from contracts.projects import Project
-from contracts.providers import Receipt
-from contracts.run import Command, Pause, Repository, RunSpec, RunStatus
+from contracts.ports.agent import Agent
+from contracts.ports.projects import Project
+from contracts.ports.store import Attempt, Blobs, Journal
+from contracts.ports.workbench import Workbenches
+from contracts.ports.workspace import Workspaces
+from contracts.run import Pause, Repository, RunSpec, RunStatus
 from contracts.settings import Settings
-from contracts.store import Attempt, Blobs, Journal
-from contracts.text import Redactor
+from contracts.tickets.providers import Receipt
 from contracts.values import Digest, Value, require
-from contracts.workbench import Workbenches
-from contracts.workspace import Workspaces
 
 Options = TypeVar("Options", bound=Value)
 Request = TypeVar("Request", bound=Value)
@@ -34,7 +35,7 @@ class NoOptions(Value):
 
 
 @dataclass(frozen=True)
-class Scene:
+class StepContext:
     """What a projector may look at."""
 
     spec: RunSpec
@@ -48,7 +49,7 @@ class Scene:
     question: str | None  # what a person has asked at this step's gate
     edit: str | None  # or the change that they want in its draft
     visit: int
-    footing: Footing
+    footing: MergeBase
     everywhere: Mapping[str, Facts]  # of each repository, by the name that people know it by
     others: Mapping[str, Repository]  # the further repositories, for a step that plans for them all
     made: Mapping[str, Receipt]  # the tickets and pull requests so far, by their effects' subjects
@@ -86,13 +87,13 @@ class Station(Generic[Options, Request, Outcome]):
     options: type[Options]
     request: type[Request]
     outcome: type[Outcome]
-    project: Callable[[Scene, Options], Request]
+    project: Callable[[StepContext, Options], Request]
     operate: Callable[[Request, Ports], Awaitable[Outcome]]
     reduce: Callable[[Request, Outcome], Reduction]
     version: int = 1  # of its request and outcome, which only ever gain fields with defaults
 
 
-class Recording(Value):
+class EventBatch(Value):
     """The input of the `record_events` activity."""
 
     run_id: str
@@ -118,7 +119,7 @@ class StationCall(Value):
     project: str | None = None
     unattended: bool = False  # on the shared queue, where a run waits its turn
     light: bool = False  # it needs no sandbox and no model, so it does not queue behind those that do
-    recording: Recording | None = None  # to be recorded first, which saves an activity
+    recording: EventBatch | None = None  # to be recorded first, which saves an activity
     request: JsonValue
 
 

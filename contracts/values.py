@@ -2,9 +2,19 @@
 
 import hashlib
 import json
-from typing import Annotated, Any, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue, StringConstraints
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    JsonValue,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    model_serializer,
+    model_validator,
+)
 
 from contracts.errors import InvariantViolation
 
@@ -13,7 +23,10 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-
 
 
 class Value(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, serialize_by_alias=True)
+    # A field that was renamed keeps its stored name as its alias.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, serialize_by_alias=True, validate_by_name=True
+    )
 
     def but(self, **changes: Any) -> Self:
         """A changed copy. Unlike pydantic's `model_copy`, it checks the invariants again."""
@@ -27,6 +40,25 @@ class Value(BaseModel):
     def canonical(self) -> str:
         """Defaults are left out, so a field added by a later release changes no digest."""
         return canonical_json(self.model_dump(mode="json", by_alias=True, exclude_defaults=True))
+
+
+class Variant(Value):
+    """One case of a union that is stored and sent as a single flat record, which has the fields of every case."""
+
+    RECORD: ClassVar[Mapping[str, JsonValue]]  # the fields that only some cases have, each with its empty value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_fields_of_other_cases(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        own = cls.__pydantic_fields__
+        return {name: value for name, value in data.items() if name in own or name not in cls.RECORD}
+
+    @model_serializer(mode="wrap")
+    def _as_record(self, own_fields: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        is_partial = info.exclude_none or info.exclude_defaults or info.include or info.exclude
+        return own_fields(self) if is_partial else {**self.RECORD, **own_fields(self)}
 
 
 def require(condition: object, invariant: str) -> None:

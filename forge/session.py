@@ -12,17 +12,17 @@ from urllib.parse import quote
 from pydantic import ValidationError
 
 from adapters.home import forge_home
-from catalog.coherence import find_conflicts
 from catalog.roles import resolve_roles
-from contracts.documents import problems_of
+from catalog.settings_conflicts import find_conflicts
+from common.documents import problems_of
+from common.text import one_line, storable
+from contracts.commands import MAX_NOTE_CHARS, Command
 from contracts.errors import BadInput, StoreUnavailable
-from contracts.run import MAX_NOTE_CHARS, Command
-from contracts.settings import DEFAULT_KEY_VARIABLES, ProviderSettings
-from contracts.text import one_line, storable
-from forge.settings import Configuration, Unconfirmed, find_configuration, read_configuration
+from contracts.settings.models import DEFAULT_KEY_VARIABLES, ProviderSettings
+from forge.configuration import Configuration, Unconfirmed, find_configuration, read_configuration
 from worker import Services
-from workflows.fold import fold
-from workflows.state import State
+from workflows.kernel.fold import fold
+from workflows.kernel.state import State
 
 if TYPE_CHECKING:
     from temporalio.client import Client

@@ -7,7 +7,7 @@ from typing import TextIO
 
 
 def say(text: str = "", stream: TextIO | None = None) -> None:
-    from contracts.text import printable
+    from common.text import printable
 
     print(printable(text), file=stream or sys.stdout, flush=True)
 
@@ -51,6 +51,6 @@ def ask(question: str) -> str:
 
 
 def confirm(question: str) -> bool:
-    from contracts.text import printable
+    from common.text import printable
 
     return ask(f"{printable(question)} [y/N]").lower() in ("y", "yes")

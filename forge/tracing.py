@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from contracts import telemetry
+from common import telemetry
 
 
 @contextmanager

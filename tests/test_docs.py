@@ -1,17 +1,19 @@
 """The manual stays true to the product."""
 
 import re
+from inspect import ismodule
 from typing import get_args
 
 import pytest
 from pydantic import BaseModel
 from typer.main import get_command
 
-from catalog import drawing, library
+from catalog import library
+from catalog.graph import drawing
 from catalog.nodes import NODES
 from catalog.roles import GRANTS
+from common.documents import Document
 from contracts import settings
-from contracts.documents import Document
 from contracts.errors import PauseKind
 from forge.cli import app
 from tests.support.common import ROOT
@@ -36,7 +38,10 @@ def test_examples_are_valid_and_links_lead_somewhere(path, tmp_path):
 
 
 def test_every_setting_is_documented():
-    models = [each for each in vars(settings).values() if isinstance(each, type) and issubclass(each, BaseModel)]
+    parts = [settings, *(each for each in vars(settings).values() if ismodule(each))]
+    models = [
+        each for part in parts for each in vars(part).values() if isinstance(each, type) and issubclass(each, BaseModel)
+    ]
     keys = {key for model in models for key in model.model_fields}
     assert {key for key in keys if not re.search(rf"`\[?{key}\b", page("settings"))} == set()
 

@@ -3,22 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from catalog.graph.validation import access_of
 from catalog.nodes import NODES
-from catalog.validation import access_of
+from common.markdown import code, fenced, inert
+from common.text import one_line
 from contracts import events
-from contracts.effects import About
+from contracts.effects import DecisionTarget
 from contracts.events import Event
 from contracts.gates import Gate
-from contracts.markdown import code, inert
-from contracts.providers import Place, Receipt
 from contracts.run import FINISHED, Pause
-from contracts.speech import BLOCKED
-from contracts.text import one_line
-from contracts.textfile import fenced
-from stations.gate import answer_name
+from contracts.tickets.labels import BLOCKED
+from contracts.tickets.providers import Place, Receipt
+from stations.plan.approval_gate import answer_name
 from views.status import Status, no_change
-from workflows.fold import fold
-from workflows.state import LIVE, State
+from workflows.kernel.fold import fold
+from workflows.kernel.state import LIVE, State
 
 _TITLES = {"prd": "PRD", "rca": "Root-cause analysis", "questions": "Questions"}
 
@@ -30,7 +29,7 @@ class Notice(NamedTuple):
     artifact: str | None = None  # a digest, whose text follows
     name: str | None = None  # of the artifact
     footer: str = ""
-    about: About | None = None
+    about: DecisionTarget | None = None
     place: Place | None = None  # None: the ticket
     opened: Receipt | None = None  # a pull request, to link
 
@@ -86,7 +85,7 @@ def _of_a_gate(
         shown.add(version)
         count = sum(each[0] == step for each in shown)
         title = _TITLES.get(gate.artifact, gate.artifact.replace("-", " ").capitalize()) + _where(state, step)
-        about = About(
+        about = DecisionTarget(
             step=step, digest=gate.digest, label=gate.label.removesuffix("-pending"), takes_replies=gate.takes_replies
         )
         heading = f"## {title}{f', version {count}' if count > 1 else ''}"
@@ -111,7 +110,7 @@ def _of_a_pause(number: int, step: str | None, pause: Pause, state: State) -> No
     if pause.artifacts:  # not posted, since nothing has scanned them for secrets
         names = ", ".join(code(state.artifact_name(step, name) if step else name) for name in pause.artifacts)
         footer += f" To read {names} first, use the console or `forge artifact {state.spec.run_id[:8]} NAME`."
-    about = About(step=step, digest=pause.digest, takes_waivers=bool(pause.waivable))
+    about = DecisionTarget(step=step, digest=pause.digest, takes_waivers=bool(pause.waivable))
     return Notice(number, "blocked", text, footer=footer, about=about if pause.subject or pause.waivable else None)
 
 

@@ -8,10 +8,10 @@ from contracts.conversation import Usage
 from contracts.effects import pull_subject
 from contracts.errors import PauseKind
 from contracts.gates import Decision
+from contracts.ports.store import Attempt, working_ms
 from contracts.run import RunStatus
-from contracts.store import Attempt, working_ms
 from contracts.values import Value
-from workflows.state import Scope, State, StepStatus
+from workflows.kernel.state import RepositoryState, State, StepStatus
 
 
 class UsageView(Usage):
@@ -205,12 +205,12 @@ def _waits_for(state: State) -> str | None:
     return (" and ".join(dict.fromkeys(who)) if state.spec.ticket else "you") if who else None
 
 
-def _pull_request(state: State, scope: Scope) -> str | None:
+def _pull_request(state: State, scope: RepositoryState) -> str | None:
     opened = state.made.get(pull_subject(scope.repository))
     return opened.url if opened else None
 
 
-def _repository(state: State, scope: Scope) -> RepositoryView:
+def _repository(state: State, scope: RepositoryState) -> RepositoryView:
     verification, delivery = scope.facts.current_verification, scope.facts.delivery
     return RepositoryView(
         location=scope.repository.location,

@@ -3,16 +3,17 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from contracts import events, observations
+from contracts import events
+from contracts.commands import Command
 from contracts.effects import Effect, EffectAttempt
 from contracts.events import Event
-from contracts.observations import Tell, Verdict
-from contracts.run import Command
-from contracts.store import Attempt, Store
+from contracts.ports.store import Attempt, Store
+from contracts.tickets import observations
+from contracts.tickets.observations import SendCommand, Verdict
 from contracts.values import Value
 
 
-class Entry(Value):
+class TimelineEntry(Value):
     at: datetime
     kind: str
     step: str | None
@@ -21,12 +22,12 @@ class Entry(Value):
     verdict: Verdict | None = None
 
 
-async def timeline_of(store: Store, run_id: str) -> list[Entry]:
+async def timeline_of(store: Store, run_id: str) -> list[TimelineEntry]:
     seen, effects = (
         await store.ledger.of_run(run_id),
         {each.effect.key: each.effect for each in await store.effects.of_run(run_id)},
     )
-    vouched = {errand.command.id for each in seen for errand in each.errands if isinstance(errand, Tell)}
+    vouched = {errand.command.id for each in seen for errand in each.errands if isinstance(errand, SendCommand)}
     entries = [
         *map(_of_observation, seen),
         *(entry_of(event, vouched) for event in await store.runs.events(run_id)),
@@ -36,7 +37,7 @@ async def timeline_of(store: Store, run_id: str) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.at)
 
 
-def entry_of(event: Event, vouched: Collection[str] = ()) -> Entry:
+def entry_of(event: Event, vouched: Collection[str] = ()) -> TimelineEntry:
     """`vouched` has the commands whose actor a provider named."""
     body = event.body
     step = getattr(body, "step", None)
@@ -44,15 +45,15 @@ def entry_of(event: Event, vouched: Collection[str] = ()) -> Entry:
         text = _of_command(body.command, body.command.id in vouched)
     else:
         text = _of_step(body) if step else _of_run(body)
-    return Entry(at=event.at, kind=body.kind, step=step, text=text, event=event.number)
+    return TimelineEntry(at=event.at, kind=body.kind, step=step, text=text, event=event.number)
 
 
-def _of_observation(seen: observations.Entry) -> Entry:
+def _of_observation(seen: observations.LedgerEntry) -> TimelineEntry:
     text = f"{seen.verdict}: {seen.observation.summary}{f'; {seen.note}' if seen.note else ''} ({seen.source})"
-    return Entry(at=seen.at, kind="observation", step=None, text=text, verdict=seen.verdict)
+    return TimelineEntry(at=seen.at, kind="observation", step=None, text=text, verdict=seen.verdict)
 
 
-def _of_run(body: events.Happening) -> str:
+def _of_run(body: events.EventBody) -> str:
     match body:
         case events.RunStarted(spec=spec):
             base = f"{spec.repository.base_name} ({spec.repository.base[:12]})"
@@ -87,7 +88,7 @@ def _of_command(command: Command, vouched: bool) -> str:
     return f"{command.name}{f' {subject}' if subject else ''} by {who}{accepted}{_after_colon(command.text)}"
 
 
-def _of_step(body: events.Happening) -> str:
+def _of_step(body: events.EventBody) -> str:
     match body:
         case events.StepReported():
             return body.result.gate.question if body.result.gate else f"outcome: {body.result.outcome}"
@@ -102,15 +103,15 @@ def _of_step(body: events.Happening) -> str:
     return body.kind.removeprefix("step_").replace("_", " ")
 
 
-def _of_attempt(attempt: Attempt) -> Entry:
+def _of_attempt(attempt: Attempt) -> TimelineEntry:
     seconds, usage = (attempt.active_at - attempt.started_at).total_seconds(), attempt.usage
     spent = f", {usage.calls} model calls, {usage.total_tokens:,} tokens" if usage.calls else ""
     text = f"attempt {attempt.status}, {seconds:.1f} s{spent}"
-    return Entry(at=attempt.started_at, kind="attempt", step=attempt.step, text=text)
+    return TimelineEntry(at=attempt.started_at, kind="attempt", step=attempt.step, text=text)
 
 
-def _of_effect(effect: Effect, attempt: EffectAttempt) -> Entry:
-    return Entry(
+def _of_effect(effect: Effect, attempt: EffectAttempt) -> TimelineEntry:
+    return TimelineEntry(
         at=attempt.at,
         kind="effect",
         step=effect.step,

@@ -3,9 +3,9 @@
 import json
 from collections.abc import AsyncIterator
 
+from common.text import one_line
 from contracts.conversation import Message, ToolCall
-from contracts.store import JournalEntry, Journals
-from contracts.text import one_line
+from contracts.ports.store import JournalEntry, Journals
 
 
 async def entries_of(journals: Journals, run_id: str, after: int = 0) -> AsyncIterator[JournalEntry]:

@@ -6,11 +6,12 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
+from contracts.commands import Command
 from contracts.effects import Effect
 from contracts.events import CommandRefused
-from contracts.run import Admission, Command, Ticket
-from contracts.station import EffectResult, Recording, StationCall, StationResult, Wait
-from workflows.state import State
+from contracts.run import Admission, StartRequest
+from contracts.station import EffectResult, EventBatch, StationCall, StationResult, Wait
+from workflows.kernel.state import State
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 LONGEST_BACK_OFF_SECONDS = 30
@@ -46,7 +47,7 @@ async def load_run(run_id: str) -> State:
     return state
 
 
-async def admit_run(ticket: Ticket) -> str:
+async def admit_run(ticket: StartRequest) -> str:
     """Returns the new run's id. A refusal fails the workflow with its message."""
     run_id = ticket.label.run_id if ticket.label else str(workflow.uuid4())
     admission = Admission(**dict(ticket), run_id=run_id, workflow_id=workflow.info().workflow_id)
@@ -87,7 +88,7 @@ async def is_searchable() -> bool:
     )
 
 
-async def record_events(recording: Recording, *, patiently: bool) -> str | None:
+async def record_events(recording: EventBatch, *, patiently: bool) -> str | None:
     """Records nothing, and returns the reset's id, if the workflow has been reset and does not know it.
 
     Never a local activity. That would write before Temporal had kept the decision, and a workflow task that was

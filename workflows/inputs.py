@@ -9,9 +9,10 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
+from common.text import Redactor, one_line
+from contracts.commands import Command
 from contracts.events import CommandRefused
-from contracts.run import Command, Ticket
-from contracts.text import Redactor, one_line
+from contracts.run import StartRequest
 from contracts.values import Value
 
 NO_PAYLOAD = RawValue(Payload())
@@ -24,10 +25,10 @@ class Start(Value):
     run_id: str
 
 
-def decode_start(payload: RawValue) -> Start | Ticket:
+def decode_start(payload: RawValue) -> Start | StartRequest:
     try:
         given = _plain(payload)
-        return (Start if isinstance(given, dict) and "run_id" in given else Ticket).model_validate(given)
+        return (Start if isinstance(given, dict) and "run_id" in given else StartRequest).model_validate(given)
     except Exception as error:
         message = (
             f"ForgeTicket cannot use this input ({_fault(error)}). "

@@ -14,18 +14,20 @@ from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from catalog.nodes import NODES
 from contracts import events
+from contracts.commands import Command
 from contracts.effects import Effect
 from contracts.errors import PauseKind
-from contracts.events import Event, Happening
-from contracts.run import FINISHED, Command, Pause, Ticket
-from contracts.station import Recording, Wait
-from workflows import calls, steps
-from workflows.announcer import Announcer
+from contracts.events import Event, EventBody
+from contracts.run import FINISHED, Pause, StartRequest
+from contracts.station import EventBatch, Wait
+from workflows import calls
 from workflows.inputs import NO_PAYLOAD, Start, decode_command, decode_start
-from workflows.kernel import Action, advance, timers
-from workflows.policy import objection
-from workflows.state import WORKING, State
-from workflows.story import Narrator, status_of
+from workflows.kernel import steps
+from workflows.kernel.decisions import Action, advance, timers
+from workflows.kernel.policy import objection
+from workflows.kernel.state import WORKING, State
+from workflows.notify import Announcer
+from workflows.visibility import Visibility, status_of
 
 STORE_RETRY_INTERVAL = timedelta(seconds=30)
 _TIMERS = {"gate_reminded": "reminder", "step_blocked": "deadline", "gate_woken": "another look"}
@@ -41,7 +43,7 @@ class ForgeTicket:
     def __init__(self) -> None:
         self._loaded: State | None = None
         self._shown: State | None = None  # queries are never ahead of a store that works
-        self._inbox: deque[Happening | Command] = deque()
+        self._inbox: deque[EventBody | Command] = deque()
         self._unrecorded: list[Event] = []
         self._actions: tuple[Action, ...] = ()
         self._under_way: dict[str, asyncio.Task[None]] = {}
@@ -84,11 +86,11 @@ class ForgeTicket:
             raise ApplicationError("The run has not been loaded.")
         return self._loaded
 
-    async def _drive(self, start: Start | Ticket) -> None:
-        if isinstance(start, Ticket):
+    async def _drive(self, start: Start | StartRequest) -> None:
+        if isinstance(start, StartRequest):
             start = Start(run_id=await calls.admit_run(start))
         self._loaded = await calls.load_run(start.run_id)
-        narrator = Narrator(searchable=await calls.is_searchable())
+        narrator = Visibility(searchable=await calls.is_searchable())
         for turn in count():
             self._feed(None)  # first, so that an answer that comes after a deadline finds it passed
             while self._inbox:
@@ -123,13 +125,13 @@ class ForgeTicket:
         starts_at_once = spec.has_its_own_queue or NODES[spec.definition.steps[step].uses].light
         return starts_at_once and not (effect or self._waits[step] or workflow.info().is_continue_as_new_suggested())
 
-    def _recording(self) -> Recording:
+    def _recording(self) -> EventBatch:
         state, first = self._state, workflow.info().original_execution_run_id
-        return Recording(
+        return EventBatch(
             run_id=state.spec.run_id, events=tuple(self._unrecorded), status=state.status, first_execution=first
         )
 
-    async def _vetted(self, happening: Happening | Command) -> Happening | Command:
+    async def _vetted(self, happening: EventBody | Command) -> EventBody | Command:
         if isinstance(happening, Command) and happening.name == "migrate" and not objection(self._state, happening):
             return await calls.vet_migration(self._state.spec.run_id, happening)
         return happening
@@ -151,7 +153,7 @@ class ForgeTicket:
     def _stir(self) -> None:
         self._stirred = True
 
-    def _feed(self, happening: Happening | Command | None) -> None:
+    def _feed(self, happening: EventBody | Command | None) -> None:
         step = _step_of(happening)
         try:
             transition = advance(self._state, happening, workflow.now())
@@ -195,7 +197,7 @@ class ForgeTicket:
             if action.step not in self._under_way:
                 self._feed(events.StepBlocked(step=action.step, pause=pause))
 
-    def _reconcile(self, *, may_start: bool, carrying: Recording | None = None) -> None:
+    def _reconcile(self, *, may_start: bool, carrying: EventBatch | None = None) -> None:
         wanted = {action.step: action for action in self._actions}
         for name in self._state.in_status("running", "reported"):
             task = self._under_way.get(name)
@@ -207,8 +209,8 @@ class ForgeTicket:
                 self._stopping.add(name)
                 task.cancel()
 
-    async def _perform(self, action: Action, carrying: Recording | None) -> None:
-        happening: Happening | None
+    async def _perform(self, action: Action, carrying: EventBatch | None) -> None:
+        happening: EventBody | None
         try:
             outcome = await (
                 self._apply(action.step, action.effect) if action.effect else self._run(action.step, carrying)
@@ -229,7 +231,7 @@ class ForgeTicket:
             del self._under_way[action.step]
             self._stir()
 
-    async def _sit_out(self, step: str, wait: Wait) -> Happening | None:
+    async def _sit_out(self, step: str, wait: Wait) -> EventBody | None:
         """None when it is time to ask again. A pause or a cancel does not wait for that."""
         with suppress(TimeoutError):
             await workflow.wait_condition(
@@ -243,7 +245,7 @@ class ForgeTicket:
             return events.StepEnded(step=step, status="cancelled")
         return events.StepBlocked(step=step, pause=self._state.halt) if self._state.halt else None
 
-    async def _run(self, step: str, carrying: Recording | None) -> Happening | Wait:
+    async def _run(self, step: str, carrying: EventBatch | None) -> EventBody | Wait:
         state = self._state
         call = steps.project(state, step).but(recording=carrying)
         result = await calls.run_station(call)
@@ -254,18 +256,18 @@ class ForgeTicket:
             self._stir()
         return result.wait or steps.reduce(call, result)
 
-    async def _apply(self, step: str, effect: Effect) -> Happening | Wait:
+    async def _apply(self, step: str, effect: Effect) -> EventBody | Wait:
         result = await calls.apply_effect(effect)
         if result.pause and result.pause.kind == "store_unavailable" and not self._state.spec.has_its_own_queue:
             return Wait(seconds=0, in_doubt=True)
         return result.wait or steps.after_effect(step, effect, result)
 
 
-def _step_of(happening: Happening | Command | None) -> str | None:
+def _step_of(happening: EventBody | Command | None) -> str | None:
     return None if isinstance(happening, Command) else getattr(happening, "step", None)
 
 
-def _trouble(step: str | None, kind: PauseKind, message: str) -> Happening:
+def _trouble(step: str | None, kind: PauseKind, message: str) -> EventBody:
     pause = Pause(kind=kind, message=message)
     return events.StepBlocked(step=step, pause=pause) if step else events.RunHalted(pause=pause)
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from adapters.processes import run_process
 from contracts.errors import InfrastructureError
-from contracts.settings import IndexSettings
+from contracts.settings.workbench import IndexSettings
 
 _PIP_DEFAULTS = (
     "from pip._internal.models.index import PyPI as p; print(p.simple_url, 'https://' + p.file_storage_domain)"

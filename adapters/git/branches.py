@@ -7,7 +7,7 @@ from adapters.git.command import Git
 from adapters.git.workspaces import GitWorkspaces
 from contracts.effects import Defence, Effect, Push
 from contracts.errors import InfrastructureError, NeedsPerson, Overtaken
-from contracts.providers import Receipt
+from contracts.tickets.providers import Receipt
 from contracts.values import require
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from adapters.git import files
-from adapters.git.mirror import Entry
-from contracts.text import one_line, storable
-from contracts.workspace import IGNORED
+from adapters.git.mirror import TreeEntry
+from common.text import one_line, storable
+from contracts.ports.workspace import IGNORED
 
 MAX_NEW_FILES_IN_A_FOLDER = 1000
 MAX_SNAPSHOT_BYTES = 200_000_000
@@ -19,7 +19,7 @@ class Sorting(NamedTuple):
     held_back: dict[str, str]  # path: reason
 
 
-def sort_changes(root: Path, status: Sequence[str], base: Mapping[str, Entry], max_file_bytes: int) -> Sorting:
+def sort_changes(root: Path, status: Sequence[str], base: Mapping[str, TreeEntry], max_file_bytes: int) -> Sorting:
     """`status` holds the records of `git status --porcelain -z --ignored=matching`."""
     held_back = {record[3:]: IGNORED for record in status if record.startswith("!!")}
     paths = [record[3:] for record in status if not record.startswith("!!")]

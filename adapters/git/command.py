@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from adapters.processes import Finished, run_process
+from common.text import decode_output, one_line
 from contracts.errors import InfrastructureError, TransientError
-from contracts.text import decode_output, one_line
 
 TIMEOUT_MS = 3_600_000
 

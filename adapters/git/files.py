@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from contracts.workspace import FileMode
+from contracts.ports.workspace import FileMode
 
 
 class File(NamedTuple):

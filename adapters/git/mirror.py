@@ -18,7 +18,7 @@ SUBMODULE = "160000"
 Credentials = Callable[[Repository], Awaitable[Mapping[str, str]]]  # as git settings
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     object_id: str
 
@@ -58,11 +58,11 @@ class Mirror:
     async def head(self, branch: str) -> str | None:
         return await tip_of(await self.remote(), self.repository.location, branch)
 
-    async def entries(self) -> dict[str, Entry]:
+    async def entries(self) -> dict[str, TreeEntry]:
         listed = (
             record.split("\t", 1) for record in await self.git.records("ls-tree", "-r", "-z", self.repository.base)
         )
-        return {path: Entry(about.split()[0], about.split()[2]) for about, path in listed}
+        return {path: TreeEntry(about.split()[0], about.split()[2]) for about, path in listed}
 
     async def read(self, paths: Sequence[str], max_bytes: int = 200_000) -> dict[str, str]:
         texts = {}

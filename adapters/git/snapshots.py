@@ -7,8 +7,8 @@ from pathlib import Path
 from adapters.git.command import Git
 from adapters.git.mirror import Mirror
 from contracts.effects import CommitPlan
-from contracts.store import Blobs
-from contracts.workspace import UNCHANGED, Snapshot
+from contracts.ports.store import Blobs
+from contracts.ports.workspace import UNCHANGED, Snapshot
 
 
 async def load(blobs: Blobs, digest: str | None) -> Snapshot:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from adapters.git.command import Git
+from common.text import one_line
 from contracts.errors import BadInput, InfrastructureError
 from contracts.run import Repository
-from contracts.text import one_line
 
 DEFAULT_AUTHOR = "Forge <forge@localhost>"
 

@@ -12,16 +12,16 @@ from pathspec import GitIgnoreSpec
 from adapters.git import capture, files, metadata, snapshots
 from adapters.git.command import Git, object_format
 from adapters.git.files import File
-from adapters.git.mirror import SUBMODULE, Entry, Mirror
+from adapters.git.mirror import SUBMODULE, Mirror, TreeEntry
 from adapters.home import subfolder
+from common.text import Redactor, one_line, storable
 from contracts.checks import is_dependency_file
 from contracts.errors import ToolError
-from contracts.sandbox import WORKSPACE, Mount
-from contracts.settings import WorkspaceSettings
-from contracts.store import Blobs
-from contracts.text import Redactor, one_line, storable
+from contracts.ports.sandbox import WORKSPACE, Mount
+from contracts.ports.store import Blobs
+from contracts.ports.workspace import SKILLS, Capture, FileVersion, Snapshot
+from contracts.settings.workbench import WorkspaceSettings
 from contracts.values import digest_of
-from contracts.workspace import SKILLS, Capture, FileVersion, Snapshot
 
 MAX_PATH_CHARS = 1000
 
@@ -45,7 +45,7 @@ class GitWorkspace:
         self._git = Git(self.root, env={"GIT_DIR": str(self.root / ".git"), "GIT_WORK_TREE": str(self.root)})
         self._frozen = GitIgnoreSpec.from_lines(settings.frozen_paths)
         self._algorithm = object_format(mirror.repository.base)
-        self.base: Mapping[str, Entry] = {}
+        self.base: Mapping[str, TreeEntry] = {}
         self._current = Snapshot(version=1, files={})
         self._kept_out: Collection[str] = ()
         self._written: set[str] = set()  # located for writing since the last capture
@@ -213,7 +213,7 @@ class GitWorkspace:
         for path in paths:
             status = files.status_of(self.root, path)
             file = files.read(self.root, path, status) if status else None
-            if (Entry(file.mode, file.object_id(self._algorithm)) if file else None) != self.base.get(path):
+            if (TreeEntry(file.mode, file.object_id(self._algorithm)) if file else None) != self.base.get(path):
                 found[path] = file
         return found
 

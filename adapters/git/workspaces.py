@@ -9,19 +9,19 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from adapters.git import files, merging, snapshots
+from adapters.git import files, merge, snapshots
 from adapters.git.command import Git
 from adapters.git.mirror import Credentials, Mirror, tip_of
 from adapters.git.workspace import GitWorkspace
 from adapters.home import subfolder
+from common.text import Redactor, one_line
 from contracts.effects import CommitPlan
 from contracts.errors import BadInput
-from contracts.providers import CodeHost
+from contracts.ports.providers import CodeHost
+from contracts.ports.store import Blobs
+from contracts.ports.workspace import Merge
 from contracts.run import Repository
-from contracts.settings import WorkspaceSettings
-from contracts.store import Blobs
-from contracts.text import Redactor, one_line
-from contracts.workspace import Merge
+from contracts.settings.workbench import WorkspaceSettings
 
 
 class GitWorkspaces:
@@ -80,7 +80,7 @@ class GitWorkspaces:
         return await mirror.git.ask("merge-base", repository.base, commit)
 
     async def merge(self, repository: Repository, ours: str, theirs: str, ancestor: str | None = None) -> Merge:
-        return await merging.merge(await self.mirror(repository), self._blobs, ours, theirs, ancestor)
+        return await merge.merge(await self.mirror(repository), self._blobs, ours, theirs, ancestor)
 
     async def paths(self, repository: Repository) -> list[str]:
         return list(await (await self.mirror(repository)).entries())

@@ -8,7 +8,7 @@ from adapters.models.local import LocalModel
 from adapters.models.responses import Responses
 from adapters.models.transport import Dialect, HostedModel
 from contracts.errors import NeedsPerson
-from contracts.settings import ProviderSettings
+from contracts.settings.models import ProviderSettings
 
 _DIALECTS: Mapping[str, Dialect] = {"openai": Responses(), "openai-chat": ChatCompletions(), "anthropic": Messages()}
 

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from adapters.models.transport import Json
+from common.text import Redactor
 from contracts.conversation import Message, ModelRequest, Schema, Stop, ToolCall, Usage
-from contracts.settings import ProviderSettings
-from contracts.text import Redactor
+from contracts.settings.models import ProviderSettings
 
 API_VERSION = "2026-10-21"
 DEFAULT_MAX_TOKENS = 32_000

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from adapters.models.strict import strict
 from adapters.models.transport import Json, OpenAIDialect
 from contracts.conversation import Message, ModelRequest, Stop, ToolCall, Usage
-from contracts.settings import ProviderSettings
+from contracts.settings.models import ProviderSettings
 
 _STOPS: dict[str, Stop] = {
     "stop": "complete",

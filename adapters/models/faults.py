@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from common.text import one_line
 from contracts.errors import ContextOverflow, ForgeError, NeedsPerson, TransientError
-from contracts.settings import ProviderSettings
-from contracts.text import one_line
+from contracts.settings.models import ProviderSettings
 
 _NO_CREDIT = re.compile(r"insufficient_quota|credit.balance|spend_limit|billing_error")
 _OVERFLOW = re.compile(r"context_length_exceeded|exceed_context_size|prompt is too long|context (length|window)")

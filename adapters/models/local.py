@@ -14,10 +14,10 @@ from adapters.models.transport import HostedModel
 from adapters.models.weights import gguf_file
 from adapters.programs.installer import LLAMA_SERVER, find_program
 from adapters.programs.ports import free_port
+from common.text import decode_output
 from contracts.conversation import Message, ModelRequest
 from contracts.errors import InfrastructureError
-from contracts.settings import ProviderSettings
-from contracts.text import decode_output
+from contracts.settings.models import ProviderSettings
 
 DEFAULT_MAX_OUTPUT_TOKENS = 1024
 START_SECONDS = 600

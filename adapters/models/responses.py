@@ -6,7 +6,7 @@ from adapters.models.faults import classify
 from adapters.models.strict import strict
 from adapters.models.transport import Json, OpenAIDialect
 from contracts.conversation import Message, ModelRequest, Stop, ToolCall, Usage
-from contracts.settings import ProviderSettings
+from contracts.settings.models import ProviderSettings
 
 _INCOMPLETE: dict[str, Stop] = {
     "max_output_tokens": "truncated",

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 from pydantic_core import to_json
 
 from adapters.models.faults import classify
+from common.text import Redactor
 from contracts.conversation import Message, ModelRequest
 from contracts.errors import NeedsPerson, NoConnection, TransientError
-from contracts.settings import ProviderSettings
-from contracts.text import Redactor
+from contracts.settings.models import ProviderSettings
 
 if TYPE_CHECKING:
     from httpx2 import AsyncClient, Response, ServerSentEvent

@@ -8,8 +8,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from adapters.home import cache_folder
+from common.text import one_line
 from contracts.errors import InfrastructureError
-from contracts.text import one_line
 from contracts.values import digest_of
 
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(?::(?P<variant>[\w.-]+))?")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from filelock import AsyncFileLock
 
 from adapters.home import cache_folder
+from common.text import one_line
 from contracts.errors import InfrastructureError
-from contracts.text import one_line
 
 INSTALL_SECONDS = 1800
 

@@ -20,10 +20,10 @@ from temporalio.service import RPCError, TLSConfig
 from adapters.home import subfolder
 from adapters.programs.installer import TEMPORAL, find_program
 from adapters.programs.ports import free_port
+from common.text import decode_output, one_line
 from contracts.errors import InfrastructureError
 from contracts.run import SEARCH_ATTRIBUTES
-from contracts.settings import TemporalSettings
-from contracts.text import decode_output, one_line
+from contracts.settings.deployment import TemporalSettings
 
 START_SECONDS = 60
 STOP_SECONDS = 10

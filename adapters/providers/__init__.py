@@ -6,8 +6,8 @@ from typing import cast
 
 from contracts.effects import Effect
 from contracts.errors import ProviderRefusal
-from contracts.projects import Project
-from contracts.providers import CodeHost, Connection, Tracker
+from contracts.ports.projects import Project
+from contracts.ports.providers import CodeHost, Connection, Tracker
 from contracts.run import Repository
 from contracts.settings import Settings
 

@@ -10,20 +10,20 @@ from adapters.providers import issues
 from adapters.providers.http import MAX_PAGES, Api
 from adapters.providers.issues import IssuesApi, Json, login, marked, number_of, path_of, pull_of, remark_of
 from adapters.providers.tokens import read_token
+from common.text import decode_output
 from contracts.errors import ProviderRefusal, TransientError
-from contracts.providers import (
+from contracts.settings.projects import ConnectionSettings
+from contracts.tickets.providers import (
     MAX_ATTACHMENT_BYTES,
     MAX_ATTACHMENTS,
     MAX_LOG_BYTES,
     CheckRun,
+    HistoryItem,
     NewTicket,
     Pull,
     Receipt,
-    Remark,
     scope_of,
 )
-from contracts.settings import ConnectionSettings
-from contracts.text import decode_output
 
 _PAGE_ITEMS = 50
 _ACTIONS_JOB = re.compile(r"/actions/runs/(\d+)/jobs/(\d+)$")
@@ -72,7 +72,7 @@ class Gitea(IssuesApi):
             return refusal.status != 405
         return True
 
-    async def history(self, key: str) -> list[Remark]:
+    async def history(self, key: str) -> list[HistoryItem]:
         """Not by pages, which are cut before what Forge may not see is taken out: an empty one is not the end."""
         return [
             remark_of(each, "comment")
@@ -146,7 +146,7 @@ class Gitea(IssuesApi):
         }
         return pull_of(repository, await self._api.write("POST", f"/repos/{repository}/pulls", body))
 
-    async def reviews(self, key: str) -> list[Remark]:
+    async def reviews(self, key: str) -> list[HistoryItem]:
         remarks, path = [], f"{path_of(key, 'pulls')}/reviews"
         async for review in self._each(path):
             if review["state"] in ("PENDING", "REQUEST_REVIEW"):

@@ -9,10 +9,10 @@ from adapters.providers import issues
 from adapters.providers.http import MAX_PAGES, Api
 from adapters.providers.issues import IssuesApi, Json, marked, number_of, path_of, pull_of, remark_of
 from adapters.providers.tokens import Installation, basic, read_token
+from common.text import clip, decode_output
 from contracts.errors import ProviderRefusal
-from contracts.providers import MAX_LOG_BYTES, CheckRun, NewTicket, Pull, Receipt, Remark, scope_of
-from contracts.settings import ConnectionSettings
-from contracts.text import clip, decode_output
+from contracts.settings.projects import ConnectionSettings
+from contracts.tickets.providers import MAX_LOG_BYTES, CheckRun, HistoryItem, NewTicket, Pull, Receipt, scope_of
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _APP_NEEDS = {"contents": "write", "issues": "write", "pull_requests": "write", "checks": "read", "statuses": "read"}
@@ -82,7 +82,7 @@ class GitHub(IssuesApi):
         found = await self._api.get(f"/repos/{scope}/collaborators/{quote(person, safe='')}/permission")
         return found["permission"] in ("admin", "write")
 
-    async def history(self, key: str) -> list[Remark]:
+    async def history(self, key: str) -> list[HistoryItem]:
         return [
             remark_of(each, "comment")
             if each["event"] == "commented"
@@ -131,7 +131,7 @@ class GitHub(IssuesApi):
         body = {"head": branch, "base": base, "title": title, "body": marked(text, marker), "draft": draft}
         return pull_of(repository, await self._api.write("POST", f"/repos/{repository}/pulls", body))
 
-    async def reviews(self, key: str) -> list[Remark]:
+    async def reviews(self, key: str) -> list[HistoryItem]:
         path = path_of(key, "pulls")
         verdicts = [
             remark_of(

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import httpx
 
 from adapters.models.faults import retry_after
+from common.text import Redactor, decode_output, one_line
 from contracts.errors import NoConnection, ProviderRefusal, TransientError, UnknownOutcome
-from contracts.settings import ConnectionSettings
-from contracts.text import Redactor, decode_output, one_line
+from contracts.settings.projects import ConnectionSettings
 
 MAX_REPLY_BYTES = 30_000_000
 MAX_PAGES = 200

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from adapters.providers.http import Api
 from contracts.errors import ProviderRefusal
-from contracts.providers import MANAGED, Changed, Hint, Issue, NewTicket, Pull, Receipt, Remark, Stage, scope_of
+from contracts.tickets.labels import MANAGED
+from contracts.tickets.providers import Changed, Hint, HistoryItem, NewTicket, Pull, Receipt, Stage, Ticket, scope_of
 
 Json = dict[str, Any]
 
@@ -71,12 +72,12 @@ class IssuesApi(ABC):
             async for each in found
         ]
 
-    async def ticket(self, key: str) -> Issue:
+    async def ticket(self, key: str) -> Ticket:
         found = await self._api.get(path_of(key))
         if found.get("pull_request"):
             raise ProviderRefusal(f"{key} is a pull request. Name a ticket.")
         labels, kind = _label_names(found), (found.get("type") or {}).get("name")
-        return Issue(
+        return Ticket(
             key=key,
             url=found["html_url"],
             title=found["title"],
@@ -89,7 +90,7 @@ class IssuesApi(ABC):
             updated_at=found["updated_at"],
         )
 
-    async def comments(self, key: str) -> list[Remark]:
+    async def comments(self, key: str) -> list[HistoryItem]:
         return [remark_of(each, "comment") async for each in self._each(f"{path_of(key)}/comments")]
 
     async def comment(self, key: str, text: str, marker: str) -> Receipt:
@@ -121,7 +122,7 @@ class IssuesApi(ABC):
         labels = sorted([each async for each in self._each(f"/repos/{scope}/labels")], key=lambda each: -each["id"])
         return {each["name"]: each["id"] for each in labels}
 
-    def is_at(self, issue: Issue, stage: Stage, status: str) -> bool:
+    def is_at(self, issue: Ticket, stage: Stage, status: str) -> bool:
         return stage != "done" or not issue.open
 
     async def move(self, key: str, stage: Stage, status: str) -> None:
@@ -184,10 +185,10 @@ def login(user: Json | None) -> str:
     return str((user or {}).get("login") or "")
 
 
-def remark_of(found: Json, kind: Literal["comment", "review", "approval", "inline"], **more: Any) -> Remark:
+def remark_of(found: Json, kind: Literal["comment", "review", "approval", "inline"], **more: Any) -> HistoryItem:
     text, marker = unmarked(found.get("body"))
     at = found.get("submitted_at") or found["created_at"]
-    return Remark(
+    return HistoryItem(
         id=f"{'review' if kind == 'approval' else kind}-{found['id']}",
         kind=kind,
         author=login(found.get("user")),
@@ -199,9 +200,9 @@ def remark_of(found: Json, kind: Literal["comment", "review", "approval", "inlin
     )
 
 
-def label_change(found: Json, actor: Json | None, *, added: bool) -> Remark:
+def label_change(found: Json, actor: Json | None, *, added: bool) -> HistoryItem:
     kind: Literal["labelled", "unlabelled"] = "labelled" if added else "unlabelled"
-    return Remark(
+    return HistoryItem(
         id=f"label-{found['id']}", kind=kind, author=login(actor), at=found["created_at"], text=found["label"]["name"]
     )
 

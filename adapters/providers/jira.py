@@ -10,22 +10,22 @@ from typing import Any
 from adapters.providers import adf
 from adapters.providers.http import MAX_PAGES, Api
 from adapters.providers.tokens import basic, read_token
+from common.text import one_line
 from contracts.errors import ProviderRefusal, TransientError
-from contracts.providers import (
-    MANAGED,
+from contracts.settings.projects import ConnectionSettings
+from contracts.tickets.labels import MANAGED
+from contracts.tickets.providers import (
     MAX_ATTACHMENT_BYTES,
     MAX_ATTACHMENTS,
     Changed,
     Hint,
-    Issue,
+    HistoryItem,
     NewTicket,
     Receipt,
-    Remark,
     Stage,
+    Ticket,
     scope_of,
 )
-from contracts.settings import ConnectionSettings
-from contracts.text import one_line
 
 Json = dict[str, Any]
 
@@ -121,9 +121,9 @@ class Jira:
         fields: Json = (await self._api.get(_path(key), fields=_FIELDS))["fields"]
         return fields
 
-    async def ticket(self, key: str) -> Issue:
+    async def ticket(self, key: str) -> Ticket:
         fields = await self._fields(key)
-        return Issue(
+        return Ticket(
             key=key,
             url=self._url(key),
             title=fields["summary"],
@@ -137,10 +137,10 @@ class Jira:
             updated_at=fields["updated"],
         )
 
-    async def comments(self, key: str) -> list[Remark]:
+    async def comments(self, key: str) -> list[HistoryItem]:
         return sorted(map(_comment, await self._all(f"{_path(key)}/comment", "comments")), key=lambda each: each.at)
 
-    async def history(self, key: str) -> list[Remark]:
+    async def history(self, key: str) -> list[HistoryItem]:
         fields = await self._fields(key)
         log = sorted(await self._all(f"{_path(key)}/changelog", "values"), key=lambda each: int(each["id"]))
         changes = [(entry, item) for entry in log for item in entry["items"] if item["field"] == "labels"]
@@ -182,7 +182,7 @@ class Jira:
         changes = [*({"remove": each} for each in remove), *({"add": each} for each in add)]
         await self._api.write("PUT", _path(key), {"update": {"labels": changes}})
 
-    def is_at(self, issue: Issue, stage: Stage, status: str) -> bool:
+    def is_at(self, issue: Ticket, stage: Stage, status: str) -> bool:
         # A closed ticket is never moved back.
         return not issue.open or issue.status.casefold() == status.casefold()
 
@@ -305,9 +305,9 @@ def _who(found: Json) -> Json:
     }
 
 
-def _comment(found: Json) -> Remark:
+def _comment(found: Json) -> HistoryItem:
     text, marker = adf.to_markdown(found.get("body"))
-    return Remark(
+    return HistoryItem(
         id=found["id"],
         kind="comment",
         text=text,
@@ -317,10 +317,10 @@ def _comment(found: Json) -> Remark:
     )
 
 
-def _label_changes(entry: Json, item: Json) -> Iterator[Remark]:
+def _label_changes(entry: Json, item: Json) -> Iterator[HistoryItem]:
     before, after = (set((item[side] or "").split()) for side in ("fromString", "toString"))
     for name in sorted(before ^ after):
-        yield Remark(
+        yield HistoryItem(
             id=f"label-{entry['id']}-{name}",
             kind="labelled" if name in after else "unlabelled",
             text=name,

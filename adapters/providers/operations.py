@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from adapters.providers import Connections
+from common.markdown import fitted
 from contracts import effects
 from contracts.effects import Defence, Effect, EffectOperations
 from contracts.errors import ProviderRefusal, TransientError
-from contracts.markdown import fitted
-from contracts.providers import Connection, NewTicket, Pull, Receipt, Remark
-from contracts.store import Blobs
+from contracts.ports.providers import Connection
+from contracts.ports.store import Blobs
+from contracts.tickets.providers import HistoryItem, NewTicket, Pull, Receipt
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class _Operation:
         text = (await self.blobs.get(digest)).decode(errors="replace")
         return whole(fitted(text, notice, lambda shown: connection.size(whole(shown)) <= connection.max_size))
 
-    async def own(self, connection: Connection, remarks: list[Remark], marker: str) -> Remark | None:
+    async def own(self, connection: Connection, remarks: list[HistoryItem], marker: str) -> HistoryItem | None:
         """Anyone can copy a marker, so the author counts too."""
         me = await connection.me()
         return next((each for each in remarks if each.marker == marker and each.author == me), None)

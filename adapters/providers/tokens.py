@@ -8,7 +8,7 @@ from pathlib import Path
 
 from adapters.providers.http import Api
 from contracts.errors import ProviderRefusal, TransientError
-from contracts.settings import ConnectionSettings
+from contracts.settings.projects import ConnectionSettings
 
 MAX_TOKEN_BYTES = 20_000
 RENEW_BEFORE = timedelta(minutes=5)

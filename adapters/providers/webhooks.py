@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from common.text import one_line
 from contracts.errors import BadInput
-from contracts.observations import Delivery
-from contracts.providers import Hint, scope_of
-from contracts.text import one_line
+from contracts.tickets.observations import InboxItem
+from contracts.tickets.providers import Hint, scope_of
 
 _SIGNATURE = {"gitea": "x-gitea-signature", "github": "x-hub-signature-256", "jira": "x-hub-signature"}
 _DELIVERY = {"gitea": "x-gitea-delivery", "github": "x-github-delivery", "jira": "x-atlassian-webhook-identifier"}
@@ -23,7 +23,7 @@ def is_signed(kind: str, secret: str, headers: Mapping[str, str], body: bytes) -
     return hmac.compare_digest(headers.get(_SIGNATURE[kind], "").removeprefix("sha256=").encode(), expected.encode())
 
 
-def delivery_of(connection: str, kind: str, headers: Mapping[str, str], body: bytes) -> Delivery:
+def delivery_of(connection: str, kind: str, headers: Mapping[str, str], body: bytes) -> InboxItem:
     try:
         payload = json.loads(body)
         if not isinstance(payload, dict):
@@ -33,7 +33,7 @@ def delivery_of(connection: str, kind: str, headers: Mapping[str, str], body: by
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise BadInput(f"This is not a {kind} webhook in JSON. Set its content type to application/json.") from None
     source = one_line(f"webhook {event} {headers.get(_DELIVERY[kind], '')}", 120)
-    return Delivery(connection=connection, source=source, hint=hint)
+    return InboxItem(connection=connection, source=source, hint=hint)
 
 
 def _of_issues(event: str, payload: Any) -> Hint | None:

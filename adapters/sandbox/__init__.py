@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from adapters.egress.way import WayOut
+from adapters.egress.route import EgressRouter
 from adapters.sandbox.bubblewrap import Bubblewrap
 from adapters.sandbox.unconfined import Unconfined
-from contracts.sandbox import Sandbox
-from contracts.settings import SandboxSettings
+from contracts.ports.sandbox import Sandbox
+from contracts.settings.workbench import SandboxSettings
 
 
 def wants_podman(settings: SandboxSettings) -> bool:
@@ -15,9 +15,9 @@ def wants_podman(settings: SandboxSettings) -> bool:
     return settings.kind == "podman" or (settings.kind == "auto" and (has_image or sys.platform != "linux"))
 
 
-def choose_sandbox(way_out: WayOut, home: Path) -> Sandbox:
-    if wants_podman(way_out.settings):
+def choose_sandbox(router: EgressRouter, home: Path) -> Sandbox:
+    if wants_podman(router.settings):
         from adapters.sandbox.podman import Podman
 
-        return Podman(way_out, home)
-    return Unconfined() if way_out.settings.kind == "none" else Bubblewrap(way_out, home)
+        return Podman(router, home)
+    return Unconfined() if router.settings.kind == "none" else Bubblewrap(router, home)

@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from adapters.egress.way import WayOut, entering
+from adapters.egress.route import EgressRouter, entering
 from adapters.processes import run_process
 from adapters.programs.installer import BUBBLEWRAP, find_program
 from adapters.sandbox.environment import TMP_BYTES, USER_ID, Enclosure, environment_of, etc_mounts, exit_of
 from adapters.sandbox.toolchain import SYSTEM_FOLDERS, Finder, HostToolchain
+from common.text import one_line
 from contracts.errors import InfrastructureError, ProgramMissing
-from contracts.sandbox import HOME, Egress, Execution, Exit, Mount
-from contracts.text import one_line
+from contracts.ports.sandbox import HOME, Egress, Execution, Exit, Mount
 
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
@@ -52,8 +52,8 @@ class _Host(NamedTuple):
 class Bubblewrap:
     python = sys.executable
 
-    def __init__(self, way_out: WayOut, home: Path) -> None:
-        self._way_out, self._home = way_out, home
+    def __init__(self, router: EgressRouter, home: Path) -> None:
+        self._way_out, self._home = router, home
         self._finder = Finder()
 
     def path_of(self, mount: Mount) -> str:

@@ -14,8 +14,8 @@ from adapters.processes import Finished, Output, until_any
 from adapters.sandbox.engine import Engine
 from adapters.sandbox.environment import TMP_BYTES, USER_ID
 from contracts.errors import InfrastructureError
-from contracts.sandbox import HOME, Execution, Mount
-from contracts.settings import ContainerLimits
+from contracts.ports.sandbox import HOME, Execution, Mount
+from contracts.settings.workbench import ContainerLimits
 
 LABEL = "forge.worker"
 GRACE_SECONDS = 60  # past a command's deadline, Podman ends it even if its worker is gone

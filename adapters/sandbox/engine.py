@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 from podman import PodmanClient
 from podman.errors import APIError
 
+from common.text import one_line
 from contracts.errors import InfrastructureError
-from contracts.text import one_line
 
 Result = TypeVar("Result")
 

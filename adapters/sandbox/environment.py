@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from adapters.egress.way import Way
+from adapters.egress.route import Route
 from adapters.home import subfolder
 from adapters.processes import Finished
-from contracts.sandbox import HOME, Execution, Exit, Mount
-from contracts.text import decode_output
+from common.text import decode_output
+from contracts.ports.sandbox import HOME, Execution, Exit, Mount
 
 TMP_BYTES = 4 << 30
 USER_ID = 1000  # not root, which PostgreSQL and others refuse to run as
@@ -26,7 +26,7 @@ class Enclosure:
     """A cell: one sandbox's way of running a command, and the way out if there is one."""
 
     execute: Callable[[Execution], Awaitable[Exit]]
-    way: Way | None = None
+    way: Route | None = None
 
     async def run(self, execution: Execution) -> Exit:
         if self.way is None:

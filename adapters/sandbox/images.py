@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from adapters.egress.way import Way
+from adapters.egress.route import Route
 from adapters.processes import Output
 from adapters.sandbox.engine import Engine
+from common.text import decode_output
 from contracts.errors import InfrastructureError
-from contracts.text import decode_output
 
 DEFAULT_IMAGE = "python:3.13"
 
@@ -29,7 +29,7 @@ async def pull(engine: Engine, name: str) -> None:
         raise InfrastructureError(f"The image {name} could not be pulled. {remedy} The log ends:\n{log}")
 
 
-async def build(engine: Engine, tag: str, containerfile: str, context: Path, way: Way) -> None:
+async def build(engine: Engine, tag: str, containerfile: str, context: Path, way: Route) -> None:
     """Its RUN steps are repository code, so they get the network of a cell, as setup does."""
     remedy = "Correct it, or change sandbox.containerfile, then resume."
     if (context / containerfile).resolve() != context / containerfile or not (context / containerfile).is_file():

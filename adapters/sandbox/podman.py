@@ -8,15 +8,15 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from functools import partial
 from pathlib import Path
 
-from adapters.egress.way import WayOut, entering
+from adapters.egress.route import EgressRouter, entering
 from adapters.home import subfolder
 from adapters.sandbox import containers, images
 from adapters.sandbox.engine import Engine
 from adapters.sandbox.environment import Enclosure, environment_of, etc_mounts, exit_of
 from adapters.sandbox.toolchain import SYSTEM_PATH
+from common.text import one_line
 from contracts.errors import InfrastructureError, ProgramMissing
-from contracts.sandbox import WORKSPACE, Egress, Execution, Exit, Mount
-from contracts.text import one_line
+from contracts.ports.sandbox import WORKSPACE, Egress, Execution, Exit, Mount
 from contracts.values import digest_of
 
 _NOT_STARTED = re.compile(r"\A.*(failed to exec pid1|\[FATAL tini).*\n?\Z")
@@ -25,8 +25,8 @@ _NOT_STARTED = re.compile(r"\A.*(failed to exec pid1|\[FATAL tini).*\n?\Z")
 class Podman:
     python = "python3"
 
-    def __init__(self, way_out: WayOut, home: Path) -> None:
-        self._way_out, self._settings, self._home = way_out, way_out.settings, home
+    def __init__(self, router: EgressRouter, home: Path) -> None:
+        self._way_out, self._settings, self._home = router, router.settings, home
         self._engine = Engine()
         self._paths: dict[str, Sequence[str]] = {}  # by image id, once the image has passed its trial
         self._namespaces: containers.Namespaces | None = None

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from adapters.processes import run_process
 from adapters.sandbox.environment import environment_of, exit_of
 from contracts.errors import ProgramMissing
-from contracts.sandbox import HOME, Egress, Execution, Exit, Mount
+from contracts.ports.sandbox import HOME, Egress, Execution, Exit, Mount
 
 
 class Unconfined:

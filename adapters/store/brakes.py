@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from adapters.store.database import Tables, transaction
 from adapters.store.schema import brakes, runs, station_attempts
-from contracts.store import EVERYTHING
+from contracts.ports.store import EVERYTHING
 
 _TURNS_LOCK = 0x466F726766
 

@@ -14,8 +14,8 @@ from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
 from adapters.store.schema import REVISION
+from common.text import one_line
 from contracts.errors import BadInput, InfrastructureError, StoreUnavailable
-from contracts.text import one_line
 
 BUSY_SECONDS = 10
 FROZEN_SECONDS = 8

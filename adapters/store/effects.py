@@ -10,7 +10,7 @@ from adapters.store.database import Tables, transaction
 from adapters.store.schema import effect_attempts, effects
 from contracts.effects import Effect, EffectAttempt, EffectRecord, EffectStatus
 from contracts.errors import Superseded
-from contracts.providers import Receipt
+from contracts.tickets.providers import Receipt
 
 _effect, _attempt = effects.c, effect_attempts.c
 

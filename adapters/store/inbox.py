@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from adapters.store.database import Tables, transaction
 from adapters.store.schema import cursors, deliveries, pulls
-from contracts.observations import Delivery, Watched
-from contracts.providers import scope_of
+from contracts.tickets.observations import InboxItem, WatchedPull
+from contracts.tickets.providers import scope_of
 
 _delivery = deliveries.c
 
@@ -16,7 +16,7 @@ _delivery = deliveries.c
 class SqlInbox(Tables):
     @transaction
     def receive(
-        self, connection: sa.Connection, received: Sequence[Delivery], cursor: tuple[str, datetime] | None = None
+        self, connection: sa.Connection, received: Sequence[InboxItem], cursor: tuple[str, datetime] | None = None
     ) -> None:
         now = datetime.now(UTC)
         rows = [
@@ -39,7 +39,7 @@ class SqlInbox(Tables):
         return at
 
     @transaction
-    def claim(self, connection: sa.Connection, seconds: float, limit: int) -> list[Delivery]:
+    def claim(self, connection: sa.Connection, seconds: float, limit: int) -> list[InboxItem]:
         now = datetime.now(UTC)
         due = list(
             connection.scalars(
@@ -52,14 +52,14 @@ class SqlInbox(Tables):
         rows = connection.execute(
             claiming.values(due_at=now + timedelta(seconds=seconds)).returning(_delivery.id, _delivery.body)
         )
-        return [Delivery.model_validate_json(body).but(id=number) for number, body in sorted(map(tuple, rows))]
+        return [InboxItem.model_validate_json(body).but(id=number) for number, body in sorted(map(tuple, rows))]
 
     @transaction
     def finish(self, connection: sa.Connection, done: Collection[int], outcome: str) -> None:
         connection.execute(deliveries.update().where(_delivery.id.in_(done)).values(due_at=None, outcome=outcome))
 
     @transaction
-    def watch(self, connection: sa.Connection, pull: Watched) -> None:
+    def watch(self, connection: sa.Connection, pull: WatchedPull) -> None:
         connection.execute(self.upsert(pulls, {**dict(pull), "repository": scope_of(pull.key).lower()}))
 
     @transaction

@@ -10,7 +10,7 @@ from adapters.store.database import Tables, transaction
 from adapters.store.schema import COUNTERS, messages, runs, station_attempts
 from contracts.conversation import Message, Usage
 from contracts.errors import Superseded
-from contracts.store import Attempt, JournalEntry
+from contracts.ports.store import Attempt, JournalEntry
 
 PAGE_ENTRIES = 200
 

@@ -8,7 +8,7 @@ from adapters.store.database import Tables, transaction
 from adapters.store.schema import definitions, publications
 from contracts.definition import Definition
 from contracts.errors import BadInput
-from contracts.revisions import Publication
+from contracts.ports.revisions import Publication
 
 
 class SqlRevisions(Tables):

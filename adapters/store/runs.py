@@ -8,8 +8,8 @@ from adapters.store import schema
 from adapters.store.database import Tables, transaction
 from contracts.errors import BadInput
 from contracts.events import Event, RunStarted
+from contracts.ports.store import RunRecord
 from contracts.run import RunStatus
-from contracts.store import RunRecord
 from contracts.values import require
 
 _EVENTS = (  # built once, since an agent asks before each call

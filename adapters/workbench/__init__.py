@@ -11,9 +11,9 @@ from adapters.workbench.commands import Commands
 from adapters.workbench.services import running
 from adapters.workbench.setup import Installer
 from contracts.checks import Toolchain
+from contracts.ports.sandbox import Cell, Egress, Execution, Exit, Sandbox
+from contracts.ports.workbench import Announce
 from contracts.run import Repository
-from contracts.sandbox import Cell, Egress, Execution, Exit, Sandbox
-from contracts.workbench import Announce
 
 
 class Bench:

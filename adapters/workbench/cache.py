@@ -21,10 +21,10 @@ from adapters.git.mirror import Mirror
 from adapters.git.workspace import GitWorkspace
 from adapters.home import subfolder
 from adapters.processes import run_process
+from common.text import decode_output, one_line
 from contracts.checks import is_dependency_file
 from contracts.errors import InfrastructureError
 from contracts.run import Repository
-from contracts.text import decode_output, one_line
 from contracts.values import Value, digest_of
 
 ENTRIES_KEPT = 6  # for each repository
@@ -37,7 +37,7 @@ class Output(Value):
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     folder: Path
 
     @property
@@ -80,20 +80,20 @@ class SetupCache:
         self._folder, self._base = home / "setups" / digest_of(repository.location)[:24], repository.base
 
     @asynccontextmanager
-    async def holding(self, recipe: str, snapshot: str | None) -> AsyncIterator[Entry]:
+    async def holding(self, recipe: str, snapshot: str | None) -> AsyncIterator[CacheEntry]:
         folder = subfolder(self._folder.parent, self._folder.name) / f"{recipe[:24]}-{self._base}-{snapshot or 'base'}"
         async with AsyncFileLock(f"{folder}.lock"):
-            yield Entry(folder)
+            yield CacheEntry(folder)
         await asyncio.to_thread(self._prune)
 
-    async def warm_up(self, workspace: GitWorkspace, entry: Entry, mirror: Mirror) -> None:
+    async def warm_up(self, workspace: GitWorkspace, entry: CacheEntry, mirror: Mirror) -> None:
         """Lend the downloads of a commit in this one's own history, which it trusts already."""
         for folder in self._newest_first(f"{entry.folder.name.partition('-')[0]}-*-base"):
             commit = folder.name.split("-")[1]
             if await mirror.git.ask("merge-base", "--is-ancestor", commit, self._base) is not None:
                 with suppress(Timeout), FileLock(f"{folder}.lock", timeout=0):
-                    if Entry(folder).output:
-                        await Entry(folder).copy_home(workspace)
+                    if CacheEntry(folder).output:
+                        await CacheEntry(folder).copy_home(workspace)
                         return
 
     def _prune(self) -> None:

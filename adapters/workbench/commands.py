@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from adapters.git.workspace import GitWorkspace
 from contracts.checks import Toolchain
 from contracts.errors import ProgramMissing
-from contracts.sandbox import HOME, Cell, Execution, Exit, Mount, Sandbox
+from contracts.ports.sandbox import HOME, Cell, Execution, Exit, Mount, Sandbox
 
 _INSTALLED_PROGRAMS = (".venv/bin", "node_modules/.bin")
 

@@ -10,7 +10,7 @@ from adapters.git.workspace import GitWorkspace
 from adapters.workbench.commands import Commands, run_or_127
 from contracts.checks import Service
 from contracts.errors import EnvironmentFailure
-from contracts.sandbox import Cell
+from contracts.ports.sandbox import Cell
 
 LIFETIME_MS = 7 * 24 * 3_600_000
 PROBE_INTERVAL_SECONDS = 0.2

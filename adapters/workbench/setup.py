@@ -8,14 +8,14 @@ from pathlib import Path
 
 from adapters.git.workspace import GitWorkspace
 from adapters.git.workspaces import GitWorkspaces
-from adapters.workbench.cache import Entry, Output, SetupCache
+from adapters.workbench.cache import CacheEntry, Output, SetupCache
 from adapters.workbench.commands import Commands, run_or_127
 from contracts.checks import is_dependency_file
 from contracts.errors import EnvironmentFailure
+from contracts.ports.sandbox import WORKSPACE, Egress
+from contracts.ports.workbench import Announce
 from contracts.run import Repository
-from contracts.sandbox import WORKSPACE, Egress
 from contracts.values import canonical_json, digest_of
-from contracts.workbench import Announce
 
 LOG_CHARS = 200_000
 
@@ -72,7 +72,7 @@ class Installer:
         steps = [step.canonical() for step in toolchain.setup]
         return digest_of(canonical_json([dict(files), list(steps), dict(toolchain.env), await self.platform()]))
 
-    async def _fill(self, entry: Entry, snapshot: str | None) -> Output:
+    async def _fill(self, entry: CacheEntry, snapshot: str | None) -> Output:
         """In a workspace that no agent has touched, so the output depends on nothing but the entry's key."""
         async with self._workspaces.open(self._repository, snapshot) as scratch:
             await self._cache.warm_up(scratch, entry, await self._workspaces.mirror(self._repository))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from forge.cli import decide, effect, look, run, start, workflow
+from forge.cli import decisions, definitions, effects, reports, runs, servers, setup
 from forge.cli.common import SettingsFile
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (start.app, run.app, decide.app, look.app, workflow.app, effect.app):
+for group in (setup.app, servers.app, runs.app, decisions.app, reports.app, definitions.app, effects.app):
     app.add_typer(group)
 
 

@@ -9,8 +9,8 @@ import typer
 from forge.terminal import warn
 
 if TYPE_CHECKING:
+    from forge.configuration import Unconfirmed
     from forge.session import Session
-    from forge.settings import Unconfirmed
 
 Result = TypeVar("Result")
 

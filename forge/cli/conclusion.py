@@ -23,20 +23,20 @@ def decide(
     """Send a command, and follow the run to wherever that leads."""
 
     async def command(session: "Session") -> "Status":
-        from forge import operating
+        from forge.local import control
         from forge.session import command_of
 
         state, order = await session.find_run(run), command_of(name, **fields)
         if name == "cancel":
-            return await operating.tell(session, state, order)
-        watch = operating.Watch(sys.stderr if as_json else sys.stdout)
-        return await operating.go_on(session, state, watch, order, accept_changes=accept_changes)
+            return await control.tell(session, state, order)
+        watch = control.Watch(sys.stderr if as_json else sys.stdout)
+        return await control.go_on(session, state, watch, order, accept_changes=accept_changes)
 
     conclude(with_session(settings, command, if_interrupted=NOTHING_LOST), settings, as_json)
 
 
 def report(statuses: "Status | list[Status]", as_json: bool) -> None:
-    from forge.summary import describe
+    from forge.cli.summary import describe
 
     if as_json:
         say_json(statuses)

@@ -9,11 +9,11 @@ import pytest
 
 from adapters.models import Models, transport
 from adapters.models.weights import choose_gguf
-from agent.schemas import schema_of
+from agent.tools.schemas import schema_of
 from contracts.conversation import Message, ModelRequest, ToolCall, ToolSpec
 from contracts.errors import ContextOverflow, NeedsPerson, TransientError
-from contracts.settings import DEFAULT_KEY_VARIABLES, ProviderSettings
-from stations.general import AgentReport
+from contracts.settings.models import DEFAULT_KEY_VARIABLES, ProviderSettings
+from stations.support.reports import AgentReport
 from tests.support.common import KEY, SPECS, needs_specs
 from tests.support.repos import forge_branches
 from tests.support.wire import Hold, Raw, Reply, error

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from adapters.egress.way import WayOut
+from adapters.egress.route import EgressRouter
 from adapters.sandbox import choose_sandbox
-from contracts.sandbox import Execution
-from contracts.settings import SandboxSettings
+from contracts.ports.sandbox import Execution
+from contracts.settings.workbench import SandboxSettings
 from tests.support.common import sandbox_settings, wait_until
 from tests.support.repos import FIX, commit
 from tests.support.wire import call, finish
@@ -65,7 +65,7 @@ def test_the_repositorys_containerfile_is_built_behind_the_proxy(bench, wire, re
 
 
 def test_cells_that_open_at_once_all_have_the_same_users(tmp_path, runner):
-    sandbox = choose_sandbox(WayOut(SandboxSettings(**sandbox_settings("podman")), tuple), tmp_path)
+    sandbox = choose_sandbox(EgressRouter(SandboxSettings(**sandbox_settings("podman")), tuple), tmp_path)
 
     async def users_in_a_cell(image):
         async with sandbox.open(image, None) as cell:

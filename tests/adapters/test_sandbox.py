@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from adapters.egress.way import WayOut
+from adapters.egress.route import EgressRouter
 from adapters.sandbox import choose_sandbox
 from contracts.errors import InfrastructureError, ProgramMissing
-from contracts.sandbox import Egress, Execution, Mount
-from contracts.settings import SandboxSettings
+from contracts.ports.sandbox import Egress, Execution, Mount
+from contracts.settings.workbench import SandboxSettings
 from tests.support.common import PODMAN, need, processes_with, sandbox_settings, wait_until
 from tests.support.repos import write_files
 from tests.support.site import AUTHORIZATION, PASSWORD, Site, make_certificate
@@ -31,8 +31,8 @@ def kind():
 @pytest.fixture
 def run(kind, tmp_path, runner):
     def run(*argv, timeout_ms=60_000, settings=None, egress=Egress(), own_servers=(), **options):  # noqa: B008
-        way_out = WayOut(SandboxSettings(**sandbox_settings(kind), **(settings or {})), lambda: own_servers)
-        sandbox = choose_sandbox(way_out, tmp_path)
+        router = EgressRouter(SandboxSettings(**sandbox_settings(kind), **(settings or {})), lambda: own_servers)
+        sandbox = choose_sandbox(router, tmp_path)
 
         async def in_a_cell():
             async with sandbox.open(await sandbox.platform((), "", None), egress) as cell:
@@ -169,7 +169,7 @@ def test_a_sandbox_that_does_not_work_says_how_to_get_one(tmp_path, monkeypatch)
         (SandboxSettings(image="any"), "podman.socket"),
     ):
         with pytest.raises(InfrastructureError, match=remedy):
-            asyncio.run(choose_sandbox(WayOut(settings, list), tmp_path).probe())
+            asyncio.run(choose_sandbox(EgressRouter(settings, list), tmp_path).probe())
 
 
 def test_a_linked_program_finds_its_own_files(run, tmp_path, monkeypatch):
@@ -205,7 +205,7 @@ def test_two_indexes_on_one_host_each_get_their_own_credential(run, site, monkey
 
 
 def test_the_next_cell_sees_a_program_that_was_installed_or_upgraded(tmp_path, runner, monkeypatch):
-    sandbox = choose_sandbox(WayOut(SandboxSettings(kind="bubblewrap"), lambda: ()), tmp_path / "home")
+    sandbox = choose_sandbox(EgressRouter(SandboxSettings(kind="bubblewrap"), lambda: ()), tmp_path / "home")
     (link := tmp_path / "links/tool").parent.mkdir()
     monkeypatch.setenv("PATH", f"{link.parent}:{os.environ['PATH']}")
 

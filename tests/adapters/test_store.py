@@ -14,9 +14,9 @@ from contracts.conversation import Message, Usage
 from contracts.effects import CommitPlan, Effect, MoveTicket, Push
 from contracts.errors import BadInput, InfrastructureError, InvariantViolation, StoreUnavailable, Superseded
 from contracts.events import Event, StepStarted
-from contracts.observations import Delivery, Entry, Observation, Write
-from contracts.providers import Hint, Place
-from contracts.run import Origin
+from contracts.run import SourceTicket
+from contracts.tickets.observations import ApplyEffect, InboxItem, LedgerEntry, Observation
+from contracts.tickets.providers import Hint, Place
 from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.postgres import postgres_server
 from tests.support.runs import DIGEST, NOW, define, first_event
@@ -167,21 +167,21 @@ def test_one_of_many_who_race_takes_the_lease_the_ledgers_row_the_delivery_and_t
     assert [each.effect for each in runner.run(store.effects.find(effect.marker[:6]))] == [effect]
 
     seen = Observation(identity="it", digest="1", revision=NOW, place=place, summary="")
-    entry = Entry(
+    entry = LedgerEntry(
         observation=seen,
         verdict="accepted",
         source="poll",
         project="shop",
         run_id=None,
         at=NOW,
-        errands=[Write(effect=effect)],
+        errands=[ApplyEffect(effect=effect)],
     )
     assert sum(runner.run(together(store.ledger.record("it", entry, "lane", believed=True) for _ in range(4)))) == 1
     assert (len(runner.run(store.ledger.owed())), runner.run(store.ledger.last_seen(["it"]))["it"].revision) == (1, NOW)
 
     runner.run(
         store.inbox.receive(
-            [Delivery(connection="work", source="poll", hint=Hint(kind="ticket", scope="a", key="a#1"))], ("shop", NOW)
+            [InboxItem(connection="work", source="poll", hint=Hint(kind="ticket", scope="a", key="a#1"))], ("shop", NOW)
         )
     )
     assert sum(map(len, runner.run(together(store.inbox.claim(60, 10) for _ in range(4))))) == 1
@@ -194,7 +194,7 @@ def test_one_of_many_who_race_takes_the_lease_the_ledgers_row_the_delivery_and_t
 
 
 def test_a_ticket_has_one_active_run(store, runner):
-    ticket = Origin(connection="work", key="acme/shop#1", url="", reporter="")
+    ticket = SourceTicket(connection="work", key="acme/shop#1", url="", reporter="")
     first, second = (first_event(define(IMPLEMENT_ONLY), project="shop", ticket=ticket) for _ in range(2))
     runner.run(store.runs.append(first.body.spec.run_id, [first], "running"))
     with pytest.raises(BadInput, match="already has a run"):

@@ -3,12 +3,12 @@ import json
 
 import pytest
 
-from agent import calling
+from agent import model_caller
 from contracts.errors import Superseded
 from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.repos import FIX, FIXED, commit, forge_branches, write_files
 from tests.support.wire import Hold, Reply, call, error, finish, last_text
-from workflows import steps
+from workflows.kernel import steps
 
 READ = call("read_file", path="calc.py")
 
@@ -106,10 +106,10 @@ def test_one_retry_layer_honours_the_providers_delay(bench, wire, repo, monkeypa
     async def record(seconds):
         waits.append(seconds)
 
-    monkeypatch.setattr(calling, "sleep", record)
+    monkeypatch.setattr(model_caller, "sleep", record)
     wire.play(error(529), error(429, headers={"Retry-After": "7"}), FIX, *[error(500)] * 7)
     assert bench.run(repo).pause == "provider"
-    assert waits == [1, 7, *calling.BACKOFF_SECONDS]
+    assert waits == [1, 7, *model_caller.BACKOFF_SECONDS]
 
 
 def test_rerunning_tests_after_real_edits_is_not_a_loop(bench, wire, repo):

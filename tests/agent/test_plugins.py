@@ -3,14 +3,14 @@ import asyncio
 import pytest
 import tomlkit
 
-from agent.plugins import discover
+from agent.tools.discovery import discover
 from catalog.roles import SHIPPED_TOOLS
 from contracts.errors import BadInput
 from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.common import KEY, PODMAN, ROOT, sandbox_settings
 from tests.support.repos import FIX, git, write_files
 from tests.support.wire import Hold, call, finish
-from workflows import steps
+from workflows.kernel import steps
 
 ATTEMPTS = """
 import subprocess, sys, urllib.request

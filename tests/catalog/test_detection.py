@@ -1,7 +1,7 @@
 import pytest
 
-from catalog.detection import choose_toolchain
-from contracts.settings import CheckSettings
+from catalog.toolchains.detection import choose_toolchain
+from contracts.settings.workbench import CheckSettings
 from tests.support.repos import CALCULATOR
 
 VENV, PIP = "python3 -m venv .venv", "python3 -m pip install"

@@ -4,17 +4,17 @@ import random
 from collections import Counter
 
 from catalog import library
-from catalog.includes import for_repositories
+from catalog.graph.includes import for_repositories
+from catalog.graph.validation import find_problems
 from catalog.nodes import NODES
 from catalog.roles import GRANTS
-from catalog.validation import find_problems
 from contracts import events
 from contracts.definition import Definition
 from contracts.errors import InvariantViolation
 from contracts.run import FINISHED
 from tests.support.runs import NOW, first_event
-from workflows.fold import fold
-from workflows.kernel import advance
+from workflows.kernel.decisions import advance
+from workflows.kernel.fold import fold
 
 KINDS = {
     "implement": {},

@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack
 import pytest
 
 from adapters.git import source
-from agent.host import PluginHost
+from agent.tools.plugin_host import PluginHost
 from contracts.checks import Toolchain
 from contracts.errors import ToolError
-from contracts.tools import ToolContext
+from contracts.ports.tools import ToolContext
 from tests.support.repos import write_files
 
 

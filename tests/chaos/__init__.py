@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from adapters.store import SqlStore
-from contracts.providers import MANAGED
+from contracts.tickets.labels import MANAGED
 from tests.chaos.fleet import WORKERS, Fleet
 from tests.chaos.model import Model, edits_of
 from tests.support.common import wait_until

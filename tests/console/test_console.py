@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
 from contracts.conversation import Message, ToolCall
-from forge.gateway.server import create_app
+from forge.server.gateway.app import create_app
 from tests.support.common import missing
 from tests.support.repos import CALCULATOR, FIXED
 from tests.support.stories import start_up

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from forge.console.markup import _is_all_shown, changes, files_of
+from forge.server.console.markup import _is_all_shown, changes, files_of
 
 
 @pytest.mark.parametrize(

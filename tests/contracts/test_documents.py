@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from contracts.documents import MAX_DOCUMENT_BYTES, Document
+from common.documents import MAX_DOCUMENT_BYTES, Document
+from common.text import printable
 from contracts.errors import BadInput
 from contracts.settings import Settings
-from contracts.text import printable
 from tests.support.common import ROOT
 
 CLEAN = '# Réglages 設定\n[git]\nauthor = "Zoë <z@localhost>"\n[prompts]\nsystem = """\na\nb"""\n'

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from contracts.markdown import JOINER, inert, visible
-from contracts.speech import Said, commands_in
+from common.markdown import JOINER, inert, visible
+from tickets.comment_commands import CommentCommand, commands_in
 
 PIECES = [
     "```",
@@ -97,4 +97,4 @@ def test_ordinary_text_is_whole(text):
     ],
 )
 def test_what_is_a_command(comment, said):
-    assert commands_in(comment) == [Said(*each) for each in said]
+    assert commands_in(comment) == [CommentCommand(*each) for each in said]

@@ -6,20 +6,20 @@ import logging
 from contextlib import ExitStack
 from unittest import mock
 
-from activities.intake import reading
 from adapters.providers import operations
 from adapters.store import journals, schema
 from contracts.facts import Facts
-from contracts.observations import Judgement
-from contracts.projects import Audience
+from contracts.ports.projects import TrustPolicy
 from tests.simulation.checkers import CHECKERS
 from tests.simulation.clock import Loop, now, virtual_time
 from tests.simulation.world import World
-from workflows import steps
+from tickets.intake import reader
+from tickets.intake.verdicts import Judgement
+from workflows.kernel import steps
 
 
 def _without_deduplication():
-    numbers, tell = itertools.count(), reading.Reading.tell
+    numbers, tell = itertools.count(), reader.Reader.tell
 
     def told_anew(self, observation, *given, **fields):
         return tell(self, observation.but(digest=str(next(numbers))), *given, **fields)
@@ -27,8 +27,8 @@ def _without_deduplication():
     async def record(self, observation, ruling, once=None):
         await self.store.ledger.record(str(next(numbers)), self._entry(observation, ruling), self.lane, believed=True)
 
-    yield mock.patch.object(reading, "judge", lambda observation, last: Judgement("accepted", ""))
-    yield mock.patch.multiple(reading.Reading, tell=told_anew, record=record)
+    yield mock.patch.object(reader, "judge", lambda observation, last: Judgement("accepted", ""))
+    yield mock.patch.multiple(reader.Reader, tell=told_anew, record=record)
 
 
 def _without_look_up():
@@ -40,7 +40,7 @@ def _without_fencing():
 
 
 def _without_authorisation():
-    yield mock.patch.object(Audience, "standing", mock.AsyncMock(return_value="approver"))
+    yield mock.patch.object(TrustPolicy, "standing", mock.AsyncMock(return_value="approver"))
 
 
 def _without_verification():

@@ -10,8 +10,9 @@ from unittest import mock
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 TELL_THE_TIME = (
     *(f"adapters.store.{name}" for name in ("effects", "inbox", "journals")),
-    *(f"activities.{name}" for name in ("effects", "intake", "intake.reading", "intake.pulls")),
-    *("stations.following", "contracts.observations"),
+    *(f"tickets.intake.{name}" for name in ("inbox", "reader", "pull_reader")),
+    "runs.effects.executor",
+    *("stations.pull_request.await_merge", "contracts.tickets.observations"),
 )
 
 
@@ -56,7 +57,5 @@ def virtual_time():
             patches.enter_context(
                 mock.patch.object(importlib.import_module(name), "datetime", SimpleNamespace(now=lambda zone: now()))
             )
-        patches.enter_context(
-            mock.patch("activities.outbox.time", SimpleNamespace(monotonic=lambda: now().timestamp()))
-        )
+        patches.enter_context(mock.patch("tickets.outbox.time", SimpleNamespace(monotonic=lambda: now().timestamp())))
         yield

@@ -7,8 +7,8 @@ from functools import wraps
 
 from contracts.effects import EffectRecord
 from contracts.errors import Superseded
-from contracts.observations import Owed, Seen
-from contracts.store import JournalEntry, RunRecord
+from contracts.ports.store import JournalEntry, RunRecord
+from contracts.tickets.observations import LastSeen, OutboxItem
 from contracts.values import digest_of
 from tests.simulation.clock import now
 
@@ -161,9 +161,9 @@ class Ledger:
             return False
         self._entries[once], seen = entry, entry.observation
         if believed:
-            self._believed[seen.identity] = Seen(len(self._entries), seen.digest, seen.revision)
+            self._believed[seen.identity] = LastSeen(len(self._entries), seen.digest, seen.revision)
         for errand, number in zip(entry.errands, self._numbers, strict=False):
-            self._owed[number] = Owed(id=number, project=entry.project, lane=lane, errand=errand)
+            self._owed[number] = OutboxItem(id=number, project=entry.project, lane=lane, errand=errand)
         return True
 
     def of_run(self, run_id):

@@ -4,7 +4,8 @@ import asyncio
 import itertools
 
 from contracts.errors import ProviderRefusal, TransientError, UnknownOutcome
-from contracts.providers import MANAGED, Changed, CheckRun, Hint, Issue, Pull, Receipt, Remark
+from contracts.tickets.labels import MANAGED
+from contracts.tickets.providers import Changed, CheckRun, Hint, HistoryItem, Pull, Receipt, Ticket
 from tests.simulation.clock import now
 
 REPOSITORY, TICKET, BOT = "acme/shop", "acme/shop#1", "forge-bot"
@@ -23,7 +24,7 @@ class Provider:
 
     def add(self, key, kind, author, text, marker=None):
         self.remarks[key].append(
-            Remark(id=f"r-{next(self.ids)}", kind=kind, author=author, at=now(), text=text, marker=marker)
+            HistoryItem(id=f"r-{next(self.ids)}", kind=kind, author=author, at=now(), text=text, marker=marker)
         )
         self.touch(key)
         return Receipt(text=self.remarks[key][-1].id)
@@ -96,7 +97,7 @@ class Provider:
             "status": "",
         }
         return await self.read(
-            lambda: Issue(**common, labels=self.labels(key), open=self.open[key], updated_at=self.updated[key])
+            lambda: Ticket(**common, labels=self.labels(key), open=self.open[key], updated_at=self.updated[key])
         )
 
     async def history(self, key):

@@ -14,32 +14,32 @@ from types import SimpleNamespace
 import sqlalchemy as sa
 from temporalio.client import WorkflowExecutionStatus
 
-from activities.effects import Executor
-from activities.herald import Herald
-from activities.intake import Intake
-from activities.journal import FencedJournal
-from activities.outbox import Outbox
 from activities.outside import OutsideActivities
 from adapters.providers import Connections
 from adapters.providers.operations import operations
 from adapters.store import SqlStore, schema
 from catalog.nodes import NODES
+from common.text import Redactor
 from contracts.conversation import Message
 from contracts.errors import ForgeError
-from contracts.observations import Delivery
-from contracts.providers import MANAGED
-from contracts.run import FINISHED, Origin, Pause, Repository
+from contracts.run import FINISHED, Pause, Repository, SourceTicket
 from contracts.settings import Settings
 from contracts.station import Ports, StationResult
-from contracts.text import Redactor
+from contracts.tickets.labels import MANAGED
+from contracts.tickets.observations import InboxItem
 from contracts.values import digest_of
+from runs.effects.executor import EffectExecutor
+from runs.steps.journal import FencedJournal
 from tests.simulation.clock import EPOCH, now
 from tests.simulation.memory import MemoryStore
 from tests.simulation.provider import REPOSITORY, SETTLE_SECONDS, TICKET, Git, Provider
 from tests.support.runs import define, first_event
-from workflows import steps
-from workflows.fold import fold
-from workflows.kernel import advance
+from tickets.intake.inbox import Intake
+from tickets.notifier import TicketNotifier
+from tickets.outbox import Outbox
+from workflows.kernel import steps
+from workflows.kernel.decisions import advance
+from workflows.kernel.fold import fold
 
 PATIENCE_SECONDS = 3000
 TAKEOVER_SECONDS = 10
@@ -94,10 +94,10 @@ class World:
         self.connections, redact = Connections(SETTINGS, {}), Redactor([])
         self.connections._open["work"], self.git = self.provider, Git(self.provider)
         self.operations = {"create_branch": self.git, **operations(self.connections, self.store.blobs)}
-        self.executor = Executor(
+        self.executor = EffectExecutor(
             self.store.effects, self.store.brakes, self.operations, redact, self.connections.settle_seconds
         )
-        self.herald = Herald(
+        self.notifier = TicketNotifier(
             self.store, self.executor, self.connections.project, SimpleNamespace(propose=lambda *_: asyncio.sleep(0))
         )
         self.intake = Intake(self.store, SETTINGS, self.connections.project, redact)
@@ -106,7 +106,7 @@ class World:
         asyncio.get_running_loop().before_io = lambda: self.random.random() / 50
         for _ in range(2):
             self.spawn(self._serve(self._heard, self.intake.drain, then=self._owed))
-            self.spawn(self._serve(self._owed, Outbox(self.store, self.herald, self._client, "forge").drain))
+            self.spawn(self._serve(self._owed, Outbox(self.store, self.notifier, self._client, "forge").drain))
         team = self.spawn(self._team())
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
@@ -144,7 +144,7 @@ class World:
     def webhook(self, hint):
         async def deliver():
             await asyncio.sleep(self.random.expovariate(0.3) if self.stormy else 0)
-            await self.store.inbox.receive([Delivery(connection="work", source="webhook", hint=hint)])
+            await self.store.inbox.receive([InboxItem(connection="work", source="webhook", hint=hint)])
             self._heard.set()
 
         # Most of what Forge's own writes would cause is left out, for speed. That too is a lost webhook.
@@ -232,7 +232,7 @@ class World:
             repository = Repository(
                 location="https://host", base="0" * 40, base_name="trunk", connection="work", name=REPOSITORY
             )
-            origin = Origin(connection="work", key=TICKET, url=TICKET, reporter="lead")
+            origin = SourceTicket(connection="work", key=TICKET, url=TICKET, reporter="lead")
             first = first_event(
                 DEFINITION, run_id=ticket.label.run_id, repository=repository, project="shop", ticket=origin
             ).but(at=EPOCH)
@@ -267,12 +267,12 @@ class World:
 
     async def _announce(self, run_id, earlier):
         await (earlier or asyncio.sleep(0))
-        await self._activity(lambda: self.herald.announce(run_id))
+        await self._activity(lambda: self.notifier.announce(run_id))
 
     async def _perform(self, step, effect):
         if effect:
             result = await self._activity(
-                lambda: OutsideActivities(self.executor, self.herald, self.intake).result_of(effect)
+                lambda: OutsideActivities(self.executor, self.notifier, self.intake).result_of(effect)
             )
             self._inbox.put_nowait(steps.after_effect(step, effect, result))
         else:

@@ -1,7 +1,7 @@
 import pytest
 
-from stations.concerns import find_concerns
-from stations.failures import derive
+from stations.support.checks.concerns import find_concerns
+from stations.support.checks.failures import derive
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from contracts.run import Command
-from forge.revising import prospects
+from contracts.commands import Command
+from runs.definitions import prospects
 from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.repos import FIX, forge_branches
 from tests.support.runs import define
 from tests.support.task import task_reply
 from tests.support.wire import call, finish, last_text
-from workflows.kernel import advance
+from workflows.kernel.decisions import advance
 
 GATED = """
 plan = { uses = "write_artifact", with = { kind = "plan", offer_options = true }, next = "gate" }

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stations.repair_session import Assessment, Revision, Session, Severity
+from stations.support.repair.session import Assessment, RepairSession, Revision, Severity
 from tests.support.runs import DIGEST
 
 
@@ -12,7 +12,7 @@ def revision(failures, severity=Severity.FAILING, strategy=None):
 
 def strategies(first, *later, turns=20):
     """Each letter is a failing test. Returns the strategy that made each attempt, and the session."""
-    session = Session(revisions=(revision(first),), turns_left=turns)
+    session = RepairSession(revisions=(revision(first),), turns_left=turns)
     for failures in later:
         session = session.after(revision(failures, strategy=session.strategy))
     return [attempt.strategy for attempt in session.attempts], session
@@ -44,7 +44,7 @@ def test_one_syntax_error_is_not_better_than_three_failing_tests():
 
 @given(st.lists(st.sets(st.sampled_from("abcd"), min_size=1), min_size=9, max_size=9), st.integers(0, 8))
 def test_a_session_ends_within_its_turns_and_keeps_its_best(failure_sets, turns):
-    session = Session(revisions=(revision(failure_sets.pop()),), turns_left=turns)
+    session = RepairSession(revisions=(revision(failure_sets.pop()),), turns_left=turns)
     while not session.exhausted:
         session = session.after(revision(failure_sets.pop(), strategy=session.strategy))
     assert len(session.attempts) <= turns

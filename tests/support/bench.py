@@ -5,18 +5,19 @@ from itertools import count
 
 from adapters.git import source
 from catalog import library
-from contracts.run import Authority, Command
+from contracts.commands import Command
+from contracts.run import Authority
 from contracts.settings import Settings
-from forge.looking import current_status
-from forge.starting import find_toolchain
+from forge.local.status import current_status
+from runs.create import find_toolchain
 from tests.support.common import merged, wire_settings
 from tests.support.runs import define, first_event
 from views.status import artifacts_of
 from views.transcript import entries_of
 from worker import Services
-from workflows import steps
-from workflows.fold import fold
-from workflows.kernel import advance
+from workflows.kernel import steps
+from workflows.kernel.decisions import advance
+from workflows.kernel.fold import fold
 
 IMPLEMENT_ONLY = 'implement = { uses = "implement", next = "end" }'
 

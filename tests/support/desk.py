@@ -6,22 +6,23 @@ from types import SimpleNamespace
 import tomlkit
 from temporalio.client import WorkflowExecutionStatus
 
-from activities.outbox import Outbox
 from contracts.errors import BadInput, Held, NeedsPerson
-from contracts.observations import Delivery
-from contracts.providers import MANAGED, Hint, scope_of
 from contracts.run import Admission
-from forge.doorman import Doorman
-from forge.looking import current_status
+from contracts.tickets.labels import MANAGED
+from contracts.tickets.observations import InboxItem
+from contracts.tickets.providers import Hint, scope_of
+from forge.configuration import read_configuration
+from forge.local.status import current_status
 from forge.session import Session
-from forge.settings import read_configuration
 from tests.support.common import KEY, merged, wire_settings
 from tests.support.lossy import Proxy
 from tests.support.repos import CALCULATOR
 from tests.support.team import Replies
+from tickets.admission import Doorman
+from tickets.outbox import Outbox
 from views.timeline import timeline_of
-from workflows import steps
-from workflows.kernel import advance
+from workflows.kernel import steps
+from workflows.kernel.decisions import advance
 
 SECRET = "webhook-secret-0123"
 
@@ -73,7 +74,7 @@ class Desk:
         self.session = _Offline(read_configuration(self.folder / "settings.toml"))
         self.session.require_coherent()
         self.services, self.store = self.session.services, self.session.services.store
-        self.outbox = Outbox(self.store, self.services.herald, self._client, "forge")
+        self.outbox = Outbox(self.store, self.services.notifier, self._client, "forge")
         self.stations, self._told = self.services.station_activities(), {}
 
     def close(self):
@@ -100,7 +101,7 @@ class Desk:
 
     def hint(self, key=None, source="webhook"):
         hint = Hint(kind="ticket", scope=scope_of(key or self.key), key=key or self.key)
-        self.wait(self.store.inbox.receive([Delivery(connection="work", source=source, hint=hint)]))
+        self.wait(self.store.inbox.receive([InboxItem(connection="work", source=source, hint=hint)]))
 
     def hear(self):
         self.wait(self.services.intake.poll("shop"))
@@ -128,7 +129,7 @@ class Desk:
                 stuck |= set() if happening else {actions[0].step}
             if self._told.get(run_id) != self.states[run_id].number:
                 try:
-                    self.wait(self.services.herald.announce(run_id))
+                    self.wait(self.services.notifier.announce(run_id))
                     self._told[run_id] = self.states[run_id].number
                 except Held:
                     pass

@@ -2,7 +2,7 @@
 
 import re
 
-from contracts.providers import MANAGED
+from contracts.tickets.labels import MANAGED
 from tests.support.common import wait_until
 from tests.support.team import CI, REVIEWED
 

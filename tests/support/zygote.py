@@ -12,9 +12,9 @@ _CONTEXT.set_forkserver_preload(
     [
         __name__,
         "forge.cli",
-        "forge.operating",
-        "forge.serving",
-        "forge.gateway.server",
+        "forge.local.control",
+        "forge.server.service",
+        "forge.server.gateway.app",
         "workflows.ticket",
         "temporalio.worker",
         "httpx2",

@@ -1,5 +1,5 @@
-from contracts.providers import MANAGED
-from contracts.store import EVERYTHING
+from contracts.ports.store import EVERYTHING
+from contracts.tickets.labels import MANAGED
 
 
 def test_only_so_many_runs_work_at_once_and_a_waiting_run_does_not_count(desk, github):

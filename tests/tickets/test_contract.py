@@ -12,8 +12,9 @@ import pytest
 
 from adapters.providers import Connections
 from contracts.errors import ProviderRefusal
-from contracts.providers import MANAGED, NewTicket, scope_of
 from contracts.settings import Settings
+from contracts.tickets.labels import MANAGED
+from contracts.tickets.providers import NewTicket, scope_of
 from forge.session import Session
 from tests.support.desk import connect
 from tests.support.repos import CALCULATOR

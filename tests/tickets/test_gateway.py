@@ -9,8 +9,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from adapters.programs.temporal import EmbeddedTemporal
-from contracts.providers import MANAGED
-from forge.gateway.server import create_app
+from contracts.tickets.labels import MANAGED
+from forge.server.gateway.app import create_app
 from tests.support.desk import SECRET, connect
 from tests.support.repos import CALCULATOR, FIX, git, make_repo
 from tests.support.stories import start_up, until

@@ -5,12 +5,12 @@ import uuid
 
 import pytest
 
-from contracts.providers import MANAGED
 from contracts.run import Admission
-from forge.doorman import Doorman
+from contracts.tickets.labels import MANAGED
 from tests.support.loopback import Response
 from tests.support.repos import CALCULATOR
 from tests.support.wire import finish
+from tickets.admission import Doorman
 
 CANARY = "zanzibar"
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from adapters.providers import adf, webhooks
 from adapters.providers.github import api_root
 from adapters.providers.http import Api
+from common.markdown import inert
 from contracts.errors import NoConnection, ProviderRefusal, TransientError
-from contracts.markdown import inert
-from contracts.settings import ConnectionSettings
+from contracts.settings.projects import ConnectionSettings
 from tests.support.common import SPECS, needs_specs
 from tests.support.loopback import Response
 from tests.support.standin import document_errors
@@ -92,7 +92,7 @@ def test_a_reader_in_a_gitea_organisation_is_no_approver(desk, gitea):
     project = desk.services.connections.project("shop")
 
     def standings():
-        return [desk.wait(project.audience("acme/shop").standing(each)) for each in ("lead", "outsider")]
+        return [desk.wait(project.trust_policy("acme/shop").standing(each)) for each in ("lead", "outsider")]
 
     gitea.grant("acme/shop", "forge-bot", "write")
     assert standings() == ["outsider", "outsider"]

@@ -1,6 +1,6 @@
 import pytest
 
-from contracts.providers import MANAGED
+from contracts.tickets.labels import MANAGED
 from tests.support.repos import CALCULATOR, FIX, FIXED, git
 from tests.support.team import CI, DOCUMENTED, answers, at_once, write
 from tests.support.wire import finish

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from contracts.providers import MANAGED
+from contracts.tickets.labels import MANAGED
 from tests.support import stories
 from tests.support.desk import SECRET, connect
 from tests.support.lossy import Proxy, Relay

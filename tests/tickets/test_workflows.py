@@ -2,8 +2,8 @@
 
 import pytest
 
-from contracts.providers import MANAGED
-from forge.summary import describe
+from contracts.tickets.labels import MANAGED
+from forge.cli.summary import describe
 from tests.support.repos import CALCULATOR, FIX, FIXED
 from tests.support.team import at_once, write
 from tests.support.wire import call, finish

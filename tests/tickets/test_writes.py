@@ -5,11 +5,10 @@ import re
 
 import pytest
 
-from activities import effects
 from contracts.effects import Comment, CreateTicket, Effect
 from contracts.errors import BadInput, Held, NeedsPerson
-from contracts.providers import Place
-from forge import replaying
+from contracts.tickets.providers import Place
+from runs.effects import executor, replay
 from tests.support.loopback import Response
 from tests.support.lossy import is_write
 from tests.support.wire import finish
@@ -95,7 +94,7 @@ def test_a_write_that_always_fails_in_doubt_ends_with_a_person(hub):
     with pytest.raises(NeedsPerson, match="sent 6 times"):
         hub.wait(hub.services.executor.apply(effect(hub)))
     hub.proxy.meddle = lambda request, forward: forward()
-    assert hub.wait(replaying.replay(hub.session, "run:1:it")).status == "applied"
+    assert hub.wait(replay.replay(hub.session, "run:1:it")).status == "applied"
 
 
 @pytest.mark.parametrize("landed", [True, False])
@@ -104,18 +103,18 @@ def test_a_ticket_whose_sender_vanished_is_for_an_operator_to_decide(hub, github
     hub.wait(journal.intend(child))
     lease, _ = hub.wait(journal.lease(child.key, 0))
     hub.wait(journal.sending(child.key, lease))
-    for attempt in (hub.services.executor.apply(child), replaying.replay(hub.session, child.marker)):
+    for attempt in (hub.services.executor.apply(child), replay.replay(hub.session, child.marker)):
         with pytest.raises(NeedsPerson, match="cannot tell"):
             hub.wait(attempt)
-    assert hub.wait(replaying.reconcile(hub.session, child.marker, replaying.Finding())).status == "indeterminate"
+    assert hub.wait(replay.reconcile(hub.session, child.marker, replay.Reconciliation())).status == "indeterminate"
     if landed:
         with pytest.raises(BadInput, match="key of the ticket"):
-            hub.wait(replaying.reconcile(hub.session, child.marker, replaying.Finding(landed=True)))
+            hub.wait(replay.reconcile(hub.session, child.marker, replay.Reconciliation(landed=True)))
         hub.wait(
-            replaying.reconcile(hub.session, child.marker, replaying.Finding(ticket=github.open(hub.scope, "Child")))
+            replay.reconcile(hub.session, child.marker, replay.Reconciliation(ticket=github.open(hub.scope, "Child")))
         )
     else:
-        hub.wait(replaying.reconcile(hub.session, child.marker, replaying.Finding(landed=False)))
+        hub.wait(replay.reconcile(hub.session, child.marker, replay.Reconciliation(landed=False)))
     assert hub.wait(hub.services.executor.apply(child)).key == "acme/shop#2"
     assert list(github.tickets(hub.scope).values()) == ["Fix add", "Child"]
 
@@ -125,7 +124,7 @@ def test_a_sender_that_lost_its_lease_can_change_nothing(hub):
     hub.wait(journal.intend(comment))
     frozen, _ = hub.wait(journal.lease(comment.key, 0))
     hub.wait(hub.services.executor.apply(comment))
-    with pytest.raises(effects.Superseded):
+    with pytest.raises(executor.Superseded):
         hub.wait(journal.sending(comment.key, frozen))
     hub.wait(journal.conclude(comment.key, frozen, "failed", "late", None, in_doubt=False))
     assert hub.wait(journal.find(comment.key))[0].status == "applied"
@@ -159,7 +158,7 @@ def test_a_notice_that_is_refused_shows_in_the_status_until_it_is_replayed(desk,
     desk.proxy.meddle = lambda request, forward: Response(403, {}) if b"First plan" in request.body else forward()
     (undelivered,) = desk.file().undelivered
     desk.proxy.meddle = lambda request, forward: forward()
-    desk.wait(replaying.replay(desk.session, undelivered.split()[0]))
+    desk.wait(replay.replay(desk.session, undelivered.split()[0]))
     assert (desk.status().undelivered, len(desk.said("First plan."))) == ((), 1)
 
 
@@ -174,4 +173,4 @@ def test_a_cancel_that_waits_for_a_write_in_doubt_says_how_to_end_that(desk, git
     desk.proxy.meddle = meddle
     desk.say("/forge approve")
     effect = re.search(r"forge effect reconcile (\w+) --absent", desk.say("/forge cancel").held)[1]
-    assert desk.wait(replaying.reconcile(desk.session, effect, replaying.Finding(landed=False))).status == "failed"
+    assert desk.wait(replay.reconcile(desk.session, effect, replay.Reconciliation(landed=False))).status == "failed"

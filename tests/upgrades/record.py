@@ -19,7 +19,7 @@ from pathlib import Path
 from temporalio.api.history.v1 import History
 
 from adapters.programs.temporal import EmbeddedTemporal
-from contracts.providers import MANAGED
+from contracts.tickets.labels import MANAGED
 from tests.support import stories
 from tests.support.cli import Forge
 from tests.support.common import ROOT

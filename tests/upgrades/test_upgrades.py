@@ -14,14 +14,15 @@ from temporalio.worker import Replayer
 
 from adapters.store import SqlStore
 from catalog import library
-from contracts.run import FINISHED, Command
+from contracts.commands import Command
+from contracts.run import FINISHED
 from tests.support.runs import NOW
 from tests.upgrades.snapshot import SAVED, authority_of, load, printed_for
 from views.notices import notices
 from views.timeline import timeline_of
 from views.transcript import entries_of
 from worker import workflow_runner
-from workflows.kernel import advance
+from workflows.kernel.decisions import advance
 from workflows.ticket import ForgeTicket
 
 RUNS_SAVED = {"0.1": 9, "90a1246": 15}

@@ -7,14 +7,15 @@ from hypothesis import strategies as st
 from catalog import library
 from catalog.roles import GRANTS
 from contracts import events
+from contracts.commands import Command
 from contracts.conversation import Usage
 from contracts.errors import InvariantViolation
 from contracts.events import Event, Reduction
-from contracts.run import FINISHED, Command, Pause
+from contracts.run import FINISHED, Pause
 from tests.support.runs import NOW, define, first_event
 from views.status import status_of
-from workflows.fold import evolve, fold
-from workflows.kernel import advance
+from workflows.kernel.decisions import advance
+from workflows.kernel.fold import evolve, fold
 
 FORK = """
 a = { uses = "x", next = ["b", "c", "d"] }

@@ -3,17 +3,18 @@ from dataclasses import replace
 import pytest
 
 from catalog import library
-from catalog.includes import for_repositories
+from catalog.graph.includes import for_repositories
 from catalog.nodes import NODES
+from contracts.commands import Command
 from contracts.errors import InvariantViolation
 from contracts.events import Reduction, StepBlocked, StepReported
-from contracts.facts import Delivery, Facts
-from contracts.run import Command, Pause
+from contracts.facts import DeliveredBranch, Facts
+from contracts.run import Pause
 from contracts.station import StationResult
 from tests.support.runs import DIGEST, NOW, define, first_event
-from workflows import steps
-from workflows.fold import fold
-from workflows.kernel import advance
+from workflows.kernel import steps
+from workflows.kernel.decisions import advance
+from workflows.kernel.fold import fold
 
 
 def started(node):
@@ -23,7 +24,10 @@ def started(node):
 @pytest.mark.parametrize(
     ("reduction", "message"),
     [
-        (Reduction(outcome="changed", writes=Facts(delivery=Delivery(branch="b", commit="c"))), "owns, not delivery"),
+        (
+            Reduction(outcome="changed", writes=Facts(delivery=DeliveredBranch(branch="b", commit="c"))),
+            "owns, not delivery",
+        ),
         (Reduction(outcome="approved"), "has no outcome 'approved'"),
     ],
 )

@@ -16,9 +16,9 @@ from catalog.nodes import NODES
 from tests.support.repos import FIX
 from tests.support.task import task_reply
 from tests.support.wire import Hold, finish
-from workflows.fold import fold
 from workflows.inputs import Start
-from workflows.state import State
+from workflows.kernel.fold import fold
+from workflows.kernel.state import State
 from workflows.ticket import ForgeTicket
 
 

@@ -2,9 +2,9 @@ import difflib
 import re
 from itertools import islice
 
+from catalog.tools.text_files import encode, read_for_editing
 from contracts.errors import ToolError
-from contracts.textfile import read_for_editing
-from contracts.tools import ToolContext
+from contracts.ports.tools import ToolContext
 
 _NEWLINE = re.compile(r"\r?\n")
 MAX_LINES_COMPARED = 20_000
@@ -24,7 +24,7 @@ async def run(context: ToolContext, path: str, old: str, new: str, replace_all: 
     if len(starts) > 1 and not replace_all:
         raise ToolError(f"`old` occurs more than once (lines {lines}). Include more of the text around it.")
     edited, count = re.subn(pattern, lambda match: _with_endings_of(match, new), text)
-    file.write_bytes(encoding.encode(edited))
+    file.write_bytes(encode(edited, encoding))
     return f"Edited {path} at line {lines}." if count == 1 else f"Edited {path} in {count} places."
 
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from contracts.errors import ToolError
-from contracts.tools import ToolContext
+from contracts.ports.tools import ToolContext
 
 MAX_ENTRIES = 500
 

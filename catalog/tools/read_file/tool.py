@@ -3,8 +3,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from contracts.textfile import describe, sniff
-from contracts.tools import ToolContext
+from catalog.tools.text_files import describe, require_file
+from common.textfile import sniff
+from contracts.ports.tools import ToolContext
 
 
 async def run(context: ToolContext, path: str, start_line: int = 1, max_lines: int = 2000) -> str:
@@ -13,6 +14,7 @@ async def run(context: ToolContext, path: str, start_line: int = 1, max_lines: i
 
 
 def _read(path: Path, start_line: int, max_lines: int, max_chars: int) -> str:
+    require_file(path)
     encoding = sniff(path)
     if encoding is None:
         return f"A binary file: {describe(path)}"

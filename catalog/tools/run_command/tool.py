@@ -1,5 +1,5 @@
 from contracts.errors import ProgramMissing, ToolError
-from contracts.tools import ToolContext
+from contracts.ports.tools import ToolContext
 
 MAX_ARGV_BYTES = 100_000
 

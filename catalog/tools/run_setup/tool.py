@@ -1,5 +1,5 @@
 from contracts.errors import EnvironmentFailure, ToolError
-from contracts.tools import ToolContext
+from contracts.ports.tools import ToolContext
 
 
 async def run(context: ToolContext, reason: str) -> str:

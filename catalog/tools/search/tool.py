@@ -6,9 +6,9 @@ from pathlib import Path
 
 import regex
 
+from common.textfile import sniff
 from contracts.errors import ToolError
-from contracts.textfile import sniff
-from contracts.tools import ToolContext
+from contracts.ports.tools import ToolContext
 
 CHUNK_CHARS = 1 << 20
 MAX_LINE_CHARS = 300

@@ -1,5 +1,6 @@
-from contracts.textfile import Encoding, read_for_editing
-from contracts.tools import ToolContext
+from catalog.tools.text_files import encode, read_for_editing
+from common.textfile import Encoding
+from contracts.ports.tools import ToolContext
 
 
 async def run(context: ToolContext, path: str, content: str) -> str:
@@ -11,4 +12,4 @@ async def run(context: ToolContext, path: str, content: str) -> str:
         if "\r" not in content and 0 < before.count("\r\n") == before.count("\n"):
             content = content.replace("\n", "\r\n")
     file.parent.mkdir(parents=True, exist_ok=True)
-    return f"Wrote {file.write_bytes(encoding.encode(content)):,} bytes to {path}."
+    return f"Wrote {file.write_bytes(encode(content, encoding)):,} bytes to {path}."

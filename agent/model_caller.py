@@ -1,0 +1,76 @@
+"""Calling a role's model: the only layer that retries, and the one that prices a reply."""
+
+from asyncio import sleep
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agent import schema_replies
+from agent.budget import priced
+from common import telemetry
+from contracts.conversation import Message, Model, ModelRequest, ToolSpec, Usage
+from contracts.errors import NeedsPerson, TransientError
+from contracts.settings.models import ProviderSettings
+
+BACKOFF_SECONDS = (1, 2, 5, 15, 30, 60)
+LONGEST_WAIT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class ModelCaller:
+    model: Model
+    name: str
+    provider: ProviderSettings
+    cache_key: str
+    server_compaction_tokens: int | None = None
+
+    async def ask(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> Message:
+        request = ModelRequest(
+            model=self.name,
+            messages=tuple(messages),
+            tools=tuple(tools),
+            cache_key=self.cache_key,
+            server_compaction_tokens=self.server_compaction_tokens,
+        )
+        about = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider.kind.removesuffix("-chat")}
+        with telemetry.span(f"chat {self.name}", about | {"gen_ai.request.model": self.name}, client=True) as add:
+            if tools and self.provider.reply_mode == "schema":
+                reply = schema_replies.read_call(await self._send(schema_replies.as_schema_request(request)))
+            else:
+                reply = await self._send(request)
+            add(_attributes(reply))
+        if reply.stop != "complete":
+            # Half a call must not run, nor be sent back to wait for a result.
+            reply = reply.but(calls=(), native={})
+        usage = reply.usage or _estimate(request, reply)
+        return reply.but(model=self.name, usage=priced(usage, self.provider.prices.get(self.name)))
+
+    async def _send(self, request: ModelRequest) -> Message:
+        waits = iter(BACKOFF_SECONDS)
+        while True:
+            try:
+                return await self.model.reply(request)
+            except TransientError as error:
+                backoff = next(waits, None)
+                seconds = backoff if error.retry_after_seconds is None else error.retry_after_seconds
+                if backoff is None or seconds is None or seconds > LONGEST_WAIT_SECONDS:
+                    message = f"{error} Check the provider's status and base_url, then resume."
+                    raise NeedsPerson("provider", message) from error
+                await sleep(seconds)
+
+
+def _attributes(reply: Message) -> dict[str, Any]:
+    usage = reply.usage or Usage()
+    return {
+        "gen_ai.response.id": reply.response_id or "",
+        "gen_ai.response.finish_reasons": [reply.stop or "unknown"],
+        "gen_ai.usage.input_tokens": usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+    }
+
+
+def _estimate(request: ModelRequest, reply: Message) -> Usage:
+    """For a server that reports no usage, which would otherwise escape every budget."""
+    sent = sum(message.chars for message in request.messages)
+    return Usage(calls=1, input_tokens=sent // 4, output_tokens=reply.chars // 4)

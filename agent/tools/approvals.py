@@ -1,0 +1,34 @@
+"""Asking a person before a tool runs the agent's own changes with the network. Approval binds to one tree."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from agent.conversation import Conversation
+from common.text import clip
+from contracts.conversation import Message
+from contracts.errors import NeedsPerson, ToolError
+from contracts.ports.store import Blobs
+from contracts.ports.workspace import Workspace, Workspaces
+from contracts.run import Repository
+
+
+@dataclass(frozen=True)
+class Approvals:
+    given: Collection[str]
+    waived: bool  # the operator's settings allow it without asking
+    workspaces: Workspaces
+    blobs: Blobs
+
+    async def require(
+        self, repository: Repository, conversation: Conversation, workspace: Workspace, question: str
+    ) -> None:
+        tree = (await workspace.capture()).snapshot
+        if self.waived or tree in self.given:
+            return
+        asked = conversation.messages[-1]
+        if asked.role == "note" and asked.resumes < conversation.resumes:
+            raise ToolError("A person declined this. Do without it, or finish as blocked and say why you cannot.")
+        await conversation.add(Message(role="note", text="Waiting for approval"))
+        diff = await self.blobs.put(await self.workspaces.diff(repository, tree))
+        message = f"{clip(question, 1500)}\nRead the diff. `forge approve` allows it, and `forge resume` declines it."
+        raise NeedsPerson("approval", message, subject=tree, artifacts={"diff": diff})

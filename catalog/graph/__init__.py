@@ -1,0 +1,1 @@
+"""A definition as a graph: its includes, its validation and its diagram."""

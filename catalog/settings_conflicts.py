@@ -1,0 +1,94 @@
+"""What settings must agree with beyond their own schema: each other, the roles and the discovered plugins."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from catalog.roles import resolve_roles
+from common.documents import Problem
+from common.text import suggest
+from contracts.ports.agent import Role
+from contracts.ports.tools import FINISH, Plugin
+from contracts.settings import Settings
+from contracts.settings.projects import ProjectSettings
+
+
+def find_conflicts(settings: Settings, roles: Mapping[str, Role], plugins: Mapping[str, Plugin]) -> Iterator[Problem]:
+    for name, given in settings.agents.items():
+        for tool in given.tools or ():
+            if tool not in plugins and tool != FINISH:
+                yield Problem(("agents", name, "tools"), f"no tool is called '{tool}'; {suggest(tool, plugins)}")
+        if given.provider and given.provider not in settings.providers:
+            yield Problem(("agents", name, "provider"), f"there is no [providers.{given.provider}]; add it")
+    for name, plugin in plugins.items():
+        for variable in sorted(settings.secret_variables() & set(plugin.manifest.environment)):
+            problem = f"the plugin '{name}' asks for {variable}, one of Forge's own secrets; give it another variable"
+            yield Problem(("tools", "plugins_path"), problem)
+    for budget in ("max_cost_usd", "max_daily_cost_usd"):
+        for project in (None, *settings.projects) if getattr(settings.limits, budget) else ():
+            yield from _unpriced(budget, settings, resolve_roles(settings.for_project(project)))
+    for name, project_settings in settings.projects.items():
+        problems = [*_of_connections(project_settings, settings), *_of_models(project_settings, settings, roles)]
+        yield from (Problem(("projects", name, key), message) for key, message in problems)
+
+
+def _of_connections(project: ProjectSettings, settings: Settings) -> Iterator[tuple[str, str]]:
+    for key, name in (("tracker", project.tracker), ("code_host", project.code_host)):
+        if name and name not in settings.connections:
+            yield key, f"there is no [connections.{name}]; add it"
+            return
+    jira = settings.connections[project.tracker].kind == "jira"
+    if settings.connections[project.host].kind == "jira":
+        yield "tracker", "Jira holds no code; set code_host to a connection of kind gitea or github"
+    if not all(
+        re.fullmatch(r"[A-Z][A-Z0-9_]*" if jira else r"[\w.-]+/[\w.-]+", each, re.ASCII)
+        for each in project.ticket_scopes
+    ):
+        yield "tickets", 'list the Jira projects, as in ["SHOP"]' if jira else "write each as OWNER/NAME"
+    yield from _of_people(project, jira=jira)
+    for scope in project.ticket_scopes:
+        if len(sharing := settings.projects_at(project.tracker, scope)) > 1:
+            yield "tickets", f"the projects {' and '.join(sharing)} both take tickets from {scope}; leave it to one"
+    for component, repository in project.components.items():
+        if repository not in project.repositories:
+            yield "components", f"'{component}' names {repository}; {suggest(repository, project.repositories)}"
+
+
+def _of_people(project: ProjectSettings, *, jira: bool) -> Iterator[tuple[str, str]]:
+    if jira and not any("@" not in each or each.endswith(f"@{project.tracker}") for each in project.approvers):
+        yield "approvers", 'list the Jira account ids, or "group:NAME", whose word counts'
+    for key in ("approvers", "contributors"):
+        for entry in getattr(project, key):
+            if "@" in entry and entry.rpartition("@")[2] not in (project.tracker, project.host):
+                yield key, f"'{entry}' must be a user's name or id, with @{project.host} if it is the code host's"
+
+
+def _of_models(project: ProjectSettings, settings: Settings, roles: Mapping[str, Role]) -> Iterator[tuple[str, str]]:
+    for role, choice in project.models.items():
+        provider = settings.provider_named(choice.provider)
+        if role not in roles:
+            yield "models", f"no role is called '{role}'; {suggest(role, roles)}"
+        elif provider is None:
+            yield "models", f"there is no [{f'providers.{choice.provider}' if choice.provider else 'provider'}]; add it"
+        elif choice.model not in (None, provider.model, *provider.allowed_models):
+            yield "models", f"'{choice.model}' is not allowed; add it to that provider's allowed_models"
+
+
+def unusable_grants(settings: Settings, plugins: Mapping[str, Plugin]) -> Iterator[str]:
+    for name, given in settings.agents.items():
+        for plugin in filter(None, map(plugins.get, given.tools or ())):
+            for capability in sorted(set(plugin.manifest.capabilities) - set(settings.capabilities)):
+                tool = plugin.manifest.name
+                yield f"The role '{name}' cannot use {tool} until `capabilities` includes '{capability}'."
+
+
+def _unpriced(budget: str, settings: Settings, roles: Mapping[str, Role]) -> Iterator[Problem]:
+    """A cost budget that could not count some model would be no budget."""
+    for role in roles.values():
+        provider = settings.provider_named(role.provider)
+        if provider is None or provider.kind == "local":
+            continue
+        table = f"providers.{role.provider}" if role.provider else "provider"
+        for model in filter(None, (role.model or provider.model, role.stronger_model)):
+            if model not in provider.prices:
+                remedy = f'add prices."{model}" = {{ input = ..., output = ... }} under [{table}]'
+                yield Problem(("limits", budget), f"'{model}' has no price; {remedy}")

@@ -1,0 +1,1 @@
+"""Detects a repository's setup and checks from its files."""

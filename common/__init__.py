@@ -1,0 +1,1 @@
+"""Helpers for text, Markdown, names and telemetry. They know nothing of runs."""

@@ -1,0 +1,131 @@
+"""Markdown that crosses a tracker's boundary: what people wrote on the way in, and what models wrote on the way out."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from common.text import one_line, storable
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+
+MAX_READ_CHARS = 200_000
+JOINER = "\u2060"  # shows as nothing, and ends whatever word a provider was looking for
+
+SLASH_COMMAND = re.compile(r" {0,3}/forge(?:\s+(\S*)\s*|$)", re.IGNORECASE)
+
+_CLOSING = r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reopen(?:s|ed)?)"
+_CLOSES = re.compile(rf"{_CLOSING}(?=:?\s+\S{{0,200}}(?:[#!/-]\d))", re.IGNORECASE)
+_ACTS = re.compile(r"@(?=\w)|#(?=\d)|<(?=[A-Za-z/!?])|!(?=[\[\d])|&(?=#?\w{1,30};)|/(?=forge\b)|\bGH-(?=\d)")
+_INVISIBLE = re.compile("[\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e0fff]")
+_CODE_OR_HIDDEN = re.compile(
+    r"""(?P<code>(?<![`\\])(`+)(?!`)(?:[^\n]|\n(?!\s*\n)){1,2000}?(?<!`)\2(?!`))
+    | ^[ ]{0,3}(?:<!--.*?(?:-->|\Z) | <\?.*?(?:\?>|\Z) | <(script|style)\b.*?(?:</\3>|\Z))  # a block needs no end
+    | <!--.{0,20000}?--> | <\?[^\n]{0,2000}?\?>
+    | (?<=!\[)[^\]\n]{1,5000}(?=\][(\[])  # an image's description
+    | (?P<link>\]\([^\s()]{0,2000})\s+(?:"[^"]{0,5000}"|'[^']{0,5000}')(?=\s*\))  # a link's title
+    | (?P<tag><(?:img|a))\s(?=[^<>]{0,5000}=)[^<>]{0,5000}(?=>)""",
+    re.DOTALL | re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+
+
+def inert(text: str) -> str:
+    """It reads the same, but mentions nobody, closes nothing, loads no image, holds no HTML and gives no command."""
+    lines = _lines(text)
+    tamed = without_closing("\n\n".join(map(_tamed, "\n".join(lines).split("\n\n")))).split("\n")
+    for fence in _fences(tamed):
+        tamed[fence.start + 1 : fence.stop] = lines[fence.start + 1 : fence.stop]
+    return _closed("\n".join(tamed))
+
+
+def _tamed(paragraph: str) -> str:
+    """Code spans are spared, so that they can be copied, but only where no parser could pair their ends otherwise."""
+    plain = not re.search(r"``|\\`|\||\]\(|://|www\.|\]:", paragraph) and not any(
+        each.count("`") % 2 for each in paragraph.split("\n")
+    )
+    parts = paragraph.split("`") if plain else [paragraph]
+    return "`".join(part if number % 2 else _ACTS.sub(rf"\g<0>{JOINER}", part) for number, part in enumerate(parts))
+
+
+def code(text: str) -> str:
+    """A name that is someone else's, as a span that it cannot end."""
+    return "`" + without_closing(one_line(text, 200)).replace("`", "'").replace("|", "/") + "`"
+
+
+def without_closing(text: str) -> str:
+    """`Closes #7` in a commit's message would close that ticket when the commit is merged."""
+    return _CLOSES.sub(lambda word: f"{word[0][0]}{JOINER}{word[0][1:]}", text)
+
+
+def fitted(text: str, notice: str, fits: Callable[[str], bool]) -> str:
+    """Shortened until it fits, with any open fence closed and the notice after it."""
+    shown, room = text, min(len(text), MAX_READ_CHARS)
+    while room and not fits(shown):
+        room = room * 4 // 5
+        shown = f"{_closed(text[:room])}\n\n{notice}"
+    return shown
+
+
+def visible(text: str) -> str:
+    """Without what a reader of the rendered page would not have seen."""
+    lines, parts, start = _lines(_INVISIBLE.sub("", text[:MAX_READ_CHARS])), [], 0
+    blocks = [
+        (each, range(*each.map))
+        for each in _parse(lines)
+        if each.map and each.type in ("fence", "code_block", "definition")
+    ]
+    for token, block in (*blocks, (None, range(len(lines), len(lines)))):
+        prose = "\n".join(lines[start : block.start])
+        parts += [_CODE_OR_HIDDEN.sub(lambda found: found["code"] or found["link"] or found["tag"] or "", prose)] * (
+            start < block.start
+        )
+        parts += [] if token and token.type == "definition" else lines[block.start : block.stop]
+        start = block.stop
+    return "\n".join(parts).lstrip("\n").rstrip()
+
+
+def spoken(text: str) -> list[tuple[str, bool]]:
+    """Each visible line, and whether it is the writer's own prose: not quoted, listed or code."""
+    lines = _lines(visible(text))
+    paragraphs = [each.map for each in _parse(lines) if each.type == "paragraph_open" and each.map and not each.level]
+    own = {number for start, stop in paragraphs for number in range(start, stop)}
+    return [(line, number in own) for number, line in enumerate(lines)]
+
+
+def addresses_forge(comment: str) -> bool:
+    return any(own and SLASH_COMMAND.match(line) for line, own in spoken(comment))
+
+
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", storable(text))
+
+
+def _parse(lines: list[str]) -> "list[Token]":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt(options_update={"inline_definitions": True}).disable("inline").parse("\n".join(lines))
+
+
+def _fences(lines: list[str]) -> list[range]:
+    """Only those at the top level, where every provider agrees on what a fence is."""
+    return [range(*each.map) for each in _parse(lines) if each.type == "fence" and each.map and not each.level]
+
+
+def _closed(text: str) -> str:
+    last = _parse([text, "", "end"])[-1]
+    return f"{text}\n{last.markup}" if last.type == "fence" else text
+
+
+def quote_file(path: str, text: str) -> str:
+    return f"{file_heading(path)}\n{fenced(text)}"
+
+
+def file_heading(path: str) -> str:
+    return f"File `{path}`:"
+
+
+def fenced(text: str) -> str:
+    """In a fence that nothing inside can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text.rstrip()}\n{fence}"

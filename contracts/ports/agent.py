@@ -1,0 +1,72 @@
+"""How a station asks for a model's work."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
+
+from pydantic import BaseModel, Field
+
+from contracts.checks import Toolchain
+from contracts.ports.workspace import Workspace
+from contracts.run import Repository
+from contracts.values import Value
+
+
+class Role(Value):
+    """A built-in role with the operator's settings laid over it."""
+
+    name: str
+    instructions: str
+    tools: tuple[str, ...]
+    provider: str | None = None
+    model: str | None = None
+    stronger_model: str | None = None
+    create_files: bool = True
+    until: Literal["finish", "checks_pass"] = "finish"
+
+
+class Report(BaseModel):
+    """The arguments of `finish`. A station adds its own typed result in a subclass."""
+
+    status: Literal["completed", "findings", "blocked", "error"] = Field(
+        description="completed: the work is done. findings: it is done, and you found problems to report. "
+        "blocked: only a person can let you go on. error: you tried and failed."
+    )
+    summary: str | None = Field(
+        default=None, description="What you did and why, in a few sentences. If blocked, what you need."
+    )
+
+
+ReportType = TypeVar("ReportType", bound=Report)
+
+
+@dataclass(frozen=True)
+class Task(Generic[ReportType]):
+    """Giving the same task again carries its conversation on from the journal."""
+
+    conversation: str
+    role: str
+    repository: Repository
+    snapshot: str | None
+    toolchain: Toolchain
+    opening: Callable[[Workspace], Awaitable[str]]
+    report: type[ReportType]
+    follow_ups: Mapping[str, str] = field(default_factory=dict)  # by key; each is said once
+    edits: bool = False  # False: the workspace is a copy that is discarded
+    expects_change: bool = False
+    stronger: bool = False
+    failing_checks: Callable[[str], Awaitable[str | None]] | None = None  # for `until = "checks_pass"`
+
+
+class TaskResult(NamedTuple, Generic[ReportType]):
+    report: ReportType
+    snapshot: str | None
+    held_back: tuple[str, ...] = ()
+    refused_hosts: tuple[str, ...] = ()
+
+
+class Agent(Protocol):
+    def role(self, name: str) -> Role: ...
+
+    async def perform(self, task: Task[ReportType]) -> TaskResult[ReportType]:
+        """Returns on `completed` or `findings`. Otherwise raises Blocked, another NeedsPerson or StepFailure."""

@@ -1,0 +1,199 @@
+"""The store's ports. Every method is one transaction, and raises StoreUnavailable when it cannot commit."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from contracts.conversation import Message, Usage
+from contracts.effects import Effect, EffectAttempt, EffectRecord, EffectStatus
+from contracts.events import Event
+from contracts.ports.ledger import Inbox, Ledger
+from contracts.run import RunStatus
+from contracts.tickets.providers import Receipt
+from contracts.values import Value
+
+EVERYTHING = "*"
+
+
+class RunRecord(Value):
+    run_id: str
+    workflow_id: str
+    title: str
+    definition: str
+    repository: str
+    status: RunStatus
+    created_at: datetime
+    project: str | None
+    ticket: str | None
+    held: str | None  # why its work cannot start just now
+
+
+class Attempt(Value):
+    """One execution of a station. Its id is its fence token."""
+
+    id: int
+    step: str
+    node: str
+    status: str
+    started_at: datetime
+    active_at: datetime
+    usage: Usage
+
+
+def working_ms(attempts: Sequence[Attempt]) -> int:
+    """The time during which some step was at work. Pauses and crashes do not count, nor overlaps twice."""
+    total, until = 0.0, 0.0
+    for attempt in sorted(attempts, key=lambda attempt: attempt.started_at):
+        start, end = max(until, attempt.started_at.timestamp()), attempt.active_at.timestamp()
+        total, until = total + max(0.0, end - start), max(until, end)
+    return round(total * 1000)
+
+
+class JournalEntry(Value):
+    id: int
+    step: str
+    conversation: str
+    at: datetime
+    message: Message
+
+
+class Runs(Protocol):
+    async def append(self, run_id: str, events: Sequence[Event], status: RunStatus) -> None:
+        """Event 1 creates the run. Events already there are skipped, and must be the same."""
+
+    async def events(self, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]: ...
+
+    async def length(self, run_id: str) -> int:
+        """How many events it has."""
+
+    async def starting_with(self, prefix: str = "") -> list[RunRecord]:
+        """Newest first."""
+
+    async def of_workflow(self, workflow_id: str) -> list[RunRecord]:
+        """Newest first."""
+
+    async def of_ticket(self, ticket: str, project: str | None = None) -> list[RunRecord]:
+        """Newest first. At most one of a project's has not ended."""
+
+    async def matching(
+        self,
+        statuses: Collection[RunStatus],
+        project: str | None = None,
+        *,
+        words: str = "",
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> list[RunRecord]:
+        """Newest first. With no statuses, in any."""
+
+    async def record(self, run_id: str) -> RunRecord | None: ...
+
+
+class Brakes(Protocol):
+    """A brake's scope is a project's name, or EVERYTHING."""
+
+    async def set(self, scope: str, actor: str | None) -> None: ...
+
+    async def release(self, scope: str) -> None:
+        """Releasing EVERYTHING releases the projects' brakes too."""
+
+    async def reason(self, project: str) -> str | None:
+        """Why the project is stopped, if it is."""
+
+    async def take_turn(self, run_id: str, max_active_runs: int) -> bool:
+        """A run keeps its turn until it waits, pauses or ends."""
+
+    async def explain(self, run_id: str, held: str | None) -> None: ...
+
+    async def cost_since(self, moment: datetime) -> float: ...
+
+
+class Blobs(Protocol):
+    async def put(self, content: bytes) -> str: ...
+
+    async def get(self, digest: str) -> bytes: ...
+
+
+class Journals(Protocol):
+    async def begin(self, run_id: str, step: str, node: str) -> int:
+        """Start an attempt and fence off the step's earlier ones."""
+
+    async def end(self, attempt: int, status: str) -> None: ...
+
+    async def append(self, attempt: int, conversation: str, message: Message) -> None:
+        """Raises Superseded unless the attempt still holds the fence."""
+
+    async def conversation(self, run_id: str, conversation: str) -> list[Message]: ...
+
+    async def entries(self, run_id: str, after: int = 0) -> list[JournalEntry]:
+        """One page, oldest first; empty at the end."""
+
+    async def latest_entries(self, run_id: str, count: int) -> list[JournalEntry]:
+        """Oldest first."""
+
+    async def attempts(self, run_id: str) -> list[Attempt]: ...
+
+    async def latest_snapshot(self, run_id: str, steps: Sequence[str]) -> str | None: ...
+
+
+class Effects(Protocol):
+    async def intend(self, effect: Effect) -> EffectRecord:
+        """Commit the intent, or return what is already known under its key."""
+
+    async def lease(self, key: str, seconds: float) -> tuple[int, EffectRecord] | None:
+        """Begin an attempt, and return its id with the record as it then was. None while another has the lease."""
+
+    async def renew(self, key: str, lease: int, seconds: float) -> bool: ...
+
+    async def sending(self, key: str, lease: int) -> None:
+        """Raises Superseded unless the lease still holds."""
+
+    async def conclude(
+        self, key: str, lease: int, status: EffectStatus, evidence: str, receipt: Receipt | None, *, in_doubt: bool
+    ) -> None:
+        """Ends the attempt and keeps its evidence. Only the lease's holder changes the effect's status."""
+
+    async def find(self, reference: str) -> list[EffectRecord]:
+        """By key, or by the start of the id."""
+
+    async def of_run(self, run_id: str) -> list[EffectRecord]: ...
+
+    async def of_subject(self, subject: str) -> list[EffectRecord]:
+        """Oldest first."""
+
+    async def attempts(self, keys: Collection[str]) -> list[EffectAttempt]: ...
+
+
+class Store(Protocol):
+    @property
+    def runs(self) -> Runs: ...
+
+    @property
+    def blobs(self) -> Blobs: ...
+
+    @property
+    def journals(self) -> Journals: ...
+
+    @property
+    def effects(self) -> Effects: ...
+
+    @property
+    def ledger(self) -> Ledger: ...
+
+    @property
+    def inbox(self) -> Inbox: ...
+
+    @property
+    def brakes(self) -> Brakes: ...
+
+
+class Journal(Protocol):
+    """The journals of one visit to a step, written under one attempt's fence.
+
+    A conversation whose name begins with a slash belongs to the whole run instead.
+    """
+
+    async def read(self, conversation: str) -> list[Message]: ...
+
+    async def append(self, conversation: str, message: Message) -> Message:
+        """Returns the message as it was stored, with secrets removed."""

@@ -1,0 +1,113 @@
+"""Workspaces are caches: the truth is a base commit and a snapshot in the store."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Literal, NamedTuple, Protocol, Self
+
+from pydantic import model_validator
+
+from contracts.effects import CommitPlan
+from contracts.ports.sandbox import Mount
+from contracts.run import Repository
+from contracts.values import Digest, Value, digest_of, require
+
+SKILLS = "/skills"  # where tools and commands find the operator's skills, read-only
+IGNORED = "git ignores it"
+
+FileMode = Literal["100644", "100755", "120000"]
+
+
+class FileVersion(Value):
+    mode: FileMode
+    content: Digest
+
+
+class Snapshot(Value):
+    """How a tree differs from the base commit. None marks a deleted path."""
+
+    version: Literal[1]
+    files: Mapping[str, FileVersion | None]
+    set_up_on: Digest | None = None  # the snapshot whose dependencies are installed; None: the base commit's
+    as_set_up: Mapping[str, FileVersion | None] = {}  # the changed dependency files, as that setup left them
+
+    @model_validator(mode="after")
+    def _invariants(self) -> Self:
+        for path in self.files:
+            inside = not {"", ".", "..", ".git"} & set(path.lower().split("/"))
+            require(inside, "a snapshot's paths stay inside the workspace and out of git's folder")
+        return self
+
+
+UNCHANGED = digest_of(Snapshot(version=1, files={}).canonical())
+
+
+class Capture(NamedTuple):
+    snapshot: str  # its blobs are already in the store
+    held_back: tuple[str, ...]  # left in the folder but out of the snapshot, each with its reason
+    undone: tuple[str, ...]  # changes that were not allowed, each with its reason
+
+
+class Workspace(Protocol):
+    """One attempt's private folder."""
+
+    @property
+    def root(self) -> Path: ...
+
+    @property
+    def changed_paths(self) -> Sequence[str]: ...
+
+    def dependencies_changed(self) -> tuple[str, ...]:
+        """The files that declare dependencies and have changed since setup ran."""
+
+    def mounts(self, *, writable: bool) -> list[Mount]:
+        """The tree itself comes first."""
+
+    def locate(self, path: str) -> Path:
+        """Where a model's path really is. Raises ToolError if that is outside, or in git's folder."""
+
+    async def locate_for_writing(self, path: str) -> Path:
+        """As `locate`, and refuses frozen, submodule and LFS paths."""
+
+    async def files(self) -> list[str]:
+        """Sorted, without what git ignores."""
+
+    async def refusals(self, paths: Sequence[str]) -> dict[str, str]:
+        """Those of `paths` that may not be written, with the reasons."""
+
+    async def capture(self, *, only_written: bool = False) -> Capture:
+        """`only_written`: nothing can have changed but what was located for writing."""
+
+    async def undo_edits(self) -> None:
+        """Go back to the latest snapshot. What git ignores stays."""
+
+
+class Merge(NamedTuple):
+    snapshot: str | None
+    conflicts: tuple[str, ...]  # the paths that git could not merge; a text file among them holds its markers
+
+
+class Workspaces(Protocol):
+    async def diff(self, repository: Repository, snapshot: str | None, *, since: str | None = None) -> bytes:
+        """Against the base, or against the commit `since`."""
+
+    async def head(self, repository: Repository, branch: str) -> str | None:
+        """Where the branch is now, in the repository itself."""
+
+    async def ancestor(self, repository: Repository, commit: str) -> str | None:
+        """The latest one that the commit and the base share."""
+
+    async def merge(self, repository: Repository, ours: str, theirs: str, ancestor: str | None = None) -> Merge:
+        """The result is a snapshot of `repository`, whose base may be any commit."""
+
+    async def paths(self, repository: Repository) -> list[str]: ...
+
+    async def read(self, repository: Repository, paths: Sequence[str]) -> dict[str, str]:
+        """Those that the base commit has, and that are small."""
+
+    async def commit(self, plan: CommitPlan) -> str:
+        """The id of the planned commit. No repository of the user's is written."""
+
+
+def guides_for(path: str) -> list[str]:
+    """The AGENTS.md files that would govern a path, outermost first."""
+    return [str(folder / "AGENTS.md") for folder in reversed(PurePosixPath(path).parents)]

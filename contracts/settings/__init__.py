@@ -1,0 +1,73 @@
+"""The schema of `forge.settings.toml`. Every key has a default, and secrets are named, never written."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from contracts.ports.tools import Capability
+from contracts.settings.deployment import MemorySettings, TemporalSettings, WorkerSettings
+from contracts.settings.fields import RepositoryName, Word
+from contracts.settings.models import (
+    DEFAULT_KEY_VARIABLES,
+    AgentSettings,
+    Compaction,
+    Limits,
+    Prompts,
+    ProviderSettings,
+)
+from contracts.settings.projects import ConnectionSettings, ProjectSettings
+from contracts.settings.workbench import CheckSettings, GitSettings, SandboxSettings, ToolSettings, WorkspaceSettings
+from contracts.values import Name, Value
+
+OPERATOR_TOKEN = "FORGE_OPERATOR_TOKEN"
+
+
+class Settings(Value):
+    version: Literal[1] = 1
+    capabilities: tuple[Capability, ...] = ("read", "write", "exec")
+    local_roots: tuple[Word, ...] = ()
+    provider: ProviderSettings | None = None
+    providers: Mapping[Name, ProviderSettings] = {}
+    limits: Limits = Limits()
+    compaction: Compaction = Compaction()
+    tools: ToolSettings = ToolSettings()
+    checks: CheckSettings = CheckSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    agents: Mapping[Name, AgentSettings] = {}
+    memory: MemorySettings = MemorySettings()
+    workspace: WorkspaceSettings = WorkspaceSettings()
+    git: GitSettings = GitSettings()
+    prompts: Prompts = Prompts()
+    temporal: TemporalSettings = TemporalSettings()
+    worker: WorkerSettings = WorkerSettings()
+    connections: Mapping[Name, ConnectionSettings] = {}
+    projects: Mapping[Name, ProjectSettings] = {}
+    repository_checks: Mapping[RepositoryName, CheckSettings] = {}
+
+    def for_project(self, name: str | None) -> "Settings":
+        """With the project's choice of models laid over the roles."""
+        agents = dict(self.agents)
+        for role, choice in self.projects[name].models.items() if name and name in self.projects else ():
+            agents[role] = agents.get(role, AgentSettings()).but(**dict(choice), stronger_model=None)
+        return self.but(agents=agents)
+
+    def projects_at(self, connection: str | None, scope: str, *, pulls: bool = False) -> list[str]:
+        """Those whose tickets, or whose pull requests, are there."""
+        return [
+            name
+            for name, each in self.projects.items()
+            if connection in (None, each.host if pulls else each.tracker)
+            and scope.lower() in map(str.lower, each.pull_scopes if pulls else each.ticket_scopes)
+        ]
+
+    def provider_named(self, name: str | None) -> ProviderSettings | None:
+        return self.provider if name is None else self.providers.get(name)
+
+    def secret_variables(self) -> set[str]:
+        providers = filter(None, [self.provider, *self.providers.values()])
+        named = [provider.key_variable for provider in providers] + [each.password_env for each in self.sandbox.indexes]
+        named.append(self.temporal.api_key_env)
+        for each in self.connections.values():
+            named += [each.token_env, each.private_key_env, each.webhook_secret_env]
+        return set(
+            filter(None, [*named, *DEFAULT_KEY_VARIABLES.values(), self.memory.database_url_env, OPERATOR_TOKEN])
+        )

@@ -1,0 +1,54 @@
+"""The kinds of value that settings share, each with its validation."""
+
+import re
+import string
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from contracts.checks import Argument
+
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00\n]*$")]
+
+
+def plain_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write a full address, such as http://127.0.0.1:8080/v1")
+    if parts.username or parts.password or parts.query:
+        raise ValueError("leave credentials and queries out of the address, and name their variable instead")
+    return url
+
+
+def host_pattern(entry: str) -> str:
+    if (
+        not re.fullmatch(r"((\*\.)?[A-Za-z0-9_.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?", entry)
+        or urlsplit(f"//{entry}").port == 0
+    ):
+        raise ValueError("write a host, host:port or *.domain, with no scheme or path")
+    return entry
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("give the name of an environment variable, such as MODEL_KEY, not its value")
+    return name
+
+
+def _template(text: str) -> str:
+    for _, field, specification, conversion in string.Formatter().parse(text):
+        if field not in (None, "run", "slug", "title", "summary", "ticket") or specification or conversion:
+            raise ValueError("a template can use only {run}, {slug}, {title}, {summary} and {ticket}")
+    return text
+
+
+def _repository_name(name: str) -> str:
+    if not re.fullmatch(r"[\w-][\w.-]*/[\w.-]*[\w-]", name, re.ASCII) or name.endswith(".git"):
+        raise ValueError("write OWNER/NAME, such as acme/shop")
+    return name
+
+
+RepositoryName = Annotated[Word, AfterValidator(_repository_name)]
+SecretName = Annotated[Word, AfterValidator(_variable_name)]
+Template = Annotated[Argument, Field(min_length=1), AfterValidator(_template)]

@@ -1,0 +1,1 @@
+"""Values that describe trackers and code hosts, and what Forge has seen on them."""

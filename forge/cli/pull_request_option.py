@@ -1,0 +1,39 @@
+"""`forge run --pr`: finding the project whose repositories were meant."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from adapters.git import source
+from adapters.git.command import Git
+from common.text import one_line
+from contracts.errors import BadInput
+from forge.terminal import warn
+from runs.create import RunRequest
+from worker import Services
+
+
+async def as_pull_request(services: Services, request: RunRequest) -> RunRequest:
+    if request.earlier:
+        raise BadInput(
+            "--pr starts from the code host's branch, so it cannot follow --from. Push that work, and give --base."
+        )
+    projects = services.settings.projects
+    named = [await _names(location) for location in request.repos or ["."]]
+    for project, settings in projects.items():
+        found = [next((each for each in settings.repositories if each.lower() in names), None) for names in named]
+        if all(found):
+            warn(f"The run starts from {' and '.join(map(str, found))} as {settings.host} has it, not from a checkout.")
+            return replace(request, repos=list(map(str, found)), project=project)
+    known = ", ".join(each for settings in projects.values() for each in settings.repositories)
+    remedy = f"Give --repo one of: {one_line(known, 500)}." if known else "Add one with `forge init --project`."
+    raise BadInput(f"--pr needs a repository of one of the projects in the settings. {remedy}")
+
+
+async def _names(location: str) -> set[str]:
+    """OWNER/NAME, from itself, from a URL, or from a checkout's remotes."""
+    addresses = [location]
+    if not source.is_url(location) and (folder := Path(location).expanduser()).is_dir():
+        remotes = await Git(folder.resolve(), as_user=True).ask("config", "--get-regexp", r"^remote\..*\.url$")
+        addresses = (remotes or "").split()[1::2]
+    return {"/".join(re.split("[/:]", each.rstrip("/").removesuffix(".git"))[-2:]).lower() for each in addresses}

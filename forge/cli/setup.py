@@ -1,0 +1,102 @@
+"""Commands for getting started, and for stopping: init, check, doctor, worker, up, down."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forge.cli.common import REFUSED, AsJson, SettingsFile, execute, with_session
+from forge.terminal import say, say_json, warn
+
+if TYPE_CHECKING:
+    from forge.session import Session
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    trust: Annotated[bool, typer.Option("--trust", help="Confirm the file that is already here.")] = False,
+    project: Annotated[
+        str | None, typer.Option(metavar="URL", help="Add a project for this repository on GitHub or Gitea.")
+    ] = None,
+    kind: Annotated[
+        str | None, typer.Option(metavar="gitea|github", help="Of its host, if the address does not say.")
+    ] = None,
+    jira: Annotated[
+        str | None, typer.Option(metavar="URL", help="Take its tickets from https://SITE/browse/KEY.")
+    ] = None,
+    email: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of Forge's account in Jira.")] = None,
+    approver: Annotated[
+        list[str] | None, typer.Option(metavar="WHO", help="Whose word counts. May be repeated.")
+    ] = None,
+) -> None:
+    """Write a commented forge.settings.toml here, with this repository's checks, or add a project to it."""
+
+    async def command() -> None:
+        from contracts.errors import BadInput
+        from forge.setup.add_project import add_project
+        from forge.setup.init import confirm_existing, write_settings
+
+        if project is None and any((kind, jira, email, approver)):
+            raise BadInput("Those options describe a project. Give --project with its repository's address too.")
+        if trust or project is None:
+            say(confirm_existing() if trust else await write_settings())
+        if project is not None:
+            say(add_project(project, kind, jira, email, approver or []))
+
+    execute(command())
+
+
+@app.command()
+def check(
+    definitions: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Definitions of your own.")
+    ] = None,
+    settings: SettingsFile = None,
+) -> None:
+    """Check the settings, definitions and plugins. Contacts nothing."""
+
+    async def command(session: "Session") -> None:
+        from catalog import library
+        from catalog.settings_conflicts import unusable_grants
+        from contracts.errors import BadInput
+
+        session.require_coherent()
+        services = session.services
+        paths = [*map(library.locate, library.built_in_names()), *(definitions or ())]
+        names = [library.load(path, services.roles).name for path in paths]
+        try:
+            models = ", ".join(model for _, model in session.models_of(services.roles))
+        except BadInput as no_model:
+            models = str(no_model)
+        for grant in unusable_grants(session.settings, services.plugins):
+            warn(grant)
+        say(f"Settings:     {session.configuration.document.name}\nModels:       {models}")
+        say(f"Tools:        {', '.join(services.plugins)}\nDefinitions:  {', '.join(names)}")
+
+    with_session(settings, command, "read")
+
+
+@app.command()
+def doctor(
+    repo: Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help="Also set it up and run its checks.")] = None,
+    settings: SettingsFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try each real part: git, the store, the sandbox, Temporal, each project, and one short call to each model."""
+
+    async def command(session: "Session") -> bool:
+        from forge.setup.doctor import examine
+
+        findings = []
+        async for finding in examine(session, repo):
+            findings.append(finding)
+            if not as_json:
+                say(f"{'ok' if finding.ok else 'FAILED':<7}{finding.part:<10}{finding.detail}")
+        if as_json:
+            say_json(findings)
+        return all(finding.ok for finding in findings)
+
+    if not with_session(settings, command, "refuse"):
+        raise typer.Exit(REFUSED)

@@ -1,0 +1,135 @@
+"""A run's status in words: the output of `forge status`, and the closing summary of `run` and `resume`."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator
+
+from common.text import one_line
+from contracts.checks import Waiver
+from forge.terminal import table
+from views.status import Status, UsageView
+
+MAX_STEPS_AHEAD_SHOWN = 10
+
+
+def describe(status: Status, *, unattended: bool = False) -> str:
+    steps = [
+        (
+            step.name,
+            step.status,
+            step.outcome or "",
+            duration(step.working_ms) if step.working_ms else "",
+            spending(step.usage),
+        )
+        for step in status.steps
+        if step.status != "pending" or len(status.steps) <= MAX_STEPS_AHEAD_SHOWN
+    ]
+    paragraphs = [
+        f"Run {status.run_id[:8]} ({status.definition.name}): {status.status.replace('_', ' ')}. {status.title}",
+        status.reason,
+        status.held,
+        f"It waits for {status.waits_for}." if status.ticket and status.waits_for else None,
+        *(textwrap.indent(gate.text or "", "  | ", lambda _: True).rstrip() for gate in status.waiting),
+        table(steps, "  "),
+        table(list(_facts(status))),
+        table(list(_next(status, unattended)), "  "),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def duration(milliseconds: float) -> str:
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{milliseconds / 1000:.1f}s"
+
+
+def spending(usage: UsageView) -> str:
+    if not usage.calls:
+        return ""
+    parts = [f"{usage.calls} model call{'s' * (usage.calls != 1)}", f"{usage.total:,} tokens"]
+    if usage.cache_read_tokens:
+        parts.append(f"{usage.cache_read_tokens:,} more from cache ({usage.cache_hit_rate:.0%} of input)")
+    if usage.cost_usd is not None:
+        parts.append(f"${usage.cost_usd:,.4f}")
+    return ", ".join(parts)
+
+
+def _facts(status: Status) -> Iterator[tuple[str, str]]:
+    links = [("Ticket", status.ticket_url), ("Pull request", status.pull_request)]
+    links += [("Pull request", each.pull_request) for each in status.other_repositories.values()]
+    yield from ((name, url) for name, url in links if url)
+    yield from (("Not posted", each) for each in status.undelivered)
+    yield from _work(status)
+
+
+def _work(status: Status) -> Iterator[tuple[str, str]]:
+    if status.branch:
+        yield "Branch", f"{status.branch} in {status.repository}"
+    for other in status.other_repositories.values():
+        if other.branch:
+            yield "Branch", f"{other.branch} in {other.location}{'' if other.verified else ' (unverified)'}"
+        yield from (("Waived", f"{other.location}: {_waived(each.waiver)}") for each in other.checks if each.waiver)
+        yield from (("Look at", f"{other.location}: {concern}") for concern in other.concerns)
+    for decision in (each for each in status.decisions if each.answer != "revise"):
+        yield (
+            "Approved",
+            f"{f'option {decision.option} of ' if decision.option else ''}{decision.artifact} "
+            f"({decision.digest[:12]}), by {decision.actor or 'an operator'}",
+        )
+    for check in status.checks:
+        if check.waiver:
+            yield "Waived", _waived(check.waiver)
+        else:
+            yield "Flaky" if check.flaky else "Passed", f"{check.name} ({duration(check.duration_ms)})"
+    if status.refused_hosts:
+        yield "Refused", ", ".join(status.refused_hosts)
+    if status.branch and not status.verified:
+        yield "Unverified", "no checks were run"
+    yield from (("Look at", concern) for concern in status.concerns)
+    yield from (("Held back", one_line(entry, 200)) for entry in status.held_back)
+    yield "Total", ", ".join(filter(None, [duration(status.working_ms), spending(status.usage)]))
+
+
+def _waived(waiver: Waiver) -> str:
+    return one_line(f"{waiver.check}, by {waiver.actor or 'an operator'}: {'; '.join(waiver.failures)}", 200)
+
+
+def _decisions(status: Status, run: str) -> Iterator[tuple[str, str]]:
+    forms = {
+        "approve": ("", "go on"),
+        "choose": (" N", "go on with that option"),
+        "revise": (' "..."', "reply, or send it back"),
+        "ask": (' "..."', "ask about it"),
+        "draft": (" add|update|remove|exclude ...", "edit the list"),
+    }
+    for gate in status.waiting if status.status != "awaiting_intervention" else ():
+        step = f" --step {gate.step}" if len(status.waiting) > 1 else ""
+        yield from ((f"forge {name} {run}{forms[name][0]}{step}", forms[name][1]) for name in gate.signals)
+    for pause in status.pauses if status.pause else ():
+        step = f" --step {pause.step}" if len(status.pauses) > 1 else ""
+        if pause.kind == "approval":
+            yield f"forge approve {run}{step}", "allow it"
+        for check in pause.waivable:
+            yield f"forge waive {run} {shlex.quote(check)}{step}", "go on with these failures, on the record"
+
+
+def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:
+    run = status.run_id[:8]
+    yield from _decisions(status, run)
+    if status.undelivered:
+        yield "forge effect replay ID", "post it, once the cause is mended"
+    if status.pause:
+        yield f'forge resume {run} [--note "..."]', "go on"
+        yield f"forge transcript {run}", "read what happened"
+    elif unattended:
+        yield f"forge resume {run}", "no worker is running; this carries on"
+    if not (status.reason or "").startswith("No change"):
+        yield f"forge diff {run}", "see the change"
+    if others := [name for name in status.artifacts if name != "goal" and not name.startswith("check-")]:
+        yield f"forge artifact {run} NAME", f"read {', '.join(others)}"
+    if status.branch and status.repository.startswith("/"):
+        yield f"git switch {shlex.quote(status.branch)}", "check it out, in the repository"
+    if status.status == "awaiting_intervention":
+        yield f"forge export {run}", "take the work so far, as an unverified branch"
+        yield f"forge cancel {run}", "give up; the work stays readable"

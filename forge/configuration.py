@@ -1,0 +1,120 @@
+"""Finding the settings file, and deciding whether it counts."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+
+from adapters.home import subfolder
+from adapters.models.weights import is_path
+from common.documents import Document
+from contracts.errors import BadInput
+from contracts.settings import Settings
+from contracts.settings.models import DEFAULT_KEY_VARIABLES, ProviderSettings
+from contracts.values import digest_of
+from forge.terminal import can_ask, confirm, warn
+
+FILE_NAME = "forge.settings.toml"
+
+# What to do about a file that was merely found in the current directory and has not been confirmed.
+Unconfirmed = Literal["refuse", "ignore", "read"]
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Settings
+    path: Path | None
+    document: Document
+
+
+def find_configuration(given: Path | None, home: Path, unconfirmed: Unconfirmed) -> Configuration:
+    if named := given or os.environ.get("FORGE_SETTINGS"):
+        return read_configuration(Path(named))
+    local = Path.cwd() / FILE_NAME
+    if local.exists() and _counts(Document.read(local), home, unconfirmed):
+        return read_configuration(local)
+    personal = platformdirs.user_config_path("forge") / FILE_NAME
+    return read_configuration(personal if personal.exists() else None)
+
+
+def read_configuration(path: Path | None) -> Configuration:
+    path = path.expanduser().absolute() if path else None
+    return configuration_of(Document.read(path) if path else Document("the default settings", ""), path)
+
+
+def configuration_of(document: Document, path: Path | None) -> Configuration:
+    settings = document.parse(Settings)
+    if settings.provider is None:
+        settings = settings.but(provider=provider_from_environment())
+    return Configuration(_anchored(settings, path.parent) if path else settings, path, document)
+
+
+def provider_from_environment() -> ProviderSettings | None:
+    kinds = [kind for kind, variable in DEFAULT_KEY_VARIABLES.items() if os.environ.get(variable, "").strip()]
+    return ProviderSettings(kind=kinds[0]) if kinds else None
+
+
+def trust(document: Document, home: Path) -> None:
+    _confirmation(document, home).touch()
+
+
+def is_trusted(document: Document, home: Path) -> bool:
+    return _confirmation(document, home).exists()
+
+
+def _confirmation(document: Document, home: Path) -> Path:
+    return subfolder(home, "trusted") / digest_of(f"{Path(document.name).resolve()}\0{document.text}")
+
+
+def _counts(document: Document, home: Path, unconfirmed: Unconfirmed) -> bool:
+    """Such a file may have come with a cloned repository, and could send the code or a key anywhere."""
+    if is_trusted(document, home):
+        return True
+    problem = f"{document.name} has not been confirmed as yours."
+    remedy = f"Read it, then run `forge init --trust`, or name it with --settings {FILE_NAME}."
+    try:
+        if document.parse(Settings) == Settings():
+            return False  # it changes nothing, like the commented example
+    except BadInput:
+        if unconfirmed != "ignore":
+            raise
+    if unconfirmed != "refuse":
+        warn(f"{problem} {'It is ignored. ' if unconfirmed == 'ignore' else ''}{remedy}")
+        return unconfirmed == "read"
+    if can_ask():
+        warn(document.text)
+        if confirm(f"{problem} Use it?"):
+            trust(document, home)
+            return True
+    raise BadInput(f"{problem} {remedy}")
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    """With every path absolute. A relative one is relative to the settings file."""
+
+    def anchor(path: str | None) -> str | None:
+        return os.path.normpath(folder / os.path.expanduser(path)) if path else None  # noqa: PTH111  (never raises)
+
+    def with_model(provider: ProviderSettings) -> ProviderSettings:
+        on_disk = provider.kind == "local" and is_path(provider.model)
+        return provider.but(default_model=anchor(provider.model)) if on_disk else provider
+
+    tools, python = settings.tools, settings.tools.plugin_python
+    return settings.but(
+        provider=settings.provider and with_model(settings.provider),
+        connections={name: each.but(token_file=anchor(each.token_file)) for name, each in settings.connections.items()},
+        projects={name: each.but(skills_path=anchor(each.skills_path)) for name, each in settings.projects.items()},
+        temporal=settings.temporal.but(
+            **{key: anchor(value) for key, value in settings.temporal if key.endswith("_file")}
+        ),
+        local_roots=[anchor(root) for root in settings.local_roots],
+        providers={name: with_model(provider) for name, provider in settings.providers.items()},
+        tools=tools.but(
+            plugins_path=anchor(tools.plugins_path), plugin_python=anchor(python) if "/" in (python or "") else python
+        ),
+        memory=settings.memory.but(database_path=anchor(settings.memory.database_path)),
+        workspace=settings.workspace.but(skills_path=anchor(settings.workspace.skills_path)),
+        sandbox=settings.sandbox.but(read_only_paths=[anchor(path) for path in settings.sandbox.read_only_paths]),
+    )

@@ -1,0 +1,63 @@
+"""Which process is a run's worker. The kernel releases the claim when that process dies, however it dies."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from filelock import FileLock, Timeout
+
+from adapters.home import subfolder
+from contracts.run import RunSpec
+from contracts.values import digest_of
+
+
+class WorkerLock:
+    def __init__(self, home: Path, name: str) -> None:
+        self._pid_file = subfolder(home, "workers") / f"{name}.pid"
+        self._lock = FileLock(self._pid_file.with_suffix(".lock"))
+
+    @classmethod
+    def of_queue(cls, home: Path, task_queue: str) -> "WorkerLock":
+        return cls(home, digest_of(task_queue)[:32])
+
+    @classmethod
+    def of_run(cls, home: Path, spec: RunSpec) -> "WorkerLock":
+        return cls(home, spec.run_id) if spec.has_its_own_queue else cls.of_queue(home, spec.task_queue)
+
+    def take(self) -> bool:
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            return False
+        self._pid_file.write_text(str(os.getpid()))
+        return True
+
+    def release(self) -> None:
+        self._pid_file.unlink(missing_ok=True)
+        self._lock.release()
+
+    def holder(self) -> int | None:
+        """The id of the process that has the claim, if it is alive."""
+        try:
+            pid = int(self._pid_file.read_text())
+            with self._lock.acquire(timeout=0):
+                return None
+        except Timeout:
+            return pid
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def suspension(self) -> str | None:
+        """What to do about a holder as Ctrl-Z leaves it: alive, so it keeps the claim, and doing nothing."""
+        with suppress(psutil.Error):
+            if (pid := self.holder()) and psutil.Process(pid).status() == psutil.STATUS_STOPPED:
+                return (
+                    f"This run's worker, process {pid}, is suspended. Wake it (`fg`, or `kill -CONT {pid}`) or end it."
+                )
+        return None
+
+
+def worker_pids(home: Path) -> list[int]:
+    claims = (WorkerLock(home, path.stem) for path in subfolder(home, "workers").glob("*.pid"))
+    return sorted({pid for claim in claims if (pid := claim.holder())})

@@ -1,0 +1,51 @@
+"""Who may use the console. Everything follows from the operator's token, so any gateway accepts another's sign-in."""
+
+import hmac
+import time
+from dataclasses import dataclass
+
+from fastapi import Request, Response
+
+from forge.server.gateway.requests import matches
+
+SIGNED_IN_SECONDS = 7 * 86_400
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str
+
+    def is_signed_in(self, request: Request) -> bool:
+        until, _, signature = request.cookies.get(self._cookie, "").partition(".")
+        return matches(self._sign(f"until {until}"), signature) and int(until) > time.time()
+
+    def sign_in(self, request: Request, response: Response) -> None:
+        until = int(time.time()) + SIGNED_IN_SECONDS
+        secure = request.headers.get("x-forwarded-proto", request.url.scheme) == "https"
+        response.set_cookie(
+            self._cookie, f"{until}.{self._sign(f'until {until}')}", SIGNED_IN_SECONDS, httponly=True, secure=secure
+        )
+
+    def sign_out(self, response: Response) -> None:
+        response.delete_cookie(self._cookie)
+
+    def form_key(self, request: Request) -> str:
+        return self._sign(f"form {request.cookies.get(self._cookie)}")
+
+    def is_own_form(self, request: Request, key: str) -> bool:
+        """Cookies do not tell ports apart, so another server on this host must not pass by having the cookie alone."""
+        return is_same_origin(request) and matches(self.form_key(request), key)
+
+    @property
+    def _cookie(self) -> str:
+        return f"forge-{self._sign('name')[:8]}"
+
+    def _sign(self, text: str) -> str:
+        return hmac.new(self.token.encode(errors="replace"), text.encode(errors="replace"), "sha256").hexdigest()
+
+
+def is_same_origin(request: Request) -> bool:
+    if site := request.headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    origin = request.headers.get("origin")
+    return origin is None or origin.partition("://")[2] == request.headers.get("host")

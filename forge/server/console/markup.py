@@ -1,0 +1,142 @@
+"""From text to HTML. Whatever a ticket, a model or a repository wrote is escaped here, and stays text."""
+
+import difflib
+import html
+import re
+from collections import Counter
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from common.text import clip, one_line, printable
+from contracts.commands import MAX_NOTE_CHARS
+from forge.cli.summary import duration, spending
+from stations.support.checks.concerns import sections_of
+from views.transcript import in_brief
+
+STATIC = Path(__file__).with_name("static")
+MAX_LOG_CHARS = 20_000
+MAX_DIFF_LINES = 5000
+MAX_LINE_CHARS = 2000
+MAX_COMPARED_LINES = 3000
+
+_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
+_SAYS_NOTHING = re.compile(r"index .* 100644$|index \S+$|--- |\+\+\+ ")
+_WORD = re.compile(r"[^\W\d_]+")
+_FENCE = re.compile(r"^ *```\w+$", re.MULTILINE)
+_MODES = {
+    "100644": "(a plain file)",
+    "100755": "(executable)",
+    "120000": "(a symbolic link)",
+    "160000": "(a submodule)",
+}
+
+
+class FileDiff(NamedTuple):
+    path: str
+    lines: list[tuple[str, str]]  # each with its kind
+    added: int
+    removed: int
+    left_out: int
+
+
+def render(template: str, /, **variables: object) -> str:
+    defaults = {"form_key": None, "styles": None, "refusal": None, "written": None}
+    return _environment().get_template(f"{template}.html").render(defaults | variables)
+
+
+def files_of(patch: str) -> list[FileDiff]:
+    files, room = [], MAX_DIFF_LINES
+    for path, section in sections_of(patch):
+        head, mark, hunks = section.partition("\n@@")
+        about = [_about(line) for line in head.strip().split("\n")[1:] if not _SAYS_NOTHING.match(line)]
+        lines = about + ((mark + hunks).strip("\n").split("\n") if mark else [])
+        shown = _lines(lines[:room])
+        added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
+        files.append(FileDiff(path, shown, added, removed, len(lines) - len(shown)))
+        room -= len(shown)
+    return files
+
+
+def _about(header: str) -> str:
+    return f"{header} {_MODES.get(header[-6:], '')}".strip()
+
+
+def changes(before: str, after: str) -> list[tuple[str, str]]:
+    old, new, end = before.splitlines(), after.splitlines(), MAX_COMPARED_LINES
+    rest = [f"@@ There are changes after line {end:,} too, which are not compared."] * (old[end:] != new[end:])
+    return _lines([*list(difflib.unified_diff(old[:end], new[:end], lineterm="", n=1))[2:], *rest])
+
+
+def _lines(lines: list[str]) -> list[tuple[str, str]]:
+    return [
+        (_KINDS.get(line[:1], "same"), printable(line[:MAX_LINE_CHARS]) + " [...]" * (len(line) > MAX_LINE_CHARS))
+        for line in lines
+    ]
+
+
+def _markdown(text: str) -> Markup:
+    parser = MarkdownIt("js-default").disable(["image", "reference"])  # that preset has no raw HTML
+    tokens = parser.parse(printable(text))
+    for token in tokens:
+        if token.type.startswith("heading"):  # below the page's own
+            token.tag = f"h{min(6, int(token.tag[1]) + 2)}"
+        token.attrs.pop("style", None)  # a column's alignment, which the content security policy would refuse
+        for link in (each for each in token.children or () if each.type == "link_open"):
+            link.attrs = (
+                {"href": address, "rel": "noreferrer"} if (address := _web_address(str(link.attrs["href"]))) else {}
+            )
+    return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+def _is_all_shown(text: str) -> bool:
+    """Markdown can hold words that no reader sees, in a link's title or a spare cell, and a model reads them all."""
+    shown = Counter(_WORD.findall(html.unescape(re.sub("<[^>]*>", "", _markdown(text)))))
+    return Counter(_WORD.findall(_FENCE.sub("", text))) <= shown
+
+
+def _web_address(url: str | None) -> str:
+    return url if url and re.match("https?://", url) else ""
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    for size, unit in ((86_400, "day"), (3600, "hour"), (60, "minute")):
+        if count := int(max(0, seconds) // size):
+            return f"{count} {unit}{'s' * (count > 1)} ago"
+    return "just now"
+
+
+def _words(name: str) -> str:
+    return {"awaiting_intervention": "paused", "prd": "PRD", "rca": "root cause"}.get(name, name.replace("_", " "))
+
+
+@cache
+def _environment() -> Environment:
+    loader = FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        each.__name__.lstrip("_"): each
+        for each in (
+            _markdown,
+            _is_all_shown,
+            _web_address,
+            _ago,
+            _words,
+            clip,
+            one_line,
+            printable,
+            duration,
+            spending,
+            in_brief,
+        )
+    }
+    environment.globals |= {"MAX_NOTE_CHARS": MAX_NOTE_CHARS, "MAX_LOG_CHARS": MAX_LOG_CHARS}
+    return environment

@@ -1,0 +1,95 @@
+"""The operator's API."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+
+from contracts.effects import EffectRecord
+from contracts.ports.store import RunRecord
+from contracts.run import RunStatus
+from contracts.settings import OPERATOR_TOKEN
+from forge.local.status import look_up
+from forge.server.gateway.commands import CommandRequest, obey
+from forge.server.gateway.requests import MAX_COMMAND_BYTES, Offset, matches, read_body
+from forge.session import Session
+from runs.effects import replay
+from runs.effects.replay import EffectDetail, Reconciliation
+from views.status import Status
+from views.timeline import TimelineEntry, timeline_of
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+def _guarded(token: str | None) -> type[APIRoute]:
+    """FastAPI would read and parse a body before it ran any dependency."""
+
+    class Guarded(APIRoute):
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            handle = super().get_route_handler()
+
+            async def guard(request: Request) -> Response:
+                scheme, _, given = request.headers.get("authorization", "").partition(" ")
+                if token is None:
+                    raise HTTPException(
+                        503, f"The operator's API is off. Export {OPERATOR_TOKEN}, and start the gateway again."
+                    )
+                if scheme.lower() != "bearer" or not matches(token, given.strip()):
+                    raise HTTPException(
+                        401, f"Send {OPERATOR_TOKEN} as a bearer token.", {"WWW-Authenticate": "Bearer"}
+                    )
+                body = await read_body(request, MAX_COMMAND_BYTES)
+
+                async def again() -> dict[str, Any]:
+                    return {"type": "http.request", "body": body}
+
+                return await handle(Request(request.scope, again))
+
+            return guard
+
+    return Guarded
+
+
+def router(session: Session, token: str | None) -> APIRouter:
+    routes, store = APIRouter(route_class=_guarded(token), dependencies=[Depends(HTTPBearer())]), session.services.store
+
+    @routes.get("/runs")
+    async def runs(
+        status: RunStatus | None = None,
+        project: Annotated[str | None, Query(pattern=r"^[\w-]{1,64}$")] = None,
+        offset: Offset = 0,
+        limit: Limit = 100,
+    ) -> list[RunRecord]:
+        """Newest first."""
+        return await store.runs.matching([status] if status else (), project, offset=offset, limit=limit)
+
+    # A ticket's key has a slash in it, so the longer routes come first.
+    @routes.get("/runs/{run:path}/timeline")
+    async def timeline(run: str, offset: Offset = 0, limit: Limit = 500) -> list[TimelineEntry]:
+        """Oldest first."""
+        return (await timeline_of(store, (await session.find_run(run)).spec.run_id))[offset : offset + limit]
+
+    @routes.get("/runs/{run:path}/effects")
+    async def effects(run: str) -> list[EffectRecord]:
+        return await store.effects.of_run((await session.find_run(run)).spec.run_id)
+
+    @routes.get("/runs/{run:path}")
+    async def status(run: str) -> Status:
+        return (await look_up(session, run))[0]
+
+    @routes.post("/runs/{run:path}/commands")
+    async def command(run: str, order: CommandRequest) -> Status:
+        """Answers with the verdict: 409 and the reason, if it is refused."""
+        return await obey(session, run, order)
+
+    @routes.post("/effects/{key:path}/replay", name="replay")
+    async def replay_effect(key: str) -> EffectDetail:
+        return await replay.replay(session, key)
+
+    @routes.post("/effects/{key:path}/reconcile")
+    async def reconcile(key: str, finding: Reconciliation | None = None) -> EffectDetail:
+        return await replay.reconcile(session, key, finding or Reconciliation())
+
+    return routes

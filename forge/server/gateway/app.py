@@ -1,0 +1,90 @@
+"""Putting the gateway together, and serving it."""
+
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from common.text import one_line
+from contracts.errors import BadInput, ForgeError
+from contracts.settings import OPERATOR_TOKEN
+from forge.server.console.app import create_console
+from forge.server.gateway import api, webhooks
+from forge.server.gateway.metrics import Metrics
+from forge.server.gateway.requests import status_for
+from forge.session import Session
+from forge.terminal import say, warn
+
+
+def create_app(session: Session, token: str | None, console_token: str | None = None) -> FastAPI:
+    app = FastAPI(title="Forge", version="1", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
+    metrics = Metrics(session.services.store.upkeep)
+    app.add_api_route("/metrics", metrics.page, include_in_schema=False)
+    app.include_router(webhooks.router(session, metrics), prefix="/api/v1")
+    app.include_router(api.router(session, token), prefix="/api/v1")
+    app.mount("/", create_console(session, token or console_token))
+
+    @app.exception_handler(ForgeError)
+    async def refuse(request: Request, error: ForgeError) -> JSONResponse:
+        return JSONResponse({"detail": session.services.redact(str(error))}, status_for(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+        first = error.errors()[0]
+        return JSONResponse({"detail": one_line(f"{'.'.join(map(str, first['loc']))}: {first['msg']}", 300)}, 400)
+
+    return app
+
+
+@contextmanager
+def bound(host: str, port: int) -> Iterator[socket.socket]:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except OSError as error:
+        raise BadInput(
+            f"The gateway cannot listen on {one_line(host)}:{port}: "
+            f"{os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror}. "
+            "Give another --port or --host."
+        ) from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # which each connection inherits
+        yield listener
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the command handles them
+
+
+async def run_gateway(session: Session, listener: socket.socket, *, may_make_a_token: bool) -> None:
+    host, port = listener.getsockname()[:2]
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    token = os.environ.get(OPERATOR_TOKEN, "").strip() or None
+    made = secrets.token_urlsafe(24) if may_make_a_token and not token else None
+    app = create_app(session, token, made)
+    say(
+        f"Console: {address}/sign-in?token={made}"
+        if made
+        else f"Console: {address}/"
+        if token
+        else f"The console is off until {OPERATOR_TOKEN} is exported."
+    )
+    say(f"Gateway: {address}")
+    for name in session.settings.connections:
+        if webhooks.secret_of(session, name):
+            say(f"Webhooks from {name}: {address}/api/v1/webhooks/{name}")
+        elif variable := session.settings.connections[name].webhook_secret_env:
+            warn(f"Webhooks from {name} are refused until {variable} is exported.")
+    configuration = uvicorn.Config(
+        app, log_config=None, log_level="error", access_log=False, lifespan="off", server_header=False
+    )
+    await _Server(configuration).serve([listener])

@@ -1,0 +1,1 @@
+"""`forge init`, `forge doctor` and `forge demo`."""

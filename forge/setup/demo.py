@@ -1,0 +1,77 @@
+"""`forge demo`: a small repository with a failing test, and settings that a small model can succeed with."""
+
+import tempfile
+from pathlib import Path
+
+import tomlkit
+
+from adapters.git.command import Git
+from adapters.home import subfolder
+from adapters.models import weights
+from adapters.programs import installer
+from forge.configuration import FILE_NAME, read_configuration
+from forge.session import Session
+from forge.terminal import warn
+from runs.create import RunRequest
+
+GOAL = "Fix the bug in add() in calc.py so that the test passes."
+DEFAULT_MODEL_DOWNLOAD = "3.4 GB, and 1.8 GB more once converted"
+
+_FILES = {
+    "calc.py": "def add(a, b):\n    return a - b\n",
+    "test_calc.py": (
+        "import unittest\n\nfrom calc import add\n\n\n"
+        "class AddTest(unittest.TestCase):\n    def test_add(self):\n        self.assertEqual(add(2, 3), 5)\n"
+    ),
+}
+
+
+async def prepare(session: Session) -> tuple[Session, RunRequest]:
+    folder = Path(tempfile.mkdtemp(prefix="demo-", dir=subfolder(session.home, "demos")))
+    repository = await _make_repository(folder / "calculator")
+    provider = session.settings.provider
+    if provider is None or provider.kind == "local":
+        session = Session(read_configuration(_write_small_model_settings(session, folder / FILE_NAME)))
+    _announce(session, repository)
+    return session, RunRequest(goal=GOAL, repos=[str(repository)])
+
+
+async def _make_repository(path: Path) -> Path:
+    path.mkdir()
+    for name, text in _FILES.items():
+        (path / name).write_text(text)
+    git = Git(path, config={"user.name": "Forge", "user.email": "forge@localhost"})
+    await git("init", "--quiet", "--initial-branch=main")
+    await git("add", ".")
+    await git("commit", "--quiet", "--message", "Add a calculator with a failing test")
+    return path
+
+
+def _write_small_model_settings(session: Session, path: Path) -> Path:
+    """The shipped small-model settings, with the user's own model, store, sandbox and Temporal."""
+    document = tomlkit.parse(Path(__file__).with_name("small-model.toml").read_text())
+    own = session.settings.model_dump(mode="json", exclude_defaults=True)
+    document.update({table: own[table] for table in ("provider", "memory", "sandbox", "temporal") if table in own})
+    path.write_text(tomlkit.dumps(document))
+    return path
+
+
+def _announce(session: Session, repository: Path) -> None:
+    (provider, model), *_ = session.models_of(["implementer"])
+    programs = [
+        installer.TEMPORAL,
+        installer.BUBBLEWRAP,
+        *([installer.LLAMA_SERVER] if provider.kind == "local" else []),
+    ]
+    downloads = [
+        f"{each.package} from conda-forge ({each.megabytes} MB)" for each in programs if not installer.installed(each)
+    ]
+    if provider.kind == "local" and not weights.is_ready(model) and not weights.is_path(model):
+        size = "" if provider.default_model else f" ({DEFAULT_MODEL_DOWNLOAD})"
+        downloads.append(f"{model} from Hugging Face{size}")
+    warn(
+        f"Repository: {repository}\nSettings:   {session.configuration.document.name}\n"
+        f"Model:      {model}\nGoal:       {GOAL}"
+    )
+    if downloads:
+        warn("\n  ".join(["This downloads, once:", *downloads]))

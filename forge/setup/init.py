@@ -1,0 +1,78 @@
+"""`forge init`: the commented example, with what can be told from the environment filled in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import tomlkit
+
+from adapters.git import source
+from adapters.home import forge_home
+from common.documents import Document
+from contracts.checks import Invocation, Toolchain
+from contracts.errors import BadInput
+from forge.configuration import FILE_NAME, provider_from_environment, read_configuration, trust
+from forge.session import Session
+from runs.create import find_toolchain
+
+
+async def write_settings() -> str:
+    path = Path.cwd() / FILE_NAME
+    if path.exists() or path.is_symlink():
+        raise BadInput(f"{path} already exists. Edit it, or confirm it as yours with `forge init --trust`.")
+    text = example_path().read_text()
+    if provider := provider_from_environment():
+        table = tomlkit.dumps({"provider": {"kind": provider.kind, "default_model": provider.model}})
+        text = text.replace("# [provider]\n", table, 1)
+    toolchain = await _detect()
+    if toolchain:
+        text = _propose(text, toolchain)
+    path.write_text(text)
+    trust(Document.read(path), forge_home())
+    model = f"It uses {provider.model}." if provider else "No model key is exported, so fill in [provider]."
+    found = (
+        [
+            f"  {kind} {each.name}"
+            for kind, steps in (("Setup:", toolchain.setup), ("Check:", toolchain.checks))
+            for each in steps
+        ]
+        if toolchain
+        else []
+    )
+    after = "After you edit it, confirm it with `forge init --trust`. Then try it all: forge doctor --repo ."
+    return "\n".join([f"Wrote {path}. {model}", *found, after])
+
+
+def confirm_existing() -> str:
+    configuration = read_configuration(Path.cwd() / FILE_NAME)
+    trust(configuration.document, forge_home())
+    return f"{configuration.path} now counts, until its content changes."
+
+
+def example_path() -> Path:
+    """A wheel has it inside the package, and a checkout at its root."""
+    packaged = Path(__file__).parents[1] / FILE_NAME
+    return packaged if packaged.exists() else packaged.parent.parent / FILE_NAME
+
+
+async def _detect() -> Toolchain | None:
+    try:
+        repository = (await source.inspect(".", None)).repository
+    except BadInput:
+        return None  # settings can be written anywhere
+    toolchain = await find_toolchain(Session(read_configuration(None)), repository, None)
+    return toolchain if toolchain.checks else None
+
+
+def _propose(text: str, toolchain: Toolchain) -> str:
+    def listed(key: str, steps: Sequence[Invocation]) -> str:
+        tables = tomlkit.array().multiline(True)
+        for step in steps:
+            (table := tomlkit.inline_table()).update(
+                step.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
+            )
+            tables.append(table)
+        return f"{key} = {tables.as_string()}\n"
+
+    checks = f"[checks]\n{listed('setup', toolchain.setup)}{listed('commands', toolchain.checks)}"
+    tools = tomlkit.dumps({"tools": {"allowed_commands": list(toolchain.programs)}})
+    return text.replace("# [checks]\n", checks, 1).replace("# [tools]\n", tools, 1)

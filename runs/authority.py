@@ -1,0 +1,55 @@
+"""The safety-relevant settings and plugins that a run pins, and how a difference is named."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from common.text import one_line
+from contracts.ports.tools import Plugin
+from contracts.settings import Settings
+from contracts.settings.workbench import SandboxSettings
+from contracts.values import canonical_json
+
+# Budgets, timeouts and sizes are left out, so that they can be raised while a run is paused.
+_PROVIDER = {"kind", "base_url", "api_key_env", "default_model", "store"}
+_PINNED: dict[str, Any] = {
+    "capabilities": True,
+    "provider": _PROVIDER,
+    "providers": {"__all__": _PROVIDER},
+    "agents": True,
+    "prompts": True,
+    "checks": True,
+    "repository_checks": True,
+    "sandbox": SandboxSettings.model_fields.keys() - {"limits"},
+    "tools": {"plugin_python", "allowed_commands"},
+    "workspace": {"frozen_paths", "protected_paths", "skills_path"},
+}
+ACCEPT_HINT = "Undo that, or go on with the new settings: resume with --accept-changes."
+
+
+def describe_authority(settings: Settings, plugins: Mapping[str, Plugin]) -> bytes:
+    """Keys at their defaults are left out, so that a key added by a later release stops no run."""
+    pinned = dict(_flatten("", settings.model_dump(mode="json", include=_PINNED, exclude_defaults=True)))
+    pinned |= {f"plugin {name}": plugin.digest for name, plugin in plugins.items() if plugin.digest}
+    return canonical_json({"version": 1, "pinned": pinned}).encode()
+
+
+def differences(before: bytes, now: bytes) -> list[str]:
+    old, new = json.loads(before)["pinned"], json.loads(now)["pinned"]
+    return [_name(key, old.get(key), new.get(key)) for key in sorted({*old, *new}) if old.get(key) != new.get(key)]
+
+
+def _flatten(prefix: str, table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(f"{prefix}{key}.", value)
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _name(key: str, old: Any, new: Any) -> str:
+    if key.startswith("plugin "):
+        change = "was added" if old is None else "was removed" if new is None else "has another manifest or source"
+        return f"{key} {change}"
+    was, now = ("the default" if value is None else one_line(json.dumps(value), 100) for value in (old, new))
+    return f"{key} was {was} and is now {now}"

@@ -1,0 +1,1 @@
+"""Applies, replays and reconciles writes to the outside world."""

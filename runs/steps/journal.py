@@ -1,0 +1,32 @@
+"""A station attempt's view of the journals. Secrets are removed here, on the way in, and nowhere later."""
+
+from dataclasses import dataclass
+
+from activities.heartbeat import hand_over_if_stopping
+from common.text import Redactor
+from contracts.conversation import Message
+from contracts.ports.store import Journals
+from contracts.station import StationCall
+
+
+@dataclass(frozen=True)
+class FencedJournal:
+    journals: Journals
+    call: StationCall
+    fence: int
+    redact: Redactor
+
+    async def read(self, conversation: str) -> list[Message]:
+        return await self.journals.conversation(self.call.run_id, self._name(conversation))
+
+    async def append(self, conversation: str, message: Message) -> Message:
+        calls = [call.but(redacted=self.redact(call.arguments) != call.arguments) for call in message.calls]
+        stored = Message.model_validate(self.redact.json(message.but(resumes=self.call.resumes, calls=calls).plain()))
+        await self.journals.append(self.fence, self._name(conversation), stored)
+        hand_over_if_stopping()
+        return stored
+
+    def _name(self, conversation: str) -> str:
+        if conversation.startswith("/"):
+            return conversation[1:]
+        return f"{self.call.step}/{self.call.visit}.{self.call.attempt}/{conversation}"

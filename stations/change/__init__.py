@@ -1,0 +1,1 @@
+"""Nodes that change a repository and check the change."""

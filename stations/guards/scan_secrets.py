@@ -1,0 +1,31 @@
+"""The `scan_secrets` station: waits for a person if the change adds what looks like a secret."""
+
+import re
+
+from common.text import one_line
+from contracts.station import Ports
+from stations.support.checks.concerns import added_by_file
+from stations.support.inspection import Request, guard
+
+_SECRETS = {
+    "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY",
+    "an AWS access key": r"\b(AKIA|ASIA)[A-Z0-9]{16}\b",
+    "a GitHub or GitLab token": r"\b(gh[pousr]_|github_pat_|glpat-)[\w-]{20,}",
+    "a model provider's key": r"\bsk-[\w-]{32,}",
+    "a Slack, Stripe, Google, npm or PyPI token": r"\b(xox[abprs]-|[rs]k_live_|AIza|npm_|pypi-AgE)[A-Za-z0-9-]{20,}",
+    "a password in an address": r"://[^\s/:@]{1,100}:[^\s/:@${<]{8,200}@",
+}
+
+
+async def _secrets(request: Request, ports: Ports) -> list[str]:
+    """Says where, and never what."""
+    diff = (await ports.workspaces.diff(request.repository, request.snapshot)).decode(errors="replace")
+    return [
+        f"{one_line(path, 300)}: {kind}"
+        for path, added in added_by_file(diff).items()
+        for kind, pattern in _SECRETS.items()
+        if re.search(pattern, added)
+    ]
+
+
+STATION = guard("secrets", "Allow what looks like secrets", _secrets)

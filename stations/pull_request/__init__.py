@@ -1,0 +1,1 @@
+"""Nodes that deliver a branch and follow its pull request until it is merged."""

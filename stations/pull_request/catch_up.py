@@ -1,0 +1,119 @@
+"""The `catch_up` station: merge in the base branch, or what a person pushed under work that is not pushed yet.
+
+A push only ever adds commits, so `rebase` is a merge too.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Literal
+
+from common.markdown import code
+from common.text import one_line
+from contracts.effects import CommitPlan
+from contracts.errors import NeedsPerson
+from contracts.facts import Change
+from contracts.ports.agent import Report, Task
+from contracts.ports.workspace import Merge, Snapshot
+from contracts.station import Ports, Station, StepContext
+from contracts.values import Value
+from stations.support.assignment import Assignment
+from stations.support.prompt.first_prompt import opening
+from stations.support.pull_context import PullContext, owing
+from stations.support.pull_follow_up import Response, at_the_head, reduce, standing_on
+
+MAX_TRIES = 3
+
+_CONFLICT = re.compile(rb"^(<{7}|>{7}) [0-9a-f]{40}", re.MULTILINE)
+
+
+class Options(Value):
+    source: Literal["base", "branch"] = "base"
+
+
+class Request(Value):
+    proposal: PullContext
+    options: Options
+
+
+def project(context: StepContext, options: Options) -> Request:
+    return Request(proposal=PullContext.of(context), options=options)
+
+
+async def operate(request: Request, ports: Ports) -> Response:
+    return await (_base if request.options.source == "base" else _branch)(request.proposal, ports)
+
+
+async def _base(proposal: PullContext, ports: Ports) -> Response:
+    following, repository = proposal.followed(), proposal.assignment.repository
+    footing, tip = await at_the_head(proposal, ports)
+    merge = None if footing.fork == tip else await ports.workspaces.merge(repository.but(base=tip), footing.head, tip)
+    if merge is None or merge.snapshot is None:
+        said = (
+            f"{code(repository.base_name)} already holds this change."
+            if merge
+            else f"The branch already holds all of {code(repository.base_name)}."
+        )
+        return Response(following=following.but(owing=(await owing(said, ports),)))
+    footing = footing.but(base=tip, fork=tip, purpose=f"Merge {repository.base_name}")
+    change = await _resolved(standing_on(footing, proposal, merge.snapshot), merge, footing.head, ports)
+    return Response(following=following, footing=footing, change=change)
+
+
+async def _branch(proposal: PullContext, ports: Ports) -> Response:
+    before, assignment = proposal.footing, proposal.assignment
+    if assignment.snapshot is None:
+        return Response(following=proposal.followed())
+    now, _ = await at_the_head(proposal, ports)
+    merging = before.base != before.head  # then that merge is still to be committed, onto the new head
+    footing = before.but(head=now.head) if merging else now.but(purpose=before.purpose)
+    plan = CommitPlan(
+        repository=assignment.repository,
+        snapshot=assignment.snapshot,
+        message=await ports.keep_text("Not pushed\n"),
+        author="Forge <forge@localhost>",
+        time=datetime.fromtimestamp(0, UTC),
+        onto=before.head if merging else None,
+    )
+    ours = await ports.workspaces.commit(plan)
+    merge = await ports.workspaces.merge(assignment.repository.but(base=footing.base), ours, now.head, before.head)
+    change = await _resolved(standing_on(footing, proposal, merge.snapshot), merge, footing.head, ports)
+    summary = "\n\n".join(filter(None, [assignment.change.summary, change.summary]))
+    return Response(following=proposal.followed(), footing=footing, change=change.but(summary=summary))
+
+
+async def _resolved(assignment: Assignment, merge: Merge, head: str, ports: Ports) -> Change:
+    if not merge.conflicts:
+        return assignment.change
+
+    async def variables() -> dict[str, object]:
+        return {"conflicts": merge.conflicts}
+
+    follow_ups: dict[str, str] = {}
+    for number in range(MAX_TRIES):
+        task = Task(
+            conversation=f"merge-{head[:12]}-{assignment.repository.base[:12]}",
+            role=assignment.role,
+            repository=assignment.repository,
+            snapshot=merge.snapshot,
+            toolchain=assignment.toolchain,
+            opening=opening(assignment, ports, "resolve_conflicts", variables),
+            report=Report,
+            follow_ups=follow_ups,
+            edits=True,
+        )
+        ending = await ports.agent.perform(task)
+        if not (left := one_line(", ".join(await _still_marked(merge.conflicts, ending.snapshot, ports)), 1000)):
+            return assignment.after(ending).but(summary=ending.report.summary or "")
+        follow_ups[f"markers-{ports.resumes}-{number}"] = f"Conflict markers remain in: {left}. Resolve them."
+    raise NeedsPerson("stuck", f"Conflict markers remain in {left}. Retry with a note that says how to resolve them.")
+
+
+async def _still_marked(paths: Sequence[str], snapshot: str | None, ports: Ports) -> list[str]:
+    files = Snapshot.model_validate_json(await ports.blobs.get(snapshot)).files if snapshot else {}
+    return [
+        path for path in paths if (file := files.get(path)) and _CONFLICT.search(await ports.blobs.get(file.content))
+    ]
+
+
+STATION = Station(Options, Request, Response, project, operate, reduce)

@@ -1,0 +1,42 @@
+"""The `repair_ci` station: decides whether the change caused a CI failure, and if so repairs it."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from common.markdown import code, inert
+from contracts.ports.agent import Report
+from contracts.station import NoOptions, Ports, Station
+from stations.support.pull_context import owing
+from stations.support.pull_follow_up import Request, Response, at_the_head, converse, project, reduce, take_brief
+
+
+class Diagnosis(Report):
+    caused_by_change: bool | None = Field(default=None, description="Whether this pull request caused the failure.")
+
+    @model_validator(mode="after")
+    def _decides(self) -> Self:
+        if self.status in ("completed", "findings") and self.caused_by_change is None:
+            raise ValueError("set caused_by_change to true or false")
+        return self
+
+
+async def repair_ci(request: Request, ports: Ports) -> Response:
+    following, brief = await take_brief(request, ports)
+    footing, _ = await at_the_head(request.proposal, ports)
+    if footing.head != brief.head:
+        return Response(following=following)  # someone has pushed, so those results have lapsed
+    assignment, ending = await converse(request, footing, ports, "repair_ci", Diagnosis, logs=brief.logs)
+    caused, names = bool(ending.report.caused_by_change), ", ".join(map(code, brief.logs))
+    following = following.but(ci_repairs=following.ci_repairs + caused)
+    if caused and ending.snapshot:
+        return Response(following=following, footing=footing.but(purpose="Repair CI"), change=assignment.after(ending))
+    verdict = "Forge found no repair" if caused else "the change does not seem to be the cause"
+    text = (
+        f"{names} failed, and {verdict}.\n\n{inert(ending.report.summary or '')}\n\n"
+        "Rerun it, or say `/forge skip-gate NAME`."
+    )
+    return Response(following=following.but(owing=(await owing(text, ports),)))
+
+
+STATION = Station(NoOptions, Request, Response, project, repair_ci, reduce)

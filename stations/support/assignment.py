@@ -1,0 +1,54 @@
+"""The part of a request that every station with an agent shares."""
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+
+from contracts.checks import Toolchain, Waiver
+from contracts.facts import Change
+from contracts.gates import Decision
+from contracts.ports.agent import ReportType, TaskResult
+from contracts.ports.workbench import Workbench
+from contracts.run import Repository
+from contracts.station import Ports, StepContext
+from contracts.values import Digest, Value
+
+MAX_DECISIONS_SHOWN = 20
+
+
+class Assignment(Value):
+    goal: Digest
+    role: str
+    repository: Repository
+    toolchain: Toolchain
+    change: Change
+    waivers: tuple[Waiver, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    fork: str | None = None  # where the whole change began, if that is not the base
+    others: Mapping[str, Repository] = {}
+
+    @classmethod
+    def of(cls, context: StepContext) -> "Assignment":
+        return cls(
+            goal=context.spec.goal,
+            role=context.role,
+            repository=context.repository,
+            toolchain=context.toolchain,
+            change=context.facts.change or Change(snapshot=None, summary=""),
+            waivers=context.waivers,
+            decisions=context.decisions[-MAX_DECISIONS_SHOWN:],
+            fork=context.facts.footing.fork if context.facts.footing else None,
+            others=context.others,
+        )
+
+    @property
+    def snapshot(self) -> str | None:
+        return self.change.snapshot
+
+    def after(self, ending: TaskResult[ReportType]) -> Change:
+        report, snapshot, held_back, refused_hosts = ending
+        return self.change.followed_by(
+            Change(snapshot=snapshot, summary=report.summary or "", held_back=held_back, refused_hosts=refused_hosts)
+        )
+
+    def workbench(self, snapshot: str | None, ports: Ports) -> AbstractAsyncContextManager[Workbench]:
+        return ports.workbenches.open(self.repository, snapshot, self.toolchain, ports.note)

@@ -1,0 +1,1 @@
+"""Runs a repository's checks, and reads their results."""

@@ -1,0 +1,1 @@
+"""Builds a conversation's first prompt."""

@@ -1,0 +1,1 @@
+"""The bounded repair of failing checks."""

@@ -1,0 +1,1 @@
+"""Nodes that create and close tickets."""

@@ -1,0 +1,1 @@
+"""Between a tracker and a run: intake, admission, the outbox and notifications."""

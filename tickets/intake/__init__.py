@@ -1,0 +1,1 @@
+"""Reads what webhooks and polls point to, and records what is new in the ledger."""

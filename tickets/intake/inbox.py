@@ -1,0 +1,120 @@
+"""Intake. A webhook or a poll gives only a hint. What it points to is then read from the provider, so the two yield the
+same observations, in the provider's own order, however deliveries were duplicated, shuffled or lost."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from common.text import Redactor, one_line
+from contracts.errors import Held, ProviderRefusal, StoreUnavailable, TransientError
+from contracts.ports.projects import Projects
+from contracts.ports.providers import Connection
+from contracts.ports.store import Store
+from contracts.settings import Settings
+from contracts.tickets.observations import InboxItem
+from contracts.tickets.providers import Hint, Place
+from tickets.intake.pull_reader import PullReader
+from tickets.intake.reader import Raced, Reader, identity_of
+from tickets.intake.ticket_reader import TicketReader
+
+CLAIM_SECONDS = 15  # a delivery that could not be read is tried again after this
+BATCH = 40
+READERS = 4
+
+log = logging.getLogger("forge.intake")
+
+
+@dataclass(frozen=True)
+class Intake:
+    store: Store
+    settings: Settings
+    projects: Projects
+    redact: Redactor
+
+    async def poll(self, name: str) -> None:
+        """Lists what changed in each scope. Only that, and pull requests whose CI is unsettled, will be read."""
+        if await self.store.brakes.reason(name):
+            return
+        project = self.projects(name)
+        settings = project.settings
+        scopes: dict[tuple[str, str], Connection] = {
+            (settings.host, each): project.host for each in settings.pull_scopes
+        }
+        scopes |= {(settings.tracker, each): project.tracker for each in settings.ticket_scopes}
+        polls = (self._poll(name, connection, scope, provider) for (connection, scope), provider in scopes.items())
+        for outcome in await asyncio.gather(*polls, return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+
+    async def _poll(self, project: str, connection: str, scope: str, provider: Connection) -> None:
+        inbox, cursor, began = self.store.inbox, f"{project} {connection} {scope}", datetime.now(UTC)
+        last = await inbox.cursor(cursor)
+        changed = await provider.changed(scope, (began - last).total_seconds() if last else None)
+        identities = {each.hint: identity_of(Place(connection=connection, key=each.hint.key)) for each in changed}
+        known = await self.store.ledger.last_seen(list(identities.values()))
+        hints = [each.hint for each in changed if each.concerns_forge or identities[each.hint] in known]
+        hints += [Hint(kind="pull", scope=scope, key=key) for key in await inbox.watched(connection, scope)]
+        found = [InboxItem(connection=connection, source="poll", hint=hint) for hint in dict.fromkeys(hints)]
+        await inbox.receive(found, (cursor, began))
+
+    async def drain(self) -> bool:
+        """Reads what one batch of deliveries points to, each subject once. False if none was waiting."""
+        subjects: dict[tuple[str, Hint], list[InboxItem]] = {}
+        for delivery in await self.store.inbox.claim(CLAIM_SECONDS, BATCH):
+            if delivery.hint:
+                subjects.setdefault((delivery.connection, delivery.hint), []).append(delivery)
+        readers = asyncio.Semaphore(READERS)
+
+        async def take(connection: str, hint: Hint, deliveries: list[InboxItem]) -> None:
+            async with readers:
+                try:
+                    outcome = await self._read(connection, hint, deliveries)
+                except (TransientError, Held, StoreUnavailable) as error:
+                    log.log(
+                        logging.DEBUG if isinstance(error, Held) else logging.WARNING,
+                        "%s will be read again: %s",
+                        hint.key,
+                        self.redact(str(error)),
+                    )
+                    return
+                except Exception as error:  # one subject must not stop the others
+                    mendable = isinstance(error, ProviderRefusal) and error.status in (0, 401, 403)
+                    outcome = one_line(
+                        self.redact(str(error) if isinstance(error, ProviderRefusal) else repr(error)), 500
+                    )
+                    log.error("%s cannot be read: %s", hint.key, outcome)
+                    if mendable and (datetime.now(UTC) - min(each.at for each in deliveries)).days < 1:
+                        return
+                await self.store.inbox.finish([each.id for each in deliveries], outcome)
+
+        await asyncio.gather(*(take(*subject, deliveries) for subject, deliveries in subjects.items()))
+        return bool(subjects)
+
+    async def _read(self, connection: str, hint: Hint, deliveries: list[InboxItem]) -> str:
+        names = self.settings.projects_at(connection, hint.scope, pulls=hint.kind != "ticket")
+        for name in names:
+            if brake := await self.store.brakes.reason(name):
+                raise Held(brake)
+            keys = (
+                await self.store.inbox.watched(connection, hint.scope, hint.key)
+                if hint.kind == "commit"
+                else [hint.key]
+            )
+            for key in keys:
+                await self._until_unraced(
+                    TicketReader if hint.kind == "ticket" else PullReader,
+                    name,
+                    Place(connection=connection, key=key),
+                    deliveries,
+                )
+        return "read" if names else "no project has it"
+
+    async def _until_unraced(self, kind: type[Reader], name: str, place: Place, deliveries: list[InboxItem]) -> None:
+        project = self.projects(name)
+        place = place.but(key=project.settings.spelt(place.key))
+        for _ in range(5):
+            with suppress(Raced):
+                return await kind(self.store, project, place, self.redact, deliveries).run()
+        raise Held("Another worker is reading it.")

@@ -1,0 +1,107 @@
+"""Proposal review: the PRD and the spec are also put before people as pull requests, a commit for each version."""
+
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from common.markdown import inert
+from common.text import one_line
+from contracts.effects import CommitPlan, Effect, Intent, OpenPull, Push, branch_subject
+from contracts.errors import BadInput, Overtaken
+from contracts.ports.projects import Projects
+from contracts.ports.store import Store
+from contracts.ports.workspace import FileVersion, Snapshot, Workspaces
+from contracts.run import Repository, SourceTicket
+from runs.effects.executor import EffectExecutor, unless_refused
+from views.notices import Notice
+from workflows.kernel.state import State
+
+PROPOSED = {"prd": "PRD", "spec": "Spec"}
+
+
+@dataclass(frozen=True)
+class ProposalPublisher:
+    store: Store
+    executor: EffectExecutor
+    projects: Projects
+    workspaces: Workspaces
+    pin: Callable[[str, str], Awaitable[Repository]]  # a connection's repository, at its default branch
+
+    async def propose(self, state: State, notice: Notice, now: datetime) -> str | None:
+        """The pull request's address. If it cannot be made, the comment on the ticket still opens the gate."""
+        spec = state.spec
+        if not (notice.about and notice.name in PROPOSED and spec.ticket and spec.project):
+            return None
+        with unless_refused(), suppress(Overtaken, BadInput):
+            settings = self.projects(spec.project).settings
+            if settings.proposals:
+                return await self._propose(state, spec.ticket, notice, settings.host, settings.proposals, now)
+        return None
+
+    async def _propose(
+        self, state: State, ticket: SourceTicket, notice: Notice, connection: str, name: str, now: datetime
+    ) -> str | None:
+        spec, branch, title = (
+            state.spec,
+            f"{state.spec.branch}-{notice.name}",
+            f"{PROPOSED[notice.name or '']}: {state.spec.title}",
+        )
+
+        def effect(intent: Intent) -> Effect:
+            return Effect(
+                key=f"{spec.run_id}:{notice.event}:{intent.subject}",
+                run_id=spec.run_id,
+                step=None,
+                project=spec.project,
+                intent=intent,
+            )
+
+        journalled = await self.store.effects.find(
+            f"{spec.run_id}:{notice.event}:{branch_subject(connection, name, branch)}"
+        )
+        gate = state.gates.get((notice.about and notice.about.step) or "")
+        if not (gate and gate.digest == notice.artifact):
+            return None  # it has been answered since
+        push = (
+            journalled[0].effect.intent
+            if journalled
+            else await self._push(state, ticket, notice, await self.pin(connection, name), branch, now)
+        )
+        if not isinstance(push, Push):
+            return None
+        await self.executor.apply(effect(push))
+        text = (
+            f"For [{ticket.key}]({ticket.url}). "
+            "An approver's review comments have Forge revise it, and merging approves it."
+        )
+        intent = OpenPull(
+            operation="open_pull_request",
+            subject="proposal",
+            repository=push.plan.repository,
+            branch=branch,
+            title=one_line(inert(title), 200),
+            text=await self.store.blobs.put(text.encode()),
+        )
+        return (await self.executor.apply(effect(intent))).url
+
+    async def _push(
+        self, state: State, ticket: SourceTicket, notice: Notice, repository: Repository, branch: str, now: datetime
+    ) -> Push:
+        blobs, head = self.store.blobs, await self.workspaces.head(repository, branch)
+        path = f"{re.sub(r'[^A-Za-z0-9]+', '-', ticket.key)}/{notice.name}.md"
+        snapshot = Snapshot(version=1, files={path: FileVersion(mode="100644", content=notice.artifact or "")})
+        plan = CommitPlan(
+            repository=repository.but(base=head or repository.base),
+            snapshot=await blobs.put(snapshot.canonical().encode()),
+            message=await blobs.put(
+                f"{'Revise' if head else 'Propose'} {path}\n\nForge-Run: {state.spec.run_id}\n".encode()
+            ),
+            author=state.spec.author,
+            time=now,
+        )
+        commit = await self.workspaces.commit(plan)
+        return Push(
+            operation="push" if head else "create_branch", branch=branch, commit=commit, plan=plan, about=notice.about
+        )
