@@ -22,7 +22,7 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 
 from catalog.nodes import NODES
-from contracts.run import Command
+from contracts.commands import Command
 from contracts.settings import Settings
 from forge.cli import app
 from tests.support.common import ROOT, wait_until

@@ -4,7 +4,7 @@ import gzip
 import json
 from pathlib import Path
 
-from forge.settings import read_configuration
+from forge.configuration import read_configuration
 from worker import Services
 
 SAVED = Path(__file__).with_name("saved")
