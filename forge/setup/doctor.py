@@ -16,7 +16,7 @@ from forge.session import Session
 from forge.terminal import warn
 from runs.create import find_toolchain, require_runnable
 from runs.definitions import find_definition
-from stations.support.checks.failures import ran_nothing
+from stations.support.checks.runner import CheckOutcome, run_checks
 
 
 class Diagnostic(Value):
@@ -63,14 +63,21 @@ async def _repository(session: Session, location: str) -> AsyncIterator[Diagnost
         toolchain = await find_toolchain(session, repository, None)
         require_runnable(toolchain, session.settings)
         async with services.workbenches.open(repository, None, toolchain, announce) as bench:
-            for check in toolchain.checks:
-                ended = await bench.run(check.argv, check.cwd, check.timeout_ms, 3000)
-                passed = ended.code == 0 and not ran_nothing(ended.output)
-                how = f"({duration(ended.duration_ms)})" if passed else f"({ended.describe()}):\n{ended.explained()}"
-                yield Diagnostic(part="check", ok=passed, detail=services.redact(f"{check.name} {how}"))
-                await bench.workspace.undo_edits()
+            async for outcome in run_checks(bench, toolchain.checks, _say_nothing, max_output_chars=3000):
+                yield Diagnostic(part="check", ok=outcome.passed, detail=services.redact(_describe_check(outcome)))
     except ForgeError as error:
         yield Diagnostic(part="setup", ok=False, detail=services.redact(str(error)))
+
+
+async def _say_nothing(text: str) -> None:
+    """Each check gets one line when it ends, so its start is not announced."""
+
+
+def _describe_check(outcome: CheckOutcome) -> str:
+    check, ended = outcome
+    if outcome.passed:
+        return f"{check.name} ({duration(ended.duration_ms)})"
+    return f"{check.name} ({ended.describe()}):\n{ended.explained()}"
 
 
 async def _try(part: str, trial: Callable[[], Awaitable[str]]) -> Diagnostic:

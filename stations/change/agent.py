@@ -13,12 +13,12 @@ from contracts.station import Ports, Station, StepContext
 from contracts.values import Digest, Name, Value
 from stations.change.verify import require_every_check
 from stations.support.assignment import Assignment
+from stations.support.checks.assessment import Assessment, Severity
 from stations.support.checks.concerns import find_concerns
-from stations.support.checks.runner import verify_tree
+from stations.support.checks.verification import verify_tree
 from stations.support.prompt.first_prompt import opening, read_inputs
 from stations.support.prompt.templates import render
 from stations.support.repair.loop import MAX_DIFF_CHARS, Repaired, diff_text, repair_until_clean
-from stations.support.repair.session import Assessment, Severity
 from stations.support.reports import AgentReport
 
 

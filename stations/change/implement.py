@@ -9,8 +9,8 @@ from contracts.ports.agent import Report, Task
 from contracts.station import NoOptions, Ports, Station, StepContext
 from contracts.values import Digest, Value
 from stations.support.assignment import Assignment
-from stations.support.checks.runner import failing_checks
-from stations.support.prompt.first_prompt import baseline, opening, read_inputs
+from stations.support.checks.verification import baseline, failing_checks
+from stations.support.prompt.first_prompt import opening, read_inputs
 
 
 class Request(Value):

@@ -12,11 +12,10 @@ from contracts.ports.workspace import Snapshot
 from contracts.station import Ports, Station, StepContext
 from contracts.values import Digest, Name, Value
 from stations.support.assignment import Assignment
+from stations.support.checks.assessment import Severity
 from stations.support.checks.concerns import TEST_FILE
-from stations.support.checks.runner import run_checks
-from stations.support.prompt.first_prompt import baseline
+from stations.support.checks.verification import assess_tree, baseline
 from stations.support.prompt.templates import render
-from stations.support.repair.session import Severity
 
 ARTIFACT = "proof"
 
@@ -67,7 +66,7 @@ async def operate(request: Request, ports: Ports) -> Outcome:
         alone = await ports.blobs.put(fix.but(files=tests).canonical().encode())
         before, found = (
             (await baseline(assignment, ports)).by_source,
-            await run_checks(assignment.but(waivers=()), alone, ports),
+            await assess_tree(assignment.but(waivers=()), alone, ports),
         )
         for result in request.on_the_fix:
             excused = {*before.get(result.name, ()), *(result.waiver.failures if result.waiver else ())}

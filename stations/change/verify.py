@@ -4,7 +4,7 @@ from contracts.events import Reduction
 from contracts.station import NoOptions, Ports, Station, StepContext
 from contracts.values import require
 from stations.support.assignment import Assignment
-from stations.support.checks.runner import verify_tree
+from stations.support.checks.verification import verify_tree
 from stations.support.repair.loop import Repaired, repair_until_clean
 
 

@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stations.support.repair.session import Assessment, RepairSession, Revision, Severity
+from stations.support.checks.assessment import Assessment, Severity
+from stations.support.repair.session import RepairSession, Revision
 from tests.support.runs import DIGEST
 
 

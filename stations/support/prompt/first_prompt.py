@@ -4,31 +4,17 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 
 from common.text import clip
-from contracts.conversation import Message
 from contracts.ports.agent import ReportType, Task
 from contracts.ports.workspace import Workspace
 from contracts.run import Repository
 from contracts.station import Ports
-from contracts.values import digest_of
 from stations.support.assignment import Assignment
-from stations.support.checks.runner import command_line, run_checks
+from stations.support.checks.verification import baseline, command_line
 from stations.support.prompt.repository_map import collect
 from stations.support.prompt.templates import render
-from stations.support.repair.session import Assessment
 
 MAX_INPUT_CHARS = 40_000
 MAX_OVERVIEW_PATHS = 200
-
-
-async def baseline(assignment: Assignment, ports: Ports) -> Assessment:
-    """The checks on the base commit, run once for the whole run."""
-    name = f"/baseline-{digest_of(assignment.repository.canonical() + assignment.toolchain.canonical())[:12]}"
-    if saved := await ports.journal.read(name):
-        return Assessment.model_validate(saved[0].data)
-    assessment = await run_checks(assignment.but(waivers=()), None, ports)
-    text = f"Before any change: {len(assessment.failures) or 'nothing'} failing"
-    await ports.journal.append(name, Message(role="note", text=text, data=assessment.plain()))
-    return assessment
 
 
 def opening(

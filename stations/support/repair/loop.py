@@ -11,11 +11,12 @@ from contracts.ports.agent import Report, Task, TaskResult
 from contracts.station import Ports
 from contracts.values import Value, digest_of
 from stations.support.assignment import Assignment
+from stations.support.checks.assessment import Assessment, Severity
 from stations.support.checks.concerns import find_concerns
-from stations.support.checks.runner import failing_checks
-from stations.support.prompt.first_prompt import baseline, opening
+from stations.support.checks.verification import baseline, failing_checks
+from stations.support.prompt.first_prompt import opening
 from stations.support.prompt.templates import render
-from stations.support.repair.session import Assessment, RepairSession, Revision, Severity
+from stations.support.repair.session import RepairSession, Revision
 
 MAX_DIFF_CHARS = 30_000
 MAX_LISTED = 10

@@ -1,0 +1,46 @@
+"""What is wrong with one tree, according to its checks or a reviewer."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Self
+
+from pydantic import model_validator
+
+from contracts.checks import CheckResult
+from contracts.values import Digest, Value, digest_of, require
+
+
+class Severity(IntEnum):
+    """Failure counts compare only within a severity: one syntax error is worse than five failing tests."""
+
+    FINDINGS = 1
+    FAILING = 2
+    BROKEN = 3
+
+
+class Assessment(Value):
+    snapshot: Digest | None
+    by_source: Mapping[str, tuple[str, ...]]  # the failures of each check, or the findings in each file
+    severity: Severity
+    evidence: Digest
+    results: tuple[CheckResult, ...] = ()
+    refused_hosts: tuple[str, ...] = ()
+    stale_dependencies: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _invariants(self) -> Self:
+        passed = all(result.acceptable for result in self.results)
+        require(passed or self.failures, "a failed check leaves a failure")
+        return self
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        return tuple(sorted(f"{source}: {name}" for source, names in self.by_source.items() for name in names))
+
+    @property
+    def fingerprint(self) -> str:
+        return digest_of("\n".join(self.failures))[:16]
+
+    @property
+    def badness(self) -> tuple[int, int]:
+        return (self.severity, len(self.failures)) if self.failures else (0, 0)
