@@ -1,6 +1,8 @@
-"""One conversation, as its journal has it. It only ever grows at the end, so providers' caches hold."""
+"""One conversation, rebuilt from its journal. It grows only at the end, which keeps providers' prompt caches valid."""
 
-from contracts.conversation import Message, ToolCall
+from pydantic import JsonValue
+
+from contracts.conversation import ChatMessage, Message, Reply, Summary, ToolCall, ToolResult, UserPrompt
 from contracts.ports.store import Journal
 
 OPENING = 2  # the system prompt and the first prompt, which no summary replaces
@@ -8,61 +10,74 @@ NOTE = "note-"  # begins the key of a person's note
 
 
 class Conversation:
-    """What a turn asks about is noted as each message arrives, so that a late turn costs no more than an early one."""
+    """Keeps running totals as messages arrive, so that a late turn takes no longer than an early one."""
 
     def __init__(self, name: str, messages: list[Message], journal: Journal, resumes: int) -> None:
-        self.name, self.resumes, self._journal = name, resumes, journal
+        self.name = name
+        self.resumes = resumes
         self.messages: list[Message] = []
-        self.last_change: Message | None = None
+        self.snapshot: str | None = None  # of the latest call that changed the tree
         self.held_back: tuple[str, ...] = ()
         self.refused_hosts: tuple[str, ...] = ()
-        # What has happened since the last prompt or resume. Limits and patience begin again with each.
-        self.stretch: list[Message] = []
-        self.replies: list[Message] = []  # in the stretch
-        self.summary: tuple[int, Message] | None = None  # the latest, with its position
-        self._keys: dict[str, int] = {}
+        self.summary: Summary | None = None  # the latest
+        # The messages since the last keyed prompt or resume. The turn limit and the loop detection count only these.
+        self.recent: list[Message] = []
+        self.replies: list[Reply] = []  # among the recent messages
+        self._journal = journal
+        self._summary_position = 0
+        self._keyed: dict[str, tuple[int, UserPrompt | ToolResult]] = {}
         for message in messages:
-            self._take(message)
+            self._track(message)
 
     async def add(self, message: Message) -> None:
-        self._take(await self._journal.append(self.name, message))
+        self._track(await self._journal.append(self.name, message))
 
-    def _take(self, message: Message) -> None:
+    def _track(self, message: Message) -> None:
         position = len(self.messages)
         self.messages.append(message)
-        if message.key:
-            self._keys.setdefault(message.key, position)
-        if message.snapshot:
-            self.last_change = message
-        if message.role == "summary":
-            self.summary = position, message
-        self.held_back = tuple(dict.fromkeys(self.held_back + message.held_back))
-        self.refused_hosts = tuple(dict.fromkeys(self.refused_hosts + message.refused_hosts))
-        if message.resumes != self.resumes or (message.role == "user" and message.key):
-            self.stretch, self.replies = [], []
-        else:
-            self.stretch.append(message)
-            self.replies += [message] * (message.role == "assistant")
+        if isinstance(message, UserPrompt | ToolResult) and message.key:
+            self._keyed.setdefault(message.key, (position, message))
+        if isinstance(message, ToolResult):
+            self.snapshot = message.snapshot or self.snapshot
+            self.held_back = tuple(dict.fromkeys(self.held_back + message.held_back))
+            self.refused_hosts = tuple(dict.fromkeys(self.refused_hosts + message.refused_hosts))
+        if isinstance(message, Summary):
+            self.summary = message
+            self._summary_position = position
+
+        if message.resumes != self.resumes or (isinstance(message, UserPrompt) and message.key):
+            self.recent = []
+            self.replies = []
+            return
+        self.recent.append(message)
+        if isinstance(message, Reply):
+            self.replies.append(message)
 
     @property
-    def last(self) -> Message:
-        """The last thing that was said, bookkeeping aside."""
-        return next(message for message in reversed(self.messages) if _is_spoken(message))
+    def last(self) -> ChatMessage:
+        """The last message that the model wrote or is sent."""
+        return next(message for message in reversed(self.messages) if isinstance(message, ChatMessage))
 
     @property
-    def last_reply(self) -> Message | None:
-        return next((message for message in reversed(self.messages) if message.role == "assistant"), None)
+    def last_reply(self) -> Reply | None:
+        return next((message for message in reversed(self.messages) if isinstance(message, Reply)), None)
+
+    @property
+    def report(self) -> JsonValue:
+        """The report in the last message, or None if the model has not finished."""
+        last = self.last
+        return last.data if isinstance(last, ToolResult) else None
 
     def has_said(self, key: str) -> bool:
-        return key in self._keys
+        return key in self._keyed
 
-    def results(self) -> list[Message]:
+    def results(self) -> list[ToolResult]:
         """The answers so far to the last reply's calls."""
         found = []
         for message in reversed(self.messages):
-            if message.role == "assistant":
+            if isinstance(message, Reply):
                 break
-            if message.role == "tool":
+            if isinstance(message, ToolResult):
                 found.append(message)
         return found[::-1]
 
@@ -71,34 +86,28 @@ class Conversation:
         waiting = self.last_reply.calls[len(self.results()) :] if self.last_reply else ()
         return waiting[0] if waiting else None
 
-    def unsummarised(self) -> list[tuple[int, Message]]:
+    def unsummarised(self) -> list[tuple[int, ChatMessage]]:
         """What a model is sent after the opening and the summary, with each entry's position."""
-        summary = self.summary
-        start = (summary[1].watermark if summary else None) or OPENING
-        return [entry for entry in enumerate(self.messages[start:], start) if _is_spoken(entry[1])]
+        start = self.summary.watermark if self.summary else OPENING
+        entries = enumerate(self.messages[start:], start)
+        return [(position, message) for position, message in entries if isinstance(message, ChatMessage)]
 
-    def recall(self) -> list[Message]:
-        recalled = self.messages[:OPENING]
-        written_at = 0
+    def recall(self) -> list[ChatMessage]:
+        """The messages of the next request."""
+        recalled = [message for message in self.messages[:OPENING] if isinstance(message, ChatMessage)]
         if summary := self.summary:
-            written_at = summary[0]
-            text = f"Your earlier work in this conversation, summarised:\n\n{summary[1].text}"
-            recalled.append(Message(role="user", text=text))
-            # What a person said is too important to be left to a summary.
-            recalled += [
-                self.messages[position]
-                for key, position in self._keys.items()
-                if key.startswith(NOTE) and position < (summary[1].watermark or 0)
-            ]
-        # Providers refuse reasoning that was produced after a different beginning.
-        return recalled + [
-            message.but(native={}) if message.native and position < written_at else message
-            for position, message in self.unsummarised()
-        ]
-
-
-def _is_spoken(message: Message) -> bool:
-    return message.role in ("system", "user", "assistant", "tool")
+            recalled.append(UserPrompt(text=f"Your earlier work in this conversation, summarised:\n\n{summary.text}"))
+            # A person's notes are sent word for word, because a summary could lose them.
+            for key, (position, message) in self._keyed.items():
+                if key.startswith(NOTE) and position < summary.watermark:
+                    recalled.append(message)
+        for position, chat in self.unsummarised():
+            if position < self._summary_position and isinstance(chat, Reply) and chat.native:
+                # Providers refuse reasoning that was produced after a different beginning.
+                recalled.append(chat.but(native={}))
+            else:
+                recalled.append(chat)
+        return recalled
 
 
 def note(said: tuple[str, str]) -> tuple[str, str]:

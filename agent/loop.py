@@ -7,13 +7,15 @@ so an attempt that starts after a crash is simply the next pass.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from pydantic import JsonValue
+
 from agent import progress
 from agent.budget import Budget
 from agent.conversation import Conversation, note
 from agent.memory import Memory
 from agent.model_caller import ModelCaller
 from agent.tools.toolbox import Toolbox
-from contracts.conversation import Message
+from contracts.conversation import UserPrompt
 from contracts.errors import ContextOverflow
 from runs.steps.controls import EventControls
 
@@ -28,31 +30,31 @@ class Loop:
     caller: ModelCaller
     orders: EventControls
 
-    async def run(self) -> Message:
-        """Returns the tool result that holds the report."""
+    async def run(self) -> JsonValue:
+        """Returns the model's report."""
         conversation = self.conversation
         while True:
             if call := conversation.unanswered_call():
                 await conversation.add(await self.toolbox.answer(call))
             elif prompt := self._prompt_due():
                 await conversation.add(prompt)
-            elif conversation.last.data is not None:
-                return conversation.last
+            elif conversation.report is not None:
+                return conversation.report
             else:
                 await self._ask()
 
-    def _prompt_due(self) -> Message | None:
+    def _prompt_due(self) -> UserPrompt | None:
         for key, text in self.prompts.items():
             if not self.conversation.has_said(key):
-                return Message(role="user", key=key, text=text)
+                return UserPrompt(key=key, text=text)
         notice = progress.notice(self.conversation)
-        return Message(role="user", text=notice) if notice else None
+        return UserPrompt(text=notice) if notice else None
 
     async def _ask(self) -> None:
         await self.orders.heed()
         for key, text in map(note, self.orders.steers.items()):
             if not self.conversation.has_said(key):
-                await self.conversation.add(Message(role="user", key=key, text=text))
+                await self.conversation.add(UserPrompt(key=key, text=text))
         progress.require_progress(self.conversation)
         self.budget.require_turn(self.conversation)
         await self.budget.require_room(self.orders.budget_since)

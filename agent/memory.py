@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from agent.conversation import OPENING, Conversation
 from agent.model_caller import ModelCaller
 from common.text import clip
-from contracts.conversation import Message
+from contracts.conversation import (
+    ChatMessage,
+    Message,
+    ModelOutput,
+    Note,
+    Reply,
+    Summary,
+    SystemPrompt,
+    ToolResult,
+    UserPrompt,
+    calls_of,
+)
 from contracts.errors import ContextOverflow, NeedsPerson
 from contracts.settings.models import Compaction
 
@@ -34,7 +45,7 @@ class Memory:
         count = min(count, self.max_messages // 2 if self.max_messages else count) - len(last_turn)
         kept, room = earlier[-count:] if count > 0 else [], _size(message for _, message in earlier) // 4
         # A result is never kept without its call.
-        while kept and (kept[0][1].role == "tool" or _size(message for _, message in kept) > room):
+        while kept and (isinstance(kept[0][1], ToolResult) or _size(message for _, message in kept) > room):
             kept = kept[1:]
         await self._summarise((kept or last_turn)[0][0])
 
@@ -51,34 +62,32 @@ class Memory:
             )
         await self._summarise(len(self.conversation.messages))
 
-    def _split(self) -> tuple[list[tuple[int, Message]], list[tuple[int, Message]]]:
+    def _split(self) -> tuple[list[tuple[int, ChatMessage]], list[tuple[int, ChatMessage]]]:
         """The last turn is the last reply and its results, which the model has not read yet."""
         recent = self.conversation.unsummarised()
-        replies = [index for index, (_, message) in enumerate(recent) if message.role == "assistant"]
+        replies = [index for index, (_, message) in enumerate(recent) if isinstance(message, Reply)]
         start = replies[-1] if replies else 0
         return recent[:start], recent[start:]
 
     async def _summarise(self, watermark: int) -> None:
-        earlier = self.conversation.summary
-        replaced = [message for position, message in self.conversation.unsummarised() if position < watermark]
-        replaced = [earlier[1], *replaced] if earlier else replaced
+        replaced: list[Message] = [self.conversation.summary] if self.conversation.summary else []
+        replaced += [message for position, message in self.conversation.unsummarised() if position < watermark]
         reply = await self._ask("\n\n".join(map(_transcribe, replaced)))
+        output = {name: getattr(reply, name) for name in ModelOutput.model_fields}
         if reply.stop not in ("complete", "truncated") or not reply.text.strip():
-            await self.conversation.add(reply.but(role="note", native={}))  # it was paid for, so it counts
+            await self.conversation.add(Note(**output))  # so that the budget counts its usage
             raise NeedsPerson("context", "The compactor wrote no summary. Resume, or give it another model.")
         # Cutting an overlong summary is what makes every compaction shrink the request.
         text = clip(reply.text, min(_size(replaced), self.settings.local_trigger_chars) // 2)
-        await self.conversation.add(reply.but(role="summary", text=text, watermark=watermark, native={}))
+        await self.conversation.add(Summary(**output, watermark=watermark).but(text=text))
 
-    async def _ask(self, transcript: str) -> Message:
+    async def _ask(self, transcript: str) -> Reply:
         goal = self.conversation.messages[OPENING - 1].text[-2000:]  # the first prompt ends with its task
         for share in (1, 2, 4, 8):
             shown = clip(transcript, len(transcript) // share)
             prompt = f"# The end of the agent's first prompt\n\n{goal}\n\n# The transcript\n\n{shown}"
             try:
-                return await self.compactor.ask(
-                    [Message(role="system", text=self.instructions), Message(role="user", text=prompt)]
-                )
+                return await self.compactor.ask([SystemPrompt(text=self.instructions), UserPrompt(text=prompt)])
             except ContextOverflow:
                 continue
         message = f"Even {len(shown):,} characters do not fit the compactor's model. Give it a larger one."
@@ -90,5 +99,5 @@ def _size(messages: Iterable[Message]) -> int:
 
 
 def _transcribe(message: Message) -> str:
-    calls = [f"{call.name} {call.arguments}" for call in message.calls]
+    calls = [f"{call.name} {call.arguments}" for call in calls_of(message)]
     return "\n".join([f"[{message.role}]", *filter(None, [message.text, *calls])])

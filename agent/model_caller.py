@@ -8,7 +8,7 @@ from typing import Any
 from agent import schema_replies
 from agent.budget import priced
 from common import telemetry
-from contracts.conversation import Message, Model, ModelRequest, ToolSpec, Usage
+from contracts.conversation import ChatMessage, Model, ModelRequest, Reply, ToolSpec, Usage
 from contracts.errors import NeedsPerson, TransientError
 from contracts.settings.models import ProviderSettings
 
@@ -24,7 +24,7 @@ class ModelCaller:
     cache_key: str
     server_compaction_tokens: int | None = None
 
-    async def ask(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> Message:
+    async def ask(self, messages: Sequence[ChatMessage], tools: Sequence[ToolSpec] = ()) -> Reply:
         request = ModelRequest(
             model=self.name,
             messages=tuple(messages),
@@ -45,7 +45,7 @@ class ModelCaller:
         usage = reply.usage or _estimate(request, reply)
         return reply.but(model=self.name, usage=priced(usage, self.provider.prices.get(self.name)))
 
-    async def _send(self, request: ModelRequest) -> Message:
+    async def _send(self, request: ModelRequest) -> Reply:
         waits = iter(BACKOFF_SECONDS)
         while True:
             try:
@@ -59,7 +59,7 @@ class ModelCaller:
                 await sleep(seconds)
 
 
-def _attributes(reply: Message) -> dict[str, Any]:
+def _attributes(reply: Reply) -> dict[str, Any]:
     usage = reply.usage or Usage()
     return {
         "gen_ai.response.id": reply.response_id or "",
@@ -70,7 +70,7 @@ def _attributes(reply: Message) -> dict[str, Any]:
     }
 
 
-def _estimate(request: ModelRequest, reply: Message) -> Usage:
+def _estimate(request: ModelRequest, reply: Reply) -> Usage:
     """For a server that reports no usage, which would otherwise escape every budget."""
     sent = sum(message.chars for message in request.messages)
     return Usage(calls=1, input_tokens=sent // 4, output_tokens=reply.chars // 4)

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from agent.conversation import Conversation
 from common.text import clip
-from contracts.conversation import Message
+from contracts.conversation import Message, Reply, ToolResult
 from contracts.errors import NeedsPerson
 
 MAX_UNUSABLE_REPLIES = 3
@@ -31,18 +31,20 @@ def notice(conversation: Conversation) -> str | None:
     """What the model must be told before it is asked again."""
     last = conversation.last
     resumed = last.resumes < conversation.resumes
-    if last.role == "assistant":
+    if isinstance(last, Reply):
         return _NOTICES.get(last.stop or "complete") or (_GO_ON if resumed else None)
+    if not isinstance(last, ToolResult):
+        return None
     if isinstance(last.data, dict):
         return _GO_ON if resumed and last.data.get("status") in ("blocked", "error") else None
-    if last.role == "tool" and _repeats(conversation.stretch) == NUDGE_AFTER_REPEATS:
+    if _repeats(conversation.recent) == NUDGE_AFTER_REPEATS:
         return _CIRCLING
     return None
 
 
 def require_progress(conversation: Conversation) -> None:
-    last, stretch = conversation.last, conversation.stretch
-    if last.role == "assistant":
+    last = conversation.last
+    if isinstance(last, Reply):
         what = "refused to go on" if last.stop == "refused" else "stopped for a reason that Forge does not know"
         raise NeedsPerson("refused", f"The model {what}: {clip(last.text, 500)}\nResume with a note to guide it.")
     unusable = list(takewhile(lambda reply: not reply.calls, reversed(conversation.replies)))
@@ -50,21 +52,22 @@ def require_progress(conversation: Conversation) -> None:
         cut_off = unusable[0].stop == "truncated"
         remedy = "Raise max_output_tokens" if cut_off else 'If it cannot call tools, set replies = "schema"'
         raise NeedsPerson("stuck", f"{len(unusable)} replies in a row were of no use. {remedy}, then resume.")
-    if _repeats(stretch) >= PAUSE_AFTER_REPEATS:
+    if _repeats(conversation.recent) >= PAUSE_AFTER_REPEATS:
         message = "The model keeps making the same call on the same files. Resume with a note to guide it."
         raise NeedsPerson("stuck", message)
 
 
-def _repeats(stretch: list[Message]) -> int:
+def _repeats(messages: list[Message]) -> int:
     """How often the last reply's calls were lately made on the very same tree.
 
     Rerunning tests after a real edit is no repeat. Edits that cancel out are, since the tree comes back.
     """
     recent: list[tuple[str, str, str | None]] = []
     tree, latest = None, 0
-    for message in stretch[-4 * CALLS_REMEMBERED :]:
-        tree = message.snapshot or tree
-        if message.role == "assistant":
+    for message in messages[-4 * CALLS_REMEMBERED :]:
+        if isinstance(message, ToolResult):
+            tree = message.snapshot or tree
+        elif isinstance(message, Reply):
             signatures = {(call.name, _normalised(call.arguments), tree) for call in message.calls}
             recent.extend(signatures)
             latest = len(signatures)

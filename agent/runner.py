@@ -18,7 +18,7 @@ from agent.tools.plugin_host import PluginHost
 from agent.tools.schemas import arguments_model
 from agent.tools.toolbox import Toolbox
 from common import telemetry
-from contracts.conversation import Message, Model
+from contracts.conversation import Model, Note, SystemPrompt, UserPrompt
 from contracts.errors import Blocked, NeedsPerson, StepFailure
 from contracts.ports.agent import ReportType, Role, Task, TaskResult
 from contracts.ports.store import Attempt, Journal
@@ -69,17 +69,17 @@ class AgentRunner:
     async def perform(self, task: Task[ReportType]) -> TaskResult[ReportType]:
         messages = await self.journal.read(task.conversation)
         conversation = Conversation(task.conversation, messages, self.journal, self.resumes)
-        change = conversation.last_change
-        snapshot = change.snapshot if change else task.snapshot
+        snapshot = conversation.snapshot or task.snapshot
         async with self.resources.workbenches.open(task.repository, snapshot, task.toolchain, self._announce) as bench:
             if not messages:
-                await conversation.add(Message(role="system", text=self.role(task.role).instructions))
+                await self._record_starting_tree(task)
+                await conversation.add(SystemPrompt(text=self.role(task.role).instructions))
             if not conversation.has_said("opening"):
-                await conversation.add(Message(role="user", key="opening", text=await task.opening(bench.workspace)))
+                await conversation.add(UserPrompt(key="opening", text=await task.opening(bench.workspace)))
             loop = await self._loop(task, conversation, bench)
             about = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": task.role}
             with telemetry.span(f"invoke_agent {task.role}", about):
-                report = task.report.model_validate((await loop.run()).data)
+                report = task.report.model_validate(await loop.run())
         tree = None if loop.toolbox.snapshot == UNCHANGED else loop.toolbox.snapshot
         if report.status == "blocked":
             reason = report.summary or "it gave no reason."
@@ -88,8 +88,14 @@ class AgentRunner:
             raise StepFailure(report.summary or f"the {task.role} gave up, and gave no reason.", tree)
         return TaskResult(report, tree, conversation.held_back[:20], conversation.refused_hosts[:20])
 
+    async def _record_starting_tree(self, task: Task[Any]) -> None:
+        """Tells readers of the journal which tree the run is on before the first edit."""
+        if task.edits:
+            start = Note(snapshot=task.snapshot or UNCHANGED, base=task.repository.base, fork=task.fork)
+            await self.journal.append("checks", start)
+
     async def _announce(self, text: str) -> None:
-        await self.journal.append("checks", Message(role="note", text=text))
+        await self.journal.append("checks", Note(text=text))
 
     async def _loop(self, task: Task[Any], conversation: Conversation, bench: Workbench) -> Loop:
         settings, compactor = self.resources.settings, self.role("compactor")

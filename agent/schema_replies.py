@@ -4,7 +4,16 @@ import json
 import re
 from typing import Any
 
-from contracts.conversation import Message, ModelRequest, Schema, ToolCall, ToolSpec
+from contracts.conversation import (
+    ChatMessage,
+    ModelRequest,
+    Reply,
+    Schema,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    UserPrompt,
+)
 
 _OUTER_FENCE = re.compile(r"\A\s*```[\w-]*\s*(.*?)\s*```\s*\Z", re.DOTALL)
 _FORMAT = 'Reply with one JSON object: {"call": {"tool": NAME, "arguments": {...}}}. The tools:'
@@ -23,7 +32,7 @@ def as_schema_request(request: ModelRequest) -> ModelRequest:
     )
 
 
-def read_call(reply: Message) -> Message:
+def read_call(reply: Reply) -> Reply:
     if reply.stop != "complete":
         return reply
     match _parse(reply.text):
@@ -43,10 +52,10 @@ def _parse(text: str) -> Any:
     return None
 
 
-def _as_plain_text(message: Message) -> Message:
-    if message.role == "tool":
-        return Message(role="user", text=message.text)
-    return message.but(calls=()) if message.calls else message
+def _as_plain_text(message: ChatMessage) -> ChatMessage:
+    if isinstance(message, ToolResult):
+        return UserPrompt(text=message.text)
+    return message.but(calls=()) if isinstance(message, Reply) and message.calls else message
 
 
 def _describe(tool: ToolSpec) -> str:

@@ -1,11 +1,11 @@
-"""What passes between the agent loop, its journal and a model, in no provider's dialect."""
+"""The messages that pass between the agent loop, its journal and a model, in a provider-neutral form."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
-from pydantic import JsonValue, model_validator
+from pydantic import ConfigDict, Field, JsonValue, TypeAdapter, model_validator
 
-from contracts.values import Digest, Value, require
+from contracts.values import Digest, Value, Variant, require
 
 Schema = dict[str, Any]
 Stop = Literal["complete", "truncated", "malformed", "refused", "unknown"]
@@ -28,7 +28,7 @@ class Usage(Value):
 
     @property
     def total_tokens(self) -> int:
-        """What the token budget counts: cache reads aside."""
+        """The tokens that the budget counts, which leaves out cache reads."""
         return self.input_tokens + self.output_tokens + self.cache_write_tokens
 
     @classmethod
@@ -48,43 +48,122 @@ class ToolCall(Value):
     redacted: bool = False  # they held a secret, so these are no longer what the model meant
 
 
-class Message(Value):
-    """One entry of a journal.
+class _Entry(Variant):
+    """What every entry of a journal has."""
 
-    A model sees `system`, `user`, `assistant` and `tool` entries, and the latest `summary`.
-    `intent` marks a call that must not run twice, and `note` is a station's own record.
-    """
+    RECORD = {  # noqa: RUF012
+        "key": None,
+        "calls": [],
+        "stop": None,
+        "model": None,
+        "response_id": None,
+        "usage": None,
+        "native": {},
+        "call_id": None,
+        "is_error": False,
+        "snapshot": None,
+        "base": None,
+        "fork": None,
+        "held_back": [],
+        "refused_hosts": [],
+        "data": None,
+        "watermark": None,
+    }
 
     version: Literal[1] = 1
-    role: Literal["system", "user", "assistant", "tool", "summary", "intent", "note"]
     text: str = ""
     resumes: int = 0  # how often the step had been resumed when this was written
-    key: str | None = None  # names a prompt that is given once
+
+    @property
+    def chars(self) -> int:
+        return len(self.text)
+
+
+class ModelOutput(_Entry):
+    """An entry that can hold what a model call returned and what it cost."""
 
     calls: tuple[ToolCall, ...] = ()
     stop: Stop | None = None
     model: str | None = None
     response_id: str | None = None
     usage: Usage | None = None
-    native: Mapping[str, JsonValue] = {}  # by provider kind: items to send back unchanged, such as reasoning
-
-    call_id: str | None = None
-    is_error: bool = False
-    snapshot: Digest | None = None  # set when the call changed the tree
-    held_back: tuple[str, ...] = ()
-    refused_hosts: tuple[str, ...] = ()
-    data: JsonValue = None  # the report that ended the conversation, or a note's content
-
-    watermark: int | None = None  # a summary stands for the entries before this position
 
     @property
     def chars(self) -> int:
         return len(self.text) + sum(len(call.arguments) for call in self.calls)
 
+
+class TreeRecord(_Entry):
+    """An entry that can record the state of the workspace's tree."""
+
+    snapshot: Digest | None = None
+    base: str | None = None  # the commit that the snapshot differs from
+    fork: str | None = None  # the commit where the whole change began
+
+
+class SystemPrompt(_Entry):
+    role: Literal["system"] = "system"
+
+
+class UserPrompt(_Entry):
+    role: Literal["user"] = "user"
+    key: str | None = None  # names a prompt that is sent only once
+
+
+class Reply(ModelOutput):
+    role: Literal["assistant"] = "assistant"
+    native: Mapping[str, JsonValue] = {}  # by provider kind: items to send back unchanged, such as reasoning
+
     def native_items(self, kind: str, model: str) -> list[dict[str, Any]]:
-        """Empty if another model wrote them: signed reasoning is good only for the one that signed it."""
+        """Empty if another model wrote them, because signed reasoning is valid only for the model that signed it."""
         items = self.native.get(kind) if self.model == model else None
         return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+class ToolResult(TreeRecord):
+    """The answer to one tool call. It has a snapshot if the call changed the tree."""
+
+    role: Literal["tool"] = "tool"
+    call_id: str | None = None
+    is_error: bool = False
+    key: str | None = None  # names a warning that is given only once
+    held_back: tuple[str, ...] = ()
+    refused_hosts: tuple[str, ...] = ()
+    data: JsonValue = None  # the report that ended the conversation
+
+
+class Summary(ModelOutput):
+    """The compactor's reply. The model is sent the latest one in place of the entries before its watermark."""
+
+    role: Literal["summary"] = "summary"
+    watermark: int  # a position in the conversation
+
+
+class ToolIntent(_Entry):
+    """Written before a call that must not run twice. The model does not see it."""
+
+    role: Literal["intent"] = "intent"
+    call_id: str
+
+
+class Note(ModelOutput, TreeRecord):
+    """A record that the model does not see: progress, a station's saved data, or a compactor's unusable reply."""
+
+    role: Literal["note"] = "note"
+    data: JsonValue = None
+
+
+ChatMessage = SystemPrompt | UserPrompt | Reply | ToolResult  # what a model is sent
+Message = Annotated[ChatMessage | Summary | ToolIntent | Note, Field(discriminator="role")]
+MESSAGE: TypeAdapter[Message] = TypeAdapter(Message, config=ConfigDict(defer_build=True))
+
+
+def calls_of(message: Message) -> tuple[ToolCall, ...]:
+    return message.calls if isinstance(message, ModelOutput) else ()
+
+
+def usage_of(message: Message) -> Usage | None:
+    return message.usage if isinstance(message, ModelOutput) else None
 
 
 class ToolSpec(Value):
@@ -95,7 +174,7 @@ class ToolSpec(Value):
 
 class ModelRequest(Value):
     model: str
-    messages: tuple[Message, ...]
+    messages: tuple[Annotated[ChatMessage, Field(discriminator="role")], ...]
     tools: tuple[ToolSpec, ...] = ()
     reply_schema: Schema | None = None
     cache_key: str | None = None
@@ -103,5 +182,5 @@ class ModelRequest(Value):
 
 
 class Model(Protocol):
-    async def reply(self, request: ModelRequest) -> Message:
-        """One call, never retried here. Raises TransientError, ContextOverflow or NeedsPerson."""
+    async def reply(self, request: ModelRequest) -> Reply:
+        """Makes one call, without retries. Raises TransientError, ContextOverflow or NeedsPerson."""

@@ -10,7 +10,7 @@ from pydantic import JsonValue, model_validator
 from common.text import Redactor
 from contracts.checks import Toolchain, Waiver
 from contracts.commands import Command
-from contracts.conversation import Message
+from contracts.conversation import Note
 from contracts.errors import Held, TransientError
 from contracts.events import Event, Reduction
 from contracts.facts import Facts, MergeBase
@@ -73,7 +73,7 @@ class Ports:
 
     async def note(self, text: str) -> None:
         """A line of progress."""
-        await self.journal.append("checks", Message(role="note", text=text))
+        await self.journal.append("checks", Note(text=text))
 
     async def read_text(self, digest: str) -> str:
         return (await self.blobs.get(digest)).decode(errors="replace")

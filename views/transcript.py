@@ -4,7 +4,7 @@ import json
 from collections.abc import AsyncIterator
 
 from common.text import one_line
-from contracts.conversation import Message, ToolCall
+from contracts.conversation import Message, ModelOutput, Note, Reply, Summary, ToolCall, ToolResult, calls_of, usage_of
 from contracts.ports.store import JournalEntry, Journals
 
 
@@ -15,24 +15,31 @@ async def entries_of(journals: Journals, run_id: str, after: int = 0) -> AsyncIt
         after = page[-1].id
 
 
+def is_readable(message: Message) -> bool:
+    """False for a note that holds only data, such as the tree that a conversation starts from."""
+    return not isinstance(message, Note) or message.chars > 0
+
+
 def in_full(entry: JournalEntry) -> str:
     message = entry.message
-    about = [entry.conversation, message.role, message.model, message.response_id]
-    if message.usage:
-        about.append(f"{message.usage.total_tokens:,} tokens")
+    about: list[str | None] = [entry.conversation, message.role]
+    if isinstance(message, ModelOutput):
+        about += [message.model, message.response_id]
+    if usage := usage_of(message):
+        about.append(f"{usage.total_tokens:,} tokens")
     # In schema mode the text is the call, so it is not shown twice.
-    calls = [f"{call.name} {call.arguments}" for call in message.calls if f'"{call.name}"' not in message.text[:80]]
+    calls = [f"{call.name} {call.arguments}" for call in calls_of(message) if f'"{call.name}"' not in message.text[:80]]
     return "\n".join([f"--- {' | '.join(filter(None, about))}", *filter(None, [message.text, *calls]), ""])
 
 
 def in_brief(message: Message) -> list[str]:
     """What is worth a line of live progress."""
-    match message.role:
-        case "assistant":
+    match message:
+        case Reply():
             return [_call_in_brief(call) for call in message.calls] or [f"replied with no call ({message.stop})"]
-        case "summary":
+        case Summary():
             return ["summarised its conversation"]
-        case "note" | "tool" if message.role == "note" or message.is_error:
+        case Note() | ToolResult(is_error=True) if message.text:
             return [one_line(message.text, 110)]
     return []
 

@@ -7,7 +7,17 @@ from typing import Any
 
 from adapters.models.transport import Json
 from common.text import Redactor
-from contracts.conversation import Message, ModelRequest, Schema, Stop, ToolCall, Usage
+from contracts.conversation import (
+    ChatMessage,
+    ModelRequest,
+    Reply,
+    Schema,
+    Stop,
+    ToolCall,
+    ToolResult,
+    Usage,
+    calls_of,
+)
 from contracts.settings.models import ProviderSettings
 
 API_VERSION = "2026-10-21"
@@ -84,12 +94,11 @@ class Messages:
                     return _with_inputs(message, list(blocks.values()))
         return None
 
-    def parse(self, reply: Json) -> Message:
+    def parse(self, reply: Json) -> Reply:
         blocks, usage, reason = reply["content"], reply["usage"], reply["stop_reason"]
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         calls = [block for block in blocks if block["type"] == "tool_use"]
-        return Message(
-            role="assistant",
+        return Reply(
             text=text if reason in _STOPS else f"[{reason}] {text}",
             calls=tuple(
                 ToolCall(id=each["id"], name=each["name"], arguments=json.dumps(each["input"])) for each in calls
@@ -116,7 +125,7 @@ def _with_inputs(message: Json, blocks: list[Json]) -> Json:
     return message | {"content": blocks}
 
 
-def _turns(messages: Iterable[Message], model: str) -> list[Json]:
+def _turns(messages: Iterable[ChatMessage], model: str) -> list[Json]:
     """All the results of one reply's calls go back in a single user turn."""
     return [
         {"role": role, "content": [block for message in turn for block in _blocks(message, model)]}
@@ -124,19 +133,20 @@ def _turns(messages: Iterable[Message], model: str) -> list[Json]:
     ]
 
 
-def _blocks(message: Message, model: str) -> list[Json]:
-    if message.role == "tool":
+def _blocks(message: ChatMessage, model: str) -> list[Json]:
+    if isinstance(message, ToolResult):
         result = {"tool_use_id": message.call_id, "content": message.text, "is_error": message.is_error}
         return [{"type": "tool_result", **result}]
-    native = message.native_items("anthropic", model)
+    native = message.native_items("anthropic", model) if isinstance(message, Reply) else []
     if blocks := [block for block in native if block["type"] != "text" or block["text"].strip()]:
         return blocks
     calls = [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": _object_in(call.arguments) or {}}
-        for call in message.calls
+        for call in calls_of(message)
     ]
-    text = message.text if message.text.strip() else "" if calls else "(nothing)"  # empty blocks are refused
-    return [{"type": "text", "text": text}, *calls] if text else calls
+    if message.text.strip():
+        return [{"type": "text", "text": message.text}, *calls]
+    return calls or [{"type": "text", "text": "(nothing)"}]  # the API refuses an empty block
 
 
 def _object_in(text: str) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from adapters.models.strict import strict
 from adapters.models.transport import Json, OpenAIDialect
-from contracts.conversation import Message, ModelRequest, Stop, ToolCall, Usage
+from contracts.conversation import ChatMessage, ModelRequest, Reply, Stop, ToolCall, ToolResult, Usage
 from contracts.settings.models import ProviderSettings
 
 _STOPS: dict[str, Stop] = {
@@ -58,13 +58,12 @@ class ChatCompletions(OpenAIDialect):
         message = {key: "".join(parts) for key, parts in texts.items()} | {"tool_calls": calls}
         return reply | {"choices": [{"message": message, "finish_reason": reason}]} if reason else None
 
-    def parse(self, reply: Json) -> Message:
+    def parse(self, reply: Json) -> Reply:
         choice = reply["choices"][0]
         message, reason = choice["message"], choice["finish_reason"]
         stop = "refused" if message.get("refusal") else _STOPS.get(reason, "unknown")
         text = message.get("refusal") or message.get("content") or ""
-        return Message(
-            role="assistant",
+        return Reply(
             text=f"[{reason}] {text}" if stop == "unknown" else text,
             calls=tuple(_call(index, call) for index, call in enumerate(message.get("tool_calls") or ())),
             stop=stop,
@@ -73,10 +72,10 @@ class ChatCompletions(OpenAIDialect):
         )
 
 
-def _message(message: Message) -> Json:
-    if message.role == "tool":
+def _message(message: ChatMessage) -> Json:
+    if isinstance(message, ToolResult):
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
-    if not message.calls:
+    if not (isinstance(message, Reply) and message.calls):
         return {"role": message.role, "content": message.text or "(nothing)"}
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}

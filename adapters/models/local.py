@@ -15,7 +15,7 @@ from adapters.models.weights import gguf_file
 from adapters.programs.installer import LLAMA_SERVER, find_program
 from adapters.programs.ports import free_port
 from common.text import decode_output
-from contracts.conversation import Message, ModelRequest
+from contracts.conversation import ModelRequest, Reply
 from contracts.errors import InfrastructureError
 from contracts.settings.models import ProviderSettings
 
@@ -36,7 +36,7 @@ class LocalModel:
         self._servers: dict[str, tuple[asyncio.subprocess.Process, HostedModel]] = {}
         self._starting = asyncio.Lock()
 
-    async def reply(self, request: ModelRequest) -> Message:
+    async def reply(self, request: ModelRequest) -> Reply:
         async with self._starting:
             running = self._servers.get(request.model)
             if running is None or running[0].returncode is not None:

@@ -5,7 +5,16 @@ from collections.abc import AsyncIterator
 from adapters.models.faults import classify
 from adapters.models.strict import strict
 from adapters.models.transport import Json, OpenAIDialect
-from contracts.conversation import Message, ModelRequest, Stop, ToolCall, Usage
+from contracts.conversation import (
+    ChatMessage,
+    ModelRequest,
+    Reply,
+    Stop,
+    ToolCall,
+    ToolResult,
+    Usage,
+    calls_of,
+)
 from contracts.settings.models import ProviderSettings
 
 _INCOMPLETE: dict[str, Stop] = {
@@ -48,7 +57,7 @@ class Responses(OpenAIDialect):
                 return dict(event["response"])
         return None
 
-    def parse(self, reply: Json) -> Message:
+    def parse(self, reply: Json) -> Reply:
         if reply["status"] == "failed":
             raise classify(200, reply.get("error"), {})
         output = reply["output"]
@@ -57,8 +66,7 @@ class Responses(OpenAIDialect):
         reason = (reply.get("incomplete_details") or {}).get("reason") or reply["status"]
         stop: Stop = "complete" if reply["status"] == "completed" else _INCOMPLETE.get(reason, "unknown")
         calls = [item for item in output if item["type"] == "function_call"]
-        return Message(
-            role="assistant",
+        return Reply(
             text=f"[{reason}] {text}" if stop == "unknown" else text,
             calls=tuple(ToolCall(id=each["call_id"], name=each["name"], arguments=each["arguments"]) for each in calls),
             stop="refused" if any(part["type"] == "refusal" for part in parts) else stop,
@@ -68,14 +76,14 @@ class Responses(OpenAIDialect):
         )
 
 
-def _items(message: Message, model: str) -> list[Json]:
-    if message.role == "tool":
+def _items(message: ChatMessage, model: str) -> list[Json]:
+    if isinstance(message, ToolResult):
         return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
-    if native := message.native_items("openai", model):
+    if isinstance(message, Reply) and (native := message.native_items("openai", model)):
         return [_as_input(item) for item in native]
     calls = [
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
-        for call in message.calls
+        for call in calls_of(message)
     ]
     return [{"role": message.role, "content": message.text}, *calls] if message.text else calls
 

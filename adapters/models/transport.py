@@ -14,12 +14,13 @@ from pydantic_core import to_json
 
 from adapters.models.faults import classify
 from common.text import Redactor
-from contracts.conversation import Message, ModelRequest
+from contracts.conversation import ModelRequest
 from contracts.errors import NeedsPerson, NoConnection, TransientError
 from contracts.settings.models import ProviderSettings
 
 if TYPE_CHECKING:
     from httpx2 import AsyncClient, Response, ServerSentEvent
+from contracts.conversation import Reply
 
 Json = dict[str, Any]
 
@@ -40,7 +41,7 @@ class Dialect(Protocol):
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
         """The reply as it would have come unstreamed, or None if the stream broke off."""
 
-    def parse(self, reply: Json) -> Message: ...
+    def parse(self, reply: Json) -> Reply: ...
 
 
 class OpenAIDialect:
@@ -62,7 +63,7 @@ class HostedModel:
         self._redact = Redactor([key] if key else [])
         self._client: AsyncClient | None = None
 
-    async def reply(self, request: ModelRequest) -> Message:
+    async def reply(self, request: ModelRequest) -> Reply:
         import httpx2
 
         self._client, where = self._client or _connect(), self._address

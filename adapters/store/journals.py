@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from adapters.store.database import Tables, transaction
 from adapters.store.schema import COUNTERS, messages, runs, station_attempts
-from contracts.conversation import Message, Usage
+from contracts.conversation import MESSAGE, Message, TreeRecord, Usage, usage_of
 from contracts.errors import Superseded
 from contracts.ports.store import Attempt, JournalEntry
 
@@ -45,18 +45,19 @@ class SqlJournals(Tables):
 
     @transaction
     def append(self, connection: sa.Connection, attempt: int, conversation: str, message: Message) -> None:
-        usage = message.usage
+        usage = usage_of(message)
         update = _UNDER_FENCE if usage is None else _COUNTING if usage.cost_usd is None else _COSTING
         more = {f"more_{name}": value for name, value in usage or () if value is not None}
         run_id = _update(connection, update, attempt, more)
-        row = {"run_id": run_id, "attempt_id": attempt, "conversation": conversation, "snapshot": message.snapshot}
+        snapshot = message.snapshot if isinstance(message, TreeRecord) else None
+        row = {"run_id": run_id, "attempt_id": attempt, "conversation": conversation, "snapshot": snapshot}
         body = message.model_dump_json(exclude_none=True)
         connection.execute(_ADD_MESSAGE, {**row, "at": datetime.now(UTC), "body": body})
 
     @transaction
     def conversation(self, connection: sa.Connection, run_id: str, conversation: str) -> list[Message]:
         query = sa.select(messages.c.body).where(messages.c.run_id == run_id, messages.c.conversation == conversation)
-        return [Message.model_validate_json(body) for body in connection.scalars(query.order_by(messages.c.id))]
+        return [MESSAGE.validate_json(body) for body in connection.scalars(query.order_by(messages.c.id))]
 
     @transaction
     def entries(self, connection: sa.Connection, run_id: str, after: int = 0) -> list[JournalEntry]:
@@ -97,7 +98,7 @@ def _entries(connection: sa.Connection, query: sa.Select[Any]) -> list[JournalEn
             step=row.step,
             conversation=row.conversation,
             at=row.at,
-            message=Message.model_validate_json(row.body),
+            message=MESSAGE.validate_json(row.body),
         )
         for row in connection.execute(query)
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent.conversation import Conversation
 from common.text import clip
-from contracts.conversation import Message
+from contracts.conversation import Note
 from contracts.errors import NeedsPerson, ToolError
 from contracts.ports.store import Blobs
 from contracts.ports.workspace import Workspace, Workspaces
@@ -26,9 +26,9 @@ class Approvals:
         if self.waived or tree in self.given:
             return
         asked = conversation.messages[-1]
-        if asked.role == "note" and asked.resumes < conversation.resumes:
+        if isinstance(asked, Note) and asked.resumes < conversation.resumes:
             raise ToolError("A person declined this. Do without it, or finish as blocked and say why you cannot.")
-        await conversation.add(Message(role="note", text="Waiting for approval"))
+        await conversation.add(Note(text="Waiting for approval"))
         diff = await self.blobs.put(await self.workspaces.diff(repository, tree))
         message = f"{clip(question, 1500)}\nRead the diff. `forge approve` allows it, and `forge resume` declines it."
         raise NeedsPerson("approval", message, subject=tree, artifacts={"diff": diff})

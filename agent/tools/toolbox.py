@@ -15,7 +15,7 @@ from agent.tools.schemas import parse_arguments, schema_of
 from common import telemetry
 from common.markdown import file_heading, quote_file
 from common.textfile import read_head
-from contracts.conversation import Message, ToolCall, ToolSpec
+from contracts.conversation import ToolCall, ToolIntent, ToolResult, ToolSpec
 from contracts.errors import ToolError
 from contracts.ports.agent import Report, Task
 from contracts.ports.tools import FINISH, Plugin, ToolContext
@@ -56,7 +56,7 @@ class Toolbox:
             for name, model in self.arguments.items()
         ]
 
-    async def answer(self, call: ToolCall) -> Message:
+    async def answer(self, call: ToolCall) -> ToolResult:
         try:
             if call.name == FINISH and FINISH in self.arguments:
                 result = self._finish(call)
@@ -76,15 +76,14 @@ class Toolbox:
 
     @property
     def snapshot(self) -> str:
-        change = self.conversation.last_change
-        return (change.snapshot if change else self.task.snapshot) or UNCHANGED
+        return self.conversation.snapshot or self.task.snapshot or UNCHANGED
 
     def _description(self, name: str) -> str:
         if name == FINISH:
             return "End your work on this step and report. Make it the last call of your reply."
         return self.grants.plugins[name].manifest.description
 
-    def _finish(self, call: ToolCall) -> Message:
+    def _finish(self, call: ToolCall) -> ToolResult:
         report = parse_arguments(self.task.report, call.arguments)
         earlier, reply = self.conversation.results(), self.conversation.last_reply
         if any(result.is_error for result in earlier) or (reply and len(reply.calls) > len(earlier) + 1):
@@ -92,16 +91,16 @@ class Toolbox:
         done = isinstance(report, Report) and report.status in ("completed", "findings")
         untouched = self.snapshot == (self.task.snapshot or UNCHANGED)
         if done and untouched and self.task.expects_change and not self.conversation.has_said("no-change"):
-            return Message(role="tool", key="no-change", text=_NO_CHANGE)
+            return ToolResult(key="no-change", text=_NO_CHANGE)
         stale = self.context.workspace.dependencies_changed() if self.task.toolchain.setup else ()
         if done and stale and self.task.expects_change and not self.conversation.has_said("stale"):
-            return Message(role="tool", key="stale", text=_STALE.format(files=", ".join(stale)))
+            return ToolResult(key="stale", text=_STALE.format(files=", ".join(stale)))
         lost = [entry for entry in self.conversation.held_back if not entry.endswith(f"({IGNORED})")]
         if done and untouched and self.task.expects_change and lost and not self.conversation.resumes:
             report = Report(status="blocked", summary=f"all that it changed was held back: {'; '.join(lost)}")
-        return Message(role="tool", text="Finished.", data=report.model_dump(mode="json"))
+        return ToolResult(text="Finished.", data=report.model_dump(mode="json"))
 
-    async def _use(self, call: ToolCall) -> Message:
+    async def _use(self, call: ToolCall) -> ToolResult:
         plugin = self.grants.authorise(call.name)
         if call.redacted:
             raise ToolError(_HOLDS_A_SECRET)
@@ -109,11 +108,11 @@ class Toolbox:
         arguments = parsed.model_dump(by_alias=True, exclude_none=True)
         path, capabilities = arguments.get("path"), set(plugin.manifest.capabilities)
         if "network" in capabilities:
-            if self.conversation.messages[-1].role == "intent":
+            if isinstance(self.conversation.messages[-1], ToolIntent):
                 raise ToolError(_UNKNOWN_OUTCOME)
-            await self.conversation.add(Message(role="intent", call_id=call.id, text=call.name))
+            await self.conversation.add(ToolIntent(call_id=call.id, text=call.name))
         try:
-            result = Message(role="tool", text=await self.host.call(plugin, arguments, self.context))
+            result = ToolResult(text=await self.host.call(plugin, arguments, self.context))
         except ToolError as error:
             result = _error(str(error))
         except OSError as error:
@@ -124,7 +123,7 @@ class Toolbox:
         changes_kept = capabilities & {"write", "exec"} and "write" in self.grants.capabilities
         return await self._with_snapshot(result, plugin) if changes_kept else result
 
-    async def _with_snapshot(self, result: Message, plugin: Plugin) -> Message:
+    async def _with_snapshot(self, result: ToolResult, plugin: Plugin) -> ToolResult:
         ran_a_program = "exec" in plugin.manifest.capabilities
         try:
             capture = await self.context.workspace.capture(
@@ -144,7 +143,7 @@ class Toolbox:
         result = _noting(result, *notes).but(held_back=held_back)
         if capture.snapshot == self.snapshot:
             return result
-        result = result.but(snapshot=capture.snapshot)
+        result = result.but(snapshot=capture.snapshot, base=self.task.repository.base, fork=self.task.fork)
         if FINISH in self.arguments or self.task.failing_checks is None:
             return result
         if failing := await self.task.failing_checks(capture.snapshot):
@@ -167,9 +166,9 @@ class Toolbox:
         return quoted
 
 
-def _error(text: str) -> Message:
-    return Message(role="tool", text=f"Error: {text}", is_error=True)
+def _error(text: str) -> ToolResult:
+    return ToolResult(text=f"Error: {text}", is_error=True)
 
 
-def _noting(result: Message, *notes: str) -> Message:
+def _noting(result: ToolResult, *notes: str) -> ToolResult:
     return result.but(text="\n\n".join([result.text, *notes])) if notes else result

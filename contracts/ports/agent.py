@@ -55,6 +55,7 @@ class Task(Generic[ReportType]):
     edits: bool = False  # False: the workspace is a copy that is discarded
     expects_change: bool = False
     stronger: bool = False
+    fork: str | None = None  # the commit where the whole change began
     failing_checks: Callable[[str], Awaitable[str | None]] | None = None  # for `until = "checks_pass"`
 
 

@@ -54,6 +54,11 @@ class ProviderSettings(Value):
         return self.default_model or DEFAULT_MODELS[self.kind]
 
     @property
+    def is_local(self) -> bool:
+        """Whether Forge downloads the model and serves it on this machine."""
+        return self.kind == "local"
+
+    @property
     def key_variable(self) -> str | None:
         return self.api_key_env or DEFAULT_KEY_VARIABLES.get(self.kind)
 

@@ -10,6 +10,7 @@ from rich.status import Status
 from rich.text import Text
 
 from common.text import one_line
+from contracts.conversation import usage_of
 from contracts.errors import StoreUnavailable
 from contracts.ports.store import Store
 from forge.cli.summary import duration
@@ -33,7 +34,8 @@ class Progress:
     async def skip_the_past(self) -> None:
         async for entry in entries_of(self._store.journals, self._run_id):
             self._entry = entry.id
-            self._tokens += entry.message.usage.total_tokens if entry.message.usage else 0
+            usage = usage_of(entry.message)
+            self._tokens += usage.total_tokens if usage else 0
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -51,7 +53,8 @@ class Progress:
                 if shown.kind in _SHOWN:
                     lines.append((shown.at, shown.step or "", one_line(shown.text, 110), "bold"))
             async for entry in entries_of(self._store.journals, self._run_id, self._entry):
-                self._entry, usage = entry.id, entry.message.usage
+                self._entry = entry.id
+                usage = usage_of(entry.message)
                 self._tokens += usage.total_tokens if usage else 0
                 total = f"  ({self._tokens:,} tokens)" if usage else ""
                 lines += [(entry.at, entry.step, f"  {text}{total}", "") for text in in_brief(entry.message)]

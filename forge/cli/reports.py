@@ -148,7 +148,7 @@ def transcript(
     async def command(session: "Session") -> None:
         from common.text import one_line, suggest
         from contracts.errors import BadInput
-        from views.transcript import entries_of, in_full
+        from views.transcript import entries_of, in_full, is_readable
 
         state = await session.find_run(run)
         if step is not None and step not in state.steps:
@@ -158,7 +158,8 @@ def transcript(
         if as_json:
             return say_json([entry async for entry in entries])
         async for entry in entries:
-            say(in_full(entry))
+            if is_readable(entry.message):
+                say(in_full(entry))
         return None
 
     with_session(settings, command)

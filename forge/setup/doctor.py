@@ -7,7 +7,7 @@ from pathlib import Path
 from adapters.git import source
 from adapters.git.command import Git
 from adapters.models import weights
-from contracts.conversation import Message, ModelRequest
+from contracts.conversation import ModelRequest, SystemPrompt, UserPrompt
 from contracts.errors import BadInput, ForgeError
 from contracts.settings.models import ProviderSettings
 from contracts.values import Value
@@ -137,6 +137,6 @@ async def _workflow(session: Session, project: str, name: str) -> str:
 async def _model(session: Session, provider: ProviderSettings, model: str) -> str:
     if provider.kind == "local" and not weights.is_ready(model) and not weights.is_path(model):
         return f"{model} was not tried: the first run downloads it"
-    messages = (Message(role="system", text="Answer in one word."), Message(role="user", text="Say OK."))
+    messages = (SystemPrompt(text="Answer in one word."), UserPrompt(text="Say OK."))
     reply = await session.services.models(provider).reply(ModelRequest(model=model, messages=messages))
     return f"{model} answered" + (f", for {reply.usage.total_tokens} tokens" if reply.usage else "")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from activities.heartbeat import hand_over_if_stopping
 from common.text import Redactor
-from contracts.conversation import Message
+from contracts.conversation import MESSAGE, Message, ModelOutput
 from contracts.ports.store import Journals
 from contracts.station import StationCall
 
@@ -20,8 +20,10 @@ class FencedJournal:
         return await self.journals.conversation(self.call.run_id, self._name(conversation))
 
     async def append(self, conversation: str, message: Message) -> Message:
-        calls = [call.but(redacted=self.redact(call.arguments) != call.arguments) for call in message.calls]
-        stored = Message.model_validate(self.redact.json(message.but(resumes=self.call.resumes, calls=calls).plain()))
+        if isinstance(message, ModelOutput):
+            calls = [call.but(redacted=self.redact(call.arguments) != call.arguments) for call in message.calls]
+            message = message.but(calls=calls)
+        stored = MESSAGE.validate_python(self.redact.json(message.but(resumes=self.call.resumes).plain()))
         await self.journals.append(self.fence, self._name(conversation), stored)
         hand_over_if_stopping()
         return stored

@@ -10,7 +10,8 @@ import pytest
 from adapters.models import Models, transport
 from adapters.models.weights import choose_gguf
 from agent.tools.schemas import schema_of
-from contracts.conversation import Message, ModelRequest, ToolCall, ToolSpec
+from contracts.conversation import ModelRequest, SystemPrompt, ToolCall, ToolResult, ToolSpec, UserPrompt
+from contracts.conversation import Reply as ModelReply
 from contracts.errors import ContextOverflow, NeedsPerson, TransientError
 from contracts.settings.models import DEFAULT_KEY_VARIABLES, ProviderSettings
 from stations.support.reports import AgentReport
@@ -19,7 +20,7 @@ from tests.support.repos import forge_branches
 from tests.support.wire import Hold, Raw, Reply, error
 
 KINDS = ["openai-chat", "openai", "anthropic"]
-OPENING = (Message(role="system", text="Be brief."), Message(role="user", text="Go."))
+OPENING = (SystemPrompt(text="Be brief."), UserPrompt(text="Go."))
 FINISH = ToolSpec(name="finish", description="End.", parameters=schema_of(AgentReport))
 
 
@@ -119,8 +120,8 @@ def test_a_recorded_reply_is_parsed_and_goes_back_in_a_valid_request(ask, wire, 
     assert reply.usage.total_tokens + reply.usage.cache_read_tokens == total
     assert reply.text or reply.calls
 
-    results = [Message(role="tool", call_id=each.id, text="ok") for each in reply.calls]
-    ask(kind, simple(kind), reply, *results, Message(role="user", text="Next."))
+    results = [ToolResult(call_id=each.id, text="ok") for each in reply.calls]
+    ask(kind, simple(kind), reply, *results, UserPrompt(text="Next."))
     request = wire.requests[-1]
     require_valid(kind, request)
     if kind == "anthropic":
@@ -139,9 +140,9 @@ def test_a_recorded_reply_is_parsed_and_goes_back_in_a_valid_request(ask, wire, 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("mode", [{}, {"tools": (), "reply_schema": FINISH.parameters}], ids=["tools", "schema"])
 def test_every_option_makes_a_valid_request(ask, wire, kind, mode):
-    earlier = Message(role="assistant", calls=(ToolCall(id="c", name="finish", arguments="{}"),))
+    earlier = ModelReply(calls=(ToolCall(id="c", name="finish", arguments="{}"),))
     request = {"cache_key": "k", "server_compaction_tokens": 5000, **mode}
-    answer = Message(role="tool", call_id="c", text="no", is_error=True)
+    answer = ToolResult(call_id="c", text="no", is_error=True)
     ask(kind, simple(kind), earlier, answer, request=request, reasoning_effort="high", max_output_tokens=99)
     require_valid(kind, wire.requests[0])
     with pytest.raises(jsonschema.ValidationError):
@@ -161,7 +162,7 @@ def test_responses_are_strict_stateless_and_compacted_on_request(ask, wire):
 
 
 def test_thinking_is_not_sent_to_another_model(ask, wire):
-    thought = Message(role="assistant", text="hi", model="other", native={"anthropic": [{"type": "thinking"}]})
+    thought = ModelReply(text="hi", model="other", native={"anthropic": [{"type": "thinking"}]})
     ask("anthropic", simple("anthropic"), thought)
     assert wire.requests[0]["messages"][1]["content"] == [{"type": "text", "text": "hi"}]
     assert (wire.headers[0]["path"], wire.requests[0]["cache_control"]) == ("/v1/messages", {"type": "ephemeral"})
@@ -263,8 +264,8 @@ def test_a_finished_chat_reply_needs_no_done(ask, after):
 
 
 def test_half_a_character_in_a_call_can_be_sent_back(ask, wire):
-    half = Message(role="assistant", calls=[ToolCall(id="1", name="finish", arguments='{"summary": "\\ud83d"}')])
-    ask("anthropic", simple("anthropic"), half, Message(role="tool", call_id="1", text="Done."))
+    half = ModelReply(calls=[ToolCall(id="1", name="finish", arguments='{"summary": "\\ud83d"}')])
+    ask("anthropic", simple("anthropic"), half, ToolResult(call_id="1", text="Done."))
     assert len(wire.requests[0]["messages"][1]["content"][0]["input"]["summary"]) == 1
 
 

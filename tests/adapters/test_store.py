@@ -10,7 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from adapters.store import SqlStore, database, schema
-from contracts.conversation import Message, Usage
+from contracts.conversation import Reply, Usage
 from contracts.effects import CommitPlan, Effect, MoveTicket, Push
 from contracts.errors import BadInput, InfrastructureError, InvariantViolation, StoreUnavailable, Superseded
 from contracts.events import Event, StepStarted
@@ -124,7 +124,7 @@ def test_a_prefix_is_text_not_a_pattern(store, run_id, runner):
 def test_a_superseded_attempt_can_record_nothing(store, run_id, runner):
     journals = store.journals
     *frozen, current = sorted(runner.run(together(journals.begin(run_id, "implement", "implement") for _ in range(4))))
-    reply = Message(role="assistant", response_id="r1", usage=Usage(calls=1, input_tokens=7, cost_usd=0.5))
+    reply = Reply(response_id="r1", usage=Usage(calls=1, input_tokens=7, cost_usd=0.5))
     for attempt in frozen:
         with pytest.raises(Superseded):
             runner.run(journals.append(attempt, "talk", reply))

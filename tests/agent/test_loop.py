@@ -5,9 +5,11 @@ import pytest
 
 from agent import model_caller
 from contracts.errors import Superseded
+from contracts.ports.workspace import UNCHANGED
 from tests.support.bench import IMPLEMENT_ONLY
-from tests.support.repos import FIX, FIXED, commit, forge_branches, write_files
+from tests.support.repos import FIX, FIXED, commit, forge_branches, git, write_files
 from tests.support.wire import Hold, Reply, call, error, finish, last_text
+from views.transcript import in_brief, is_readable
 from workflows.kernel import steps
 
 READ = call("read_file", path="calc.py")
@@ -17,6 +19,16 @@ def test_several_calls_in_one_reply_are_answered_in_order(bench, wire, repo):
     wire.play(Reply([*FIX.calls, *READ.calls, *finish().calls]))
     assert bench.run(repo).verified
     assert bench.results() == ["Wrote 32 bytes to calc.py.", FIXED, "Finished."]
+
+
+def test_the_journal_names_the_tree_from_the_start_and_after_each_edit(bench, wire, repo):
+    wire.play(READ, FIX, finish())
+    bench.run(repo)
+    start, edit = (message for message in bench.messages() if getattr(message, "snapshot", None))
+    assert (start.role, start.text, start.snapshot) == ("note", "", UNCHANGED)
+    assert (edit.role, edit.snapshot) == ("tool", bench.state.facts.snapshot)
+    assert start.base == edit.base == git(repo, "rev-parse", "HEAD").strip()
+    assert in_brief(start) == [] and not is_readable(start)
 
 
 def test_finish_does_not_hide_a_failed_call_beside_it(bench, wire, repo):

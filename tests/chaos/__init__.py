@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from adapters.store import SqlStore
+from contracts.conversation import ModelOutput
 from contracts.tickets.labels import MANAGED
 from tests.chaos.fleet import WORKERS, Fleet
 from tests.chaos.model import Model, edits_of
@@ -201,7 +202,8 @@ class Chaos:
     async def _journalled(self):
         store = SqlStore(f"{self.postgres.url}/postgres")
         runs = await store.runs.starting_with()
-        found = {entry.message.response_id for run in runs async for entry in entries_of(store.journals, run.run_id)}
+        messages = [entry.message for run in runs async for entry in entries_of(store.journals, run.run_id)]
+        found = {message.response_id for message in messages if isinstance(message, ModelOutput)}
         store.database.engine.dispose()
         return found - {None}
 

@@ -9,7 +9,7 @@ import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
-from contracts.conversation import Message, ToolCall
+from contracts.conversation import Reply, ToolCall, ToolResult
 from forge.server.gateway.app import create_app
 from tests.support.common import missing
 from tests.support.repos import CALCULATOR, FIXED
@@ -162,7 +162,7 @@ def test_a_page_holds_only_the_end_of_a_thousand_turns(signed_in):
         attempt = await desk.store.journals.begin(desk.state.spec.run_id, "plan", "write_artifact")
         for number in range(1000):
             call = ToolCall(id="1", name="read_file", arguments=f'{{"path": "file-{number}"}}')
-            for message in (Message(role="assistant", calls=[call]), Message(role="tool", text="x" * 4000)):
+            for message in (Reply(calls=[call]), ToolResult(text="x" * 4000)):
                 await desk.store.journals.append(attempt, "talk", message)
 
     desk.wait(talk())

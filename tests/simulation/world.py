@@ -20,7 +20,7 @@ from adapters.providers.operations import operations
 from adapters.store import SqlStore, schema
 from catalog.nodes import NODES
 from common.text import Redactor
-from contracts.conversation import Message
+from contracts.conversation import Reply
 from contracts.errors import ForgeError
 from contracts.run import FINISHED, Pause, Repository, SourceTicket
 from contracts.settings import Settings
@@ -214,7 +214,7 @@ class World:
             return {"verification": {"snapshot": snapshot, "results": []}, "held_back": [], "summary": ""}
         if not await journal.read("talk"):
             await asyncio.sleep(3 * TAKEOVER_SECONDS if self.fault("worker freezes", 0.2) else 1)
-            await journal.append("talk", Message(role="assistant", text=f"{call.visit}: {self.random.random()}"))
+            await journal.append("talk", Reply(text=f"{call.visit}: {self.random.random()}"))
         reply = (await journal.read("talk"))[0].text
         return (
             {"snapshot": digest_of(reply), "summary": ""}

@@ -15,9 +15,10 @@ from markupsafe import Markup
 
 from common.text import clip, one_line, printable
 from contracts.commands import MAX_NOTE_CHARS
+from contracts.conversation import calls_of
 from forge.cli.summary import duration, spending
 from stations.support.checks.concerns import sections_of
-from views.transcript import in_brief
+from views.transcript import in_brief, is_readable
 
 STATIC = Path(__file__).with_name("static")
 MAX_LOG_CHARS = 20_000
@@ -136,6 +137,8 @@ def _environment() -> Environment:
             duration,
             spending,
             in_brief,
+            is_readable,
+            calls_of,
         )
     }
     environment.globals |= {"MAX_NOTE_CHARS": MAX_NOTE_CHARS, "MAX_LOG_CHARS": MAX_LOG_CHARS}

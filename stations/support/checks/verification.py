@@ -7,7 +7,7 @@ from typing import NamedTuple
 from common.markdown import fenced
 from common.text import clip
 from contracts.checks import Check, CheckResult, Waiver
-from contracts.conversation import Message
+from contracts.conversation import Note
 from contracts.ports.workbench import Workbench
 from contracts.ports.workspace import UNCHANGED
 from contracts.station import Ports
@@ -55,11 +55,12 @@ async def assess_tree(assignment: Assignment, snapshot: str | None, ports: Ports
 async def baseline(assignment: Assignment, ports: Ports) -> Assessment:
     """Assesses the base commit. The journal keeps the result, so the checks run once for the whole run."""
     name = f"/baseline-{digest_of(assignment.repository.canonical() + assignment.toolchain.canonical())[:12]}"
-    if saved := await ports.journal.read(name):
+    saved = await ports.journal.read(name)
+    if saved and isinstance(saved[0], Note):
         return Assessment.model_validate(saved[0].data)
     assessment = await assess_tree(assignment.but(waivers=()), None, ports)
     text = f"Before any change: {len(assessment.failures) or 'nothing'} failing"
-    await ports.journal.append(name, Message(role="note", text=text, data=assessment.plain()))
+    await ports.journal.append(name, Note(text=text, data=assessment.plain()))
     return assessment
 
 

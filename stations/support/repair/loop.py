@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from common.text import clip, one_line
-from contracts.conversation import Message
+from contracts.conversation import Note
 from contracts.errors import Blocked, NeedsPerson, PauseKind, StepFailure
 from contracts.facts import Change, Facts, Verification
 from contracts.ports.agent import Report, Task, TaskResult
@@ -80,7 +80,7 @@ async def diff_text(assignment: Assignment, snapshot: str | None, ports: Ports) 
 async def _open(assignment: Assignment, ports: Ports, assess: Assess) -> RepairSession:
     turns = ports.settings.limits.max_repair_turns
     terms = digest_of(assignment.toolchain.canonical() + str(len(assignment.waivers)))
-    saved = await ports.journal.read("repair")
+    saved = [entry for entry in await ports.journal.read("repair") if isinstance(entry, Note)]
     if not saved:
         first = Revision(assessment=await assess(assignment.snapshot))
         return await _save(RepairSession(revisions=(first,), turns_left=turns, terms=terms), ports)
@@ -110,7 +110,7 @@ async def _save(session: RepairSession, ports: Ports) -> RepairSession:
     text = f"Revision {len(session.revisions)}: {left} failing" if left else "Nothing is failing"
     if left and not session.exhausted:
         text += f"; repairing ({session.strategy})"
-    await ports.journal.append("repair", Message(role="note", text=text, data=session.model_dump(mode="json")))
+    await ports.journal.append("repair", Note(text=text, data=session.model_dump(mode="json")))
     return session
 
 
