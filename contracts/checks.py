@@ -11,15 +11,6 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from common.text import one_line
 from contracts.values import Digest, Value, require
 
-_DEPENDENCY_FILE = re.compile(
-    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|(uv|poetry|yarn|Cargo)\.lock|[^/]*requirements[^/]*(/[^/]*)?\.txt"
-    r"|package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|\.npmrc|Cargo\.toml|go\.(mod|sum|work))$"
-)
-
-
-def is_dependency_file(path: str) -> bool:
-    return bool(_DEPENDENCY_FILE.search(path))
-
 
 def _inside_repository(folder: str) -> str:
     path = PurePosixPath(folder)
@@ -77,7 +68,7 @@ class Service(Invocation):
 
 
 class Toolchain(Value):
-    """Pinned when the run begins, so the change cannot choose its judge."""
+    """Pinned when the run begins, so that the change cannot alter which commands check it."""
 
     origin: Literal["flag", "settings", "detected", "none"]
     checks: tuple[Check, ...] = ()
@@ -89,13 +80,13 @@ class Toolchain(Value):
 
 
 class Waiver(Value):
-    """A person's leave for one check to fail in the ways that they were shown, and in no other."""
+    """A person's permission for one check to fail, with only the failures that they were shown."""
 
     check: str
     failures: tuple[str, ...]
     actor: str | None = None
     reason: str | None = None
-    repository: str | None = None  # as a step names it; another repository's check of the same name is not meant
+    repository: str | None = None  # as a step names it; the waiver applies in no other repository
 
 
 class CheckResult(Value):

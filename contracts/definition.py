@@ -66,29 +66,9 @@ class Definition(Value):
     def digest(self) -> str:
         return digest_of(self.canonical())
 
-    def counterpart(self, name: str, step: Step) -> str | None:
-        """Where another revision's step is in this one. It must be the same node, on the same artifact."""
-        target = self.resume.get(name, name)
-        own = self.steps.get(target)
-        same = own and (own.uses, own.options.get("artifact"), own.repository) == (
-            step.uses,
-            step.options.get("artifact"),
-            step.repository,
-        )
-        return target if same else None
-
     def sources(self, target: str) -> frozenset[str]:
         """The steps that a join at `target` waits for."""
         return frozenset(name for name, step in self.steps.items() if target in step.targets())
-
-    def reachable_from(self, *starts: str) -> list[str]:
-        """Nearest first, the starts included."""
-        found, seen = list(starts), set(starts)
-        for name in found:
-            if step := self.steps.get(name):
-                found.extend(new := [target for target in step.targets() if target not in seen])
-                seen.update(new)
-        return found
 
 
 def _distinct(*names: str) -> tuple[str, ...]:

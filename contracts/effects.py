@@ -1,4 +1,4 @@
-"""An effect is a write to the outside world. A reducer asks for it, and the journal sees that it lands once.
+"""An effect is a write to the outside world. A reducer asks for it, and the journal ensures that it lands once.
 
 An intent's subject names what it writes to. Long texts are digests of blobs.
 """
@@ -16,7 +16,7 @@ from contracts.values import Digest, Value, digest_of
 EffectStatus = Literal["intended", "sending", "applied", "failed", "indeterminate", "overtaken"]
 UNRESOLVED: tuple[EffectStatus, ...] = ("failed", "indeterminate")
 
-# What stops a sender that froze, lost its lease and woke up from leaving a twin.
+# What prevents a duplicate write when a sender freezes, loses its lease and then wakes up.
 Defence = Literal["twins_refused", "twins_removed", "repeatable", "operator"]
 
 
@@ -31,6 +31,16 @@ class CommitPlan(Value):
     onto: str | None = None  # a first parent before the base, which makes it a merge
 
 
+class DecisionTarget(Value):
+    """What a write showed to people for a decision. Their answer is bound to exactly this."""
+
+    step: str | None
+    digest: Digest
+    label: str | None = None
+    takes_replies: bool = False
+    takes_waivers: bool = False
+
+
 class Push(Value):
     """Create a branch, or add a commit to the head that it is expected to have."""
 
@@ -38,7 +48,7 @@ class Push(Value):
     branch: str
     commit: str
     plan: CommitPlan
-    about: "DecisionTarget | None" = None
+    target: DecisionTarget | None = Field(default=None, alias="about")  # of a proposal
 
     @property
     def expected(self) -> str | None:
@@ -50,16 +60,6 @@ class Push(Value):
         return branch_subject(repository.connection, repository.name, self.branch) if repository.name else self.branch
 
 
-class DecisionTarget(Value):
-    """What a write put before people, so that their answer is bound to exactly that."""
-
-    step: str | None
-    digest: Digest
-    label: str | None = None
-    takes_replies: bool = False
-    takes_waivers: bool = False
-
-
 class Comment(Value):
     operation: Literal["comment", "edit_comment", "reply"]
     subject: str
@@ -69,14 +69,14 @@ class Comment(Value):
     in_full: str = ""  # the command that prints the whole text
     thread: str | None = None  # for `reply`
     slot: str | None = None  # for `edit_comment`: the marker of the one comment that is kept up to date
-    about: DecisionTarget | None = None
+    target: DecisionTarget | None = Field(default=None, alias="about")
 
 
 class RemoveComment(Value):
     operation: Literal["remove_comment"]
     subject: str
     place: Place
-    remark: str
+    comment: str = Field(alias="remark")  # its id
 
 
 class Relabel(Value):
@@ -167,7 +167,9 @@ class Effect(Value):
     def connection(self) -> str | None:
         if isinstance(self.intent, Push):
             return self.intent.plan.repository.connection
-        return (self.intent.repository if isinstance(self.intent, OpenPull) else self.intent.place).connection
+        if isinstance(self.intent, OpenPull):
+            return self.intent.repository.connection
+        return self.intent.place.connection
 
     def __str__(self) -> str:
         return f"{self.intent.operation} {self.intent.subject}"
@@ -180,12 +182,12 @@ class EffectRecord(Value):
     sends: int
     evidence: str | None
     receipt: Receipt | None
-    in_doubt_since: datetime | None  # a send began then, and nobody knows what came of it
+    in_doubt_since: datetime | None  # when a send began whose result is unknown
     updated_at: datetime
 
 
 class EffectAttempt(Value):
-    """One lease."""
+    """One attempt to send an effect, under one lease."""
 
     id: int
     key: str

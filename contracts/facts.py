@@ -6,12 +6,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from common.text import clip
 from contracts.checks import CheckResult
 from contracts.values import Digest, Name, Value, require
-
-MAX_LISTED = 20
-MAX_SUMMARY_CHARS = 4000
 
 
 class Change(Value):
@@ -19,19 +15,6 @@ class Change(Value):
     summary: str
     held_back: tuple[str, ...] = ()
     refused_hosts: tuple[str, ...] = ()
-
-    def followed_by(self, later: "Change") -> "Change":
-        """The summary tells of every step that changed the tree, and of none that did not."""
-        told = [
-            self.summary if self.snapshot else "",
-            "" if self.snapshot and later.snapshot == self.snapshot else later.summary,
-        ]
-        return Change(
-            snapshot=later.snapshot,
-            summary=clip("\n\n".join(filter(None, told)) or self.summary, MAX_SUMMARY_CHARS),
-            held_back=tuple(dict.fromkeys((*self.held_back, *later.held_back)))[:MAX_LISTED],
-            refused_hosts=tuple(dict.fromkeys((*self.refused_hosts, *later.refused_hosts)))[:MAX_LISTED],
-        )
 
 
 class Verification(Value):
@@ -56,16 +39,16 @@ class DeliveredBranch(Value):
 
 
 class MergeBase(Value):
-    """Where the snapshot stands once work goes on from an open pull request."""
+    """The commits that the snapshot is measured from, once work continues on an open pull request."""
 
     base: str  # the commit that the snapshot differs from
-    head: str  # the branch's; if it is not the base, the next commit merges the two
+    head: str  # the branch's head; if it is not the base, the next commit merges the two
     fork: str  # the commit that the whole change is measured from
     purpose: str | None = None  # the next commit's title
 
 
 class PendingComment(Value):
-    """What will be said on the pull request once the work that it speaks of has been pushed."""
+    """A comment that is posted on the pull request once the work that it describes has been pushed."""
 
     text: Digest
     thread: str | None = None
@@ -77,16 +60,16 @@ class PullProgress(Value):
     head: str
     head_since: datetime
     merged: bool = False
-    handled: tuple[str, ...] = ()  # remarks, commands and CI results, each acted on once
+    handled: tuple[str, ...] = ()  # comments, commands and CI results, each acted on once
     ci_repairs: int = Field(default=0, ge=0)
     bot_rounds: int = Field(default=0, ge=0)
-    brief: Digest | None = None  # what the next step is to act on
-    owing: tuple[PendingComment, ...] = ()
-    story: Digest  # what the pull request says that it does, and why
+    follow_up: Digest | None = Field(default=None, alias="brief")  # what the next step is to act on
+    pending_comments: tuple[PendingComment, ...] = Field(default=(), alias="owing")
+    description: Digest = Field(alias="story")  # the start of the body: what the change does, and why
 
 
 class Facts(Value):
-    footing: MergeBase | None = None
+    merge_base: MergeBase | None = Field(default=None, alias="footing")
     pull: PullProgress | None = None
     change: Change | None = None
     verification: Verification | None = None
@@ -110,16 +93,21 @@ class Facts(Value):
         return bool(self.current_verification and self.current_verification.results)
 
     def fields(self) -> frozenset[str]:
-        """The names of what is set. Each artifact is a field of its own."""
-        plain = {name for name, value in self if name not in ("artifacts", "options") and value is not None}
+        """The stored names of the fields that are set. Each artifact counts as a field of its own."""
+        plain = {
+            field.alias or name
+            for name, field in Facts.model_fields.items()
+            if name not in ("artifacts", "options") and getattr(self, name) is not None
+        }
         return frozenset(plain | {artifact_field(name) for name in (*self.artifacts, *self.options)})
 
     def merged(self, writes: "Facts") -> "Facts":
-        written = {name: value for name, value in writes if value is not None}
-        options = {name: count for name, count in self.options.items() if name not in writes.artifacts}
-        return self.but(
-            **written | {"artifacts": {**self.artifacts, **writes.artifacts}, "options": {**options, **writes.options}}
-        )
+        """These facts with a step's writes laid over them. An artifact that is written again loses its old options."""
+        changes = {name: value for name, value in writes if value is not None}
+        kept_options = {name: count for name, count in self.options.items() if name not in writes.artifacts}
+        changes["artifacts"] = {**self.artifacts, **writes.artifacts}
+        changes["options"] = {**kept_options, **writes.options}
+        return self.but(**changes)
 
 
 def artifact_field(name: str) -> str:

@@ -49,11 +49,11 @@ class StepContext:
     question: str | None  # what a person has asked at this step's gate
     edit: str | None  # or the change that they want in its draft
     visit: int
-    footing: MergeBase
-    everywhere: Mapping[str, Facts]  # of each repository, by the name that people know it by
+    merge_base: MergeBase
+    facts_by_repository: Mapping[str, Facts]  # by the name that people know it by
     others: Mapping[str, Repository]  # the further repositories, for a step that plans for them all
-    made: Mapping[str, Receipt]  # the tickets and pull requests so far, by their effects' subjects
-    requests: tuple[Command, ...]  # what people have asked of this repository's pull request
+    receipts: Mapping[str, Receipt]  # the tickets and pull requests so far, by their effects' subjects
+    pull_commands: tuple[Command, ...]  # what people have asked of this repository's pull request
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from catalog import library
 from catalog.graph.includes import for_repositories
+from catalog.graph.lookup import counterpart
 from catalog.graph.validation import find_problems
 from common.documents import Document
 from common.text import one_line, suggest
@@ -65,7 +66,7 @@ def prospects(states: Sequence[State], definition: Definition) -> list[Migration
 def _prospect(state: State, definition: Definition) -> MigrationPreview:
     command = migration(state, definition)
     old, new = state.spec.definition, command.definition
-    moves = {name: new.counterpart(name, old.steps[name]) if new else None for name in state.in_status("waiting")}
+    moves = {name: counterpart(new, name, old.steps[name]) if new else None for name in state.in_status("waiting")}
     return MigrationPreview(
         run_id=state.spec.run_id,
         revision=old.revision,

@@ -11,7 +11,7 @@ from workflows.kernel.state import State
 async def export(session: Session, state: State, repository: str | None) -> DeliveredBranch:
     services, spec = session.services, state.spec
     snapshot, scope = await work_so_far(session, state, repository), state.scope(repository)
-    if scope.facts.delivery and not (scope.facts.footing and state.status != "completed"):
+    if scope.facts.delivery and not (scope.facts.merge_base and state.status != "completed"):
         raise BadInput(f"The run has already delivered its work, as {scope.facts.delivery.branch}.")
     if snapshot is None:
         raise BadInput("The run has changed nothing, so there is nothing to export.")

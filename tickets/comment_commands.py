@@ -46,3 +46,11 @@ def commands_in(comment: str, *, shorthand: bool = True) -> list[CommentCommand]
         elif said:
             said[-1][1].append(line)
     return [CommentCommand(verb, "\n".join(text).strip()) for verb, text in said[:MAX_COMMANDS]]
+
+
+_APPROVED = re.compile(r"forge:([\w-]+)-approved")
+
+
+def gate_approved_by(label: str) -> str | None:
+    found = _APPROVED.fullmatch(label)
+    return found[1] if found else None

@@ -29,10 +29,10 @@ def fields_of(
         return {"name": verb, "text": text or None}
     if shown is None:
         raise BadInput("that is for the ticket; here, write a review comment or merge")
-    about, text = _meant(verb, text, [each for each in shown if each.takes_waivers == (verb == "waive")], waiting)
+    target, text = _meant(verb, text, [each for each in shown if each.takes_waivers == (verb == "waive")], waiting)
     if verb in DRAFT_VERBS:  # ids keep their meaning from one version to the next, so edits can follow each other
-        return {"name": "draft", "step": about.step, "text": f"{verb} {text}"}
-    bound = {"name": verb, "step": about.step, "artifact": about.digest}
+        return {"name": "draft", "step": target.step, "text": f"{verb} {text}"}
+    bound = {"name": verb, "step": target.step, "artifact": target.digest}
     if verb == "waive":
         return {**bound, **_of_a_check(text)}
     if verb != "choose":

@@ -16,7 +16,7 @@ MAX_COMMENTS = 30
 
 async def goal_of(tracker: Tracker, issue: Ticket, history: Sequence[HistoryItem], trust_policy: TrustPolicy) -> str:
     plain = [each for each in history if each.kind == "comment" and not each.marker and not addresses_forge(each.text)]
-    heard = [each for each in plain if await trust_policy.standing(each.author) != "outsider"][-MAX_COMMENTS:]
+    heard = [each for each in plain if await trust_policy.level_of(each.author) != "outsider"][-MAX_COMMENTS:]
     comments = [f"## Comment by {one_line(each.who)}\n\n{clip(visible(each.text), 8000)}" for each in heard]
     files = await attachments(
         tracker, issue.key, heard, {issue.reporter, *(each.author for each in heard)}, of_the_ticket=True

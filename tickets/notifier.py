@@ -39,7 +39,7 @@ class TicketNotifier:
 
     async def announce(self, run_id: str) -> None:
         """Raises Held. A write that is refused stays in the journal as failed, and is tried again the next time."""
-        told = [errand for entry in await self.store.ledger.of_run(run_id) for errand in entry.errands]
+        told = [message for entry in await self.store.ledger.of_run(run_id) for message in entry.messages]
         said_at = {each.command.id: each.place for each in told if isinstance(each, SendCommand) and each.place}
         state, due = notices.notices(await self.store.runs.events(run_id), said_at)
         if state.spec.ticket is None:
@@ -131,7 +131,7 @@ class _Telling:
                 text=await blobs.put(f"{notice.text}\n\n{body}".strip().encode()),
                 footer=notice.footer + (f" Or review it in {proposal}, where merging approves it." if proposal else ""),
                 in_full=f"forge artifact {spec.run_id[:8]} {notice.name}" if notice.name else "",
-                about=notice.about,
+                target=notice.target,
             )
             await self._apply(notice.event, comment)
         if notice.opened and notice.opened.url:

@@ -1,4 +1,4 @@
-"""Doing what the ledger owes. Any number of processes may drain at once: each errand is safe to repeat."""
+"""Doing what the ledger owes. Any number of processes may drain at once: each message is safe to repeat."""
 
 import logging
 import time
@@ -32,16 +32,16 @@ class Outbox:
     notifier: TicketNotifier
     connect: Callable[[], Awaitable[Client]]
     task_queue: str
-    _resend: dict[int, tuple[float, float]] = field(default_factory=dict)  # by errand: when, and the wait after that
+    _resend: dict[int, tuple[float, float]] = field(default_factory=dict)  # by message: when, and the wait after that
 
     async def drain(self) -> bool:
-        """False if nothing is owed. An errand that must wait holds up its ticket's later ones, except a cancel."""
+        """False if nothing is owed. A message that must wait holds up its ticket's later ones, except a cancel."""
         waiting: set[str] = set()
-        everything = await self.store.ledger.owed()
+        everything = await self.store.ledger.pending()
         for gone in self._resend.keys() - {each.id for each in everything}:
             del self._resend[gone]
         for owed in everything:
-            cancels = isinstance(owed.errand, SendCommand) and owed.errand.command.name == "cancel"
+            cancels = isinstance(owed.message, SendCommand) and owed.message.command.name == "cancel"
             try:
                 done = (cancels or owed.lane not in waiting) and await self._run(owed, jumps=owed.lane in waiting)
             except (RPCError, InfrastructureError) as error:
@@ -50,46 +50,46 @@ class Outbox:
             except Held:
                 done = False
             if done:
-                await self.store.ledger.settle(owed.id)
+                await self.store.ledger.mark_sent(owed.id)
             else:
                 waiting.add(owed.lane)
         return bool(everything)
 
     async def _run(self, owed: OutboxItem, *, jumps: bool) -> bool:
-        errand = owed.errand
-        if isinstance(errand, StartRun):
-            return await self._begin(owed.project, errand)
-        if isinstance(errand, SendCommand):
-            return await self._tell(owed, errand, jumps=jumps)
-        return await self._write(owed, errand.effect)
+        message = owed.message
+        if isinstance(message, StartRun):
+            return await self._begin(owed.project, message)
+        if isinstance(message, SendCommand):
+            return await self._tell(owed, message, jumps=jumps)
+        return await self._write(owed, message.effect)
 
-    async def _begin(self, project: str, errand: StartRun) -> bool:
-        runs = await self.store.runs.of_ticket(errand.ticket, project)
-        if any(each.run_id == errand.run_id for each in runs):
+    async def _begin(self, project: str, message: StartRun) -> bool:
+        runs = await self.store.runs.of_ticket(message.ticket, project)
+        if any(each.run_id == message.run_id for each in runs):
             return True
         if any(each.status not in FINISHED for each in runs) or await self.store.brakes.reason(project):
             return False  # the run before it is still winding down
         await (await self.connect()).start_workflow(
             "ForgeTicket",
             StartRequest(
-                ticket=errand.ticket, project=project, label=LabelTrigger(run_id=errand.run_id, cause=errand.cause)
+                ticket=message.ticket, project=project, label=LabelTrigger(run_id=message.run_id, cause=message.cause)
             ),
-            id=f"forge-{errand.run_id}",
+            id=f"forge-{message.run_id}",
             task_queue=self.task_queue,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            static_summary=f"ticket {errand.ticket}",
+            static_summary=f"ticket {message.ticket}",
         )
         return True
 
-    async def _tell(self, owed: OutboxItem, errand: SendCommand, *, jumps: bool) -> bool:
+    async def _tell(self, owed: OutboxItem, message: SendCommand, *, jumps: bool) -> bool:
         """It is done only when the run's own events show the verdict, so a lost signal is sent again."""
-        command, history = errand.command, await self.store.runs.events(errand.run_id)
+        command, history = message.command, await self.store.runs.events(message.run_id)
         if not history:
-            status = await recovery.status_of(await self.connect(), f"forge-{errand.run_id}")
-            if jumps or status == WorkflowExecutionStatus.RUNNING or await self.store.runs.record(errand.run_id):
+            status = await recovery.status_of(await self.connect(), f"forge-{message.run_id}")
+            if jumps or status == WorkflowExecutionStatus.RUNNING or await self.store.runs.record(message.run_id):
                 return False  # it is being admitted
             return await self._refuse(
-                owed, errand, "no run has begun on this ticket; `/forge retry` tries to begin one"
+                owed, message, "no run has begun on this ticket; `/forge retry` tries to begin one"
             )
         state = fold(history)
         if command.id in state.command_ids:
@@ -97,27 +97,31 @@ class Outbox:
         if state.status in FINISHED:
             return await self._refuse(
                 owed,
-                errand,
+                message,
                 f"the run has ended as {state.status}; to start another, take `forge:managed` off and put it back on",
             )
-        if not _is_busy_at_its_gate(state, errand) and self._is_due(owed.id):
+        if not _is_busy_at_its_gate(state, message) and self._is_due(owed.id):
             client = await self.connect()
             if await recovery.revive(client, self.store.runs, state):
                 await client.get_workflow_handle(state.spec.workflow_id).signal(command.name, command)
                 self._sent(owed.id)
             else:
-                await self.notifier.announce(errand.run_id)
+                await self.notifier.announce(message.run_id)
         return False
 
-    async def _refuse(self, owed: OutboxItem, errand: SendCommand, reason: str) -> bool:
-        if errand.place is None:
+    async def _refuse(self, owed: OutboxItem, message: SendCommand, reason: str) -> bool:
+        if message.place is None:
             return True
-        text = await self.store.blobs.put(refusal(errand.command.name, reason).encode())
-        intent = Comment(operation="comment", subject="refusal", place=errand.place, text=text)
+        text = await self.store.blobs.put(refusal(message.command.name, reason).encode())
+        intent = Comment(operation="comment", subject="refusal", place=message.place, text=text)
         return await self._write(
             owed,
             Effect(
-                key=f"{errand.command.id}:refusal", run_id=errand.run_id, step=None, project=owed.project, intent=intent
+                key=f"{message.command.id}:refusal",
+                run_id=message.run_id,
+                step=None,
+                project=owed.project,
+                intent=intent,
             ),
         )
 
@@ -129,18 +133,18 @@ class Outbox:
             await self.notifier.executor.apply(effect)
         return True
 
-    def _is_due(self, errand: int) -> bool:
-        return time.monotonic() >= self._resend.get(errand, (0, 0))[0]
+    def _is_due(self, message: int) -> bool:
+        return time.monotonic() >= self._resend.get(message, (0, 0))[0]
 
-    def _sent(self, errand: int) -> None:
-        wait = self._resend.get(errand, (0, FIRST_RESEND_SECONDS))[1]
-        self._resend[errand] = time.monotonic() + wait, min(2 * wait, 3600)
+    def _sent(self, message: int) -> None:
+        wait = self._resend.get(message, (0, FIRST_RESEND_SECONDS))[1]
+        self._resend[message] = time.monotonic() + wait, min(2 * wait, 3600)
 
 
-def _is_busy_at_its_gate(state: State, errand: SendCommand) -> bool:
+def _is_busy_at_its_gate(state: State, message: SendCommand) -> bool:
     """A question and then an approval may be seen in one poll. The second must not find the gate closed."""
-    name = errand.command.step
+    name = message.command.step
     if name not in state.steps or name is None or state.status != "running" or state.is_held(name):
         return False
     step = state.steps[name]
-    return step.status in ("queued", "running", "reported") or (errand.patient and step.outcome == "revise")
+    return step.status in ("queued", "running", "reported") or (message.patient and step.outcome == "revise")

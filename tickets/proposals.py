@@ -32,7 +32,7 @@ class ProposalPublisher:
     async def propose(self, state: State, notice: Notice, now: datetime) -> str | None:
         """The pull request's address. If it cannot be made, the comment on the ticket still opens the gate."""
         spec = state.spec
-        if not (notice.about and notice.name in PROPOSED and spec.ticket and spec.project):
+        if not (notice.target and notice.name in PROPOSED and spec.ticket and spec.project):
             return None
         with unless_refused(), suppress(Overtaken, BadInput):
             settings = self.projects(spec.project).settings
@@ -61,7 +61,7 @@ class ProposalPublisher:
         journalled = await self.store.effects.find(
             f"{spec.run_id}:{notice.event}:{branch_subject(connection, name, branch)}"
         )
-        gate = state.gates.get((notice.about and notice.about.step) or "")
+        gate = state.gates.get((notice.target and notice.target.step) or "")
         if not (gate and gate.digest == notice.artifact):
             return None  # it has been answered since
         push = (
@@ -103,5 +103,5 @@ class ProposalPublisher:
         )
         commit = await self.workspaces.commit(plan)
         return Push(
-            operation="push" if head else "create_branch", branch=branch, commit=commit, plan=plan, about=notice.about
+            operation="push" if head else "create_branch", branch=branch, commit=commit, plan=plan, target=notice.target
         )

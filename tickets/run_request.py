@@ -41,10 +41,10 @@ async def request_for(project: Project, admission: Admission) -> RunRequest | No
     issue = await tracker.ticket(key)
     if admission.label and not (issue.open and MANAGED in issue.labels):
         return None
-    history, trust_policy = await tracker.history(key), project.trust_policy(scope_of(key), issue.reporter)
+    history, trust_policy = await tracker.history(key), project.trust.on_tracker(scope_of(key), issue.reporter)
     yolo = [each for each in history if each.text == YOLO and each.kind != "comment"][-1:]
     unattended = settings.allow_yolo and any(
-        [each.kind == "labelled" and await trust_policy.standing(each.author) == "approver" for each in yolo]
+        [each.kind == "labelled" and await trust_policy.level_of(each.author) == "approver" for each in yolo]
     )
     return RunRequest(
         goal=await goal_of(tracker, issue, history, trust_policy),

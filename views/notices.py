@@ -29,7 +29,7 @@ class Notice(NamedTuple):
     artifact: str | None = None  # a digest, whose text follows
     name: str | None = None  # of the artifact
     footer: str = ""
-    about: DecisionTarget | None = None
+    target: DecisionTarget | None = None
     place: Place | None = None  # None: the ticket
     opened: Receipt | None = None  # a pull request, to link
 
@@ -85,7 +85,7 @@ def _of_a_gate(
         shown.add(version)
         count = sum(each[0] == step for each in shown)
         title = _TITLES.get(gate.artifact, gate.artifact.replace("-", " ").capitalize()) + _where(state, step)
-        about = DecisionTarget(
+        target = DecisionTarget(
             step=step, digest=gate.digest, label=gate.label.removesuffix("-pending"), takes_replies=gate.takes_replies
         )
         heading = f"## {title}{f', version {count}' if count > 1 else ''}"
@@ -96,7 +96,7 @@ def _of_a_gate(
             gate.digest,
             state.artifact_name(step, gate.artifact),
             f"---\n\n{_choices(state, step, gate)}",
-            about,
+            target,
         )
 
 
@@ -110,8 +110,8 @@ def _of_a_pause(number: int, step: str | None, pause: Pause, state: State) -> No
     if pause.artifacts:  # not posted, since nothing has scanned them for secrets
         names = ", ".join(code(state.artifact_name(step, name) if step else name) for name in pause.artifacts)
         footer += f" To read {names} first, use the console or `forge artifact {state.spec.run_id[:8]} NAME`."
-    about = DecisionTarget(step=step, digest=pause.digest, takes_waivers=bool(pause.waivable))
-    return Notice(number, "blocked", text, footer=footer, about=about if pause.subject or pause.waivable else None)
+    target = DecisionTarget(step=step, digest=pause.digest, takes_waivers=bool(pause.waivable))
+    return Notice(number, "blocked", text, footer=footer, target=target if pause.subject or pause.waivable else None)
 
 
 def _of_an_ending(number: int, state: State, told: set[str]) -> Iterator[Notice]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
+from catalog.graph.lookup import reachable_from
 from contracts.checks import CheckResult
 from contracts.conversation import Usage
 from contracts.effects import pull_subject
@@ -131,7 +132,7 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         base=spec.repository.base,
         steps=tuple(
             _step(state, name, [attempt for attempt in attempts if attempt.step == name])
-            for name in definition.reachable_from(definition.entry)
+            for name in reachable_from(definition, definition.entry)
             if name in state.steps
         ),
         waiting=tuple(

@@ -27,7 +27,7 @@ async def timeline_of(store: Store, run_id: str) -> list[TimelineEntry]:
         await store.ledger.of_run(run_id),
         {each.effect.key: each.effect for each in await store.effects.of_run(run_id)},
     )
-    vouched = {errand.command.id for each in seen for errand in each.errands if isinstance(errand, SendCommand)}
+    vouched = {message.command.id for each in seen for message in each.messages if isinstance(message, SendCommand)}
     entries = [
         *map(_of_observation, seen),
         *(entry_of(event, vouched) for event in await store.runs.events(run_id)),

@@ -9,13 +9,13 @@ from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
+from adapters.dependency_files import is_dependency_file
 from adapters.git import capture, files, metadata, snapshots
 from adapters.git.command import Git, object_format
 from adapters.git.files import File
 from adapters.git.mirror import SUBMODULE, Mirror, TreeEntry
 from adapters.home import subfolder
 from common.text import Redactor, one_line, storable
-from contracts.checks import is_dependency_file
 from contracts.errors import ToolError
 from contracts.ports.sandbox import WORKSPACE, Mount
 from contracts.ports.store import Blobs

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import cast
 
+from adapters.providers.trust import ProjectTrust
 from contracts.effects import Effect
 from contracts.errors import ProviderRefusal
 from contracts.ports.projects import Project
@@ -40,7 +41,9 @@ class Connections:
         if name not in self.settings.projects or name is None:
             raise ProviderRefusal(f"The settings have no [projects.{name}]. Put it back, then retry.")
         settings = self.settings.projects[name]
-        return Project(name, settings, self.tracker(settings.tracker), self.host(settings.host))
+        tracker = self.tracker(settings.tracker)
+        host = self.host(settings.host)
+        return Project(name, settings, tracker, host, ProjectTrust(settings, tracker, host))
 
     async def git_settings(self, repository: Repository) -> dict[str, str]:
         """They reach git through its environment, and apply to this one address."""

@@ -181,13 +181,13 @@ class Gitea(IssuesApi):
                 await self._api.delete(f"{reviews}/{left['id']}")
         return issues.receipt_of(await self._api.write("POST", reviews, {"event": "COMMENT", "comments": [comment]}))
 
-    async def remove_comment(self, key: str, remark: str) -> None:
-        if not remark.startswith("inline-"):
-            return await super().remove_comment(key, remark)
+    async def remove_comment(self, key: str, comment: str) -> None:
+        if not comment.startswith("inline-"):
+            return await super().remove_comment(key, comment)
         reviews = f"{path_of(key, 'pulls')}/reviews"  # each reply is a review of its own
         for review in [each async for each in self._each(reviews) if each["comments_count"] == 1]:
             if [str(each["id"]) for each in await self._api.get(f"{reviews}/{review['id']}/comments")] == [
-                number_of(remark)
+                number_of(comment)
             ]:
                 await self._api.delete(f"{reviews}/{review['id']}")
         return None

@@ -155,9 +155,9 @@ class GitHub(IssuesApi):
         path = f"{path_of(key, 'pulls')}/comments/{thread}/replies"
         return issues.receipt_of(await self._api.write("POST", path, {"body": marked(text, marker)}))
 
-    async def remove_comment(self, key: str, remark: str) -> None:
-        feed = "pulls" if remark.startswith("inline-") else "issues"
-        await self._api.delete(f"/repos/{scope_of(key)}/{feed}/comments/{number_of(remark)}")
+    async def remove_comment(self, key: str, comment: str) -> None:
+        feed = "pulls" if comment.startswith("inline-") else "issues"
+        await self._api.delete(f"/repos/{scope_of(key)}/{feed}/comments/{number_of(comment)}")
 
     async def checks(self, repository: str, commit: str) -> list[CheckRun]:
         """The combined state is not used: it is `pending` when there is no status at all."""

@@ -100,8 +100,8 @@ class IssuesApi(ABC):
         path = f"/repos/{scope_of(key)}/issues/comments/{number_of(comment)}"
         return receipt_of(await self._api.write("PATCH", path, {"body": marked(text, marker)}))
 
-    async def remove_comment(self, key: str, remark: str) -> None:
-        await self._api.delete(f"/repos/{scope_of(key)}/issues/comments/{number_of(remark)}")
+    async def remove_comment(self, key: str, comment: str) -> None:
+        await self._api.delete(f"/repos/{scope_of(key)}/issues/comments/{number_of(comment)}")
 
     async def define_labels(self, scope: str, names: Collection[str]) -> None:
         if self._labels.get(scope, {}).keys() >= set(names):
@@ -122,8 +122,8 @@ class IssuesApi(ABC):
         labels = sorted([each async for each in self._each(f"/repos/{scope}/labels")], key=lambda each: -each["id"])
         return {each["name"]: each["id"] for each in labels}
 
-    def is_at(self, issue: Ticket, stage: Stage, status: str) -> bool:
-        return stage != "done" or not issue.open
+    def is_at(self, ticket: Ticket, stage: Stage, status: str) -> bool:
+        return stage != "done" or not ticket.open
 
     async def move(self, key: str, stage: Stage, status: str) -> None:
         await self._api.write("PATCH", path_of(key), {"state": "closed"})

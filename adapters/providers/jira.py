@@ -172,8 +172,8 @@ class Jira:
         await self._api.write("PUT", f"{_path(key)}/comment/{comment}", {"body": adf.to_document(text, marker)})
         return Receipt(text=f"comment {comment}")
 
-    async def remove_comment(self, key: str, remark: str) -> None:
-        await self._api.delete(f"{_path(key)}/comment/{remark}")
+    async def remove_comment(self, key: str, comment: str) -> None:
+        await self._api.delete(f"{_path(key)}/comment/{comment}")
 
     async def define_labels(self, scope: str, names: Collection[str]) -> None:
         """A label exists by being used."""
@@ -182,9 +182,9 @@ class Jira:
         changes = [*({"remove": each} for each in remove), *({"add": each} for each in add)]
         await self._api.write("PUT", _path(key), {"update": {"labels": changes}})
 
-    def is_at(self, issue: Ticket, stage: Stage, status: str) -> bool:
+    def is_at(self, ticket: Ticket, stage: Stage, status: str) -> bool:
         # A closed ticket is never moved back.
-        return not issue.open or issue.status.casefold() == status.casefold()
+        return not ticket.open or ticket.status.casefold() == status.casefold()
 
     async def move(self, key: str, stage: Stage, status: str) -> None:
         offered = (await self._api.get(f"{_path(key)}/transitions"))["transitions"]

@@ -81,8 +81,8 @@ class Removing(_Operation):
         return None
 
     async def send(self, effect: Effect, intent: effects.RemoveComment) -> Receipt:
-        await self.connections[intent.place.connection].remove_comment(intent.place.key, intent.remark)
-        return Receipt(text=f"removed {intent.remark}")
+        await self.connections[intent.place.connection].remove_comment(intent.place.key, intent.comment)
+        return Receipt(text=f"removed {intent.comment}")
 
 
 class Labelling(_Operation):

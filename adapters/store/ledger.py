@@ -25,9 +25,9 @@ class SqlLedger(Tables):
         about = {"digest": seen.digest, "revision": seen.revision, "body": entry.model_dump_json()}
         if connection.scalar(self.insert_if_absent(observations).returning(_seen.id), row | about) is None:
             return False
-        for errand in entry.errands:
-            owed = OutboxItem(id=0, project=entry.project, lane=lane, errand=errand)
-            connection.execute(outbox.insert(), {"body": owed.model_dump_json()})
+        for message in entry.messages:
+            item = OutboxItem(id=0, project=entry.project, lane=lane, message=message)
+            connection.execute(outbox.insert(), {"body": item.model_dump_json()})
         return True
 
     @transaction
@@ -36,10 +36,10 @@ class SqlLedger(Tables):
         return [LedgerEntry.model_validate_json(body) for body in bodies]
 
     @transaction
-    def owed(self, connection: sa.Connection) -> list[OutboxItem]:
+    def pending(self, connection: sa.Connection) -> list[OutboxItem]:
         rows = connection.execute(outbox.select().order_by(outbox.c.id))
         return [OutboxItem.model_validate_json(row.body).but(id=row.id) for row in rows]
 
     @transaction
-    def settle(self, connection: sa.Connection, errand: int) -> None:
-        connection.execute(outbox.delete().where(outbox.c.id == errand))
+    def mark_sent(self, connection: sa.Connection, item_id: int) -> None:
+        connection.execute(outbox.delete().where(outbox.c.id == item_id))

@@ -16,13 +16,13 @@ from typing import Literal
 
 from filelock import AsyncFileLock, FileLock, Timeout
 
+from adapters.dependency_files import is_dependency_file
 from adapters.git import files
 from adapters.git.mirror import Mirror
 from adapters.git.workspace import GitWorkspace
 from adapters.home import subfolder
 from adapters.processes import run_process
 from common.text import decode_output, one_line
-from contracts.checks import is_dependency_file
 from contracts.errors import InfrastructureError
 from contracts.run import Repository
 from contracts.values import Value, digest_of

@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from adapters.dependency_files import is_dependency_file
 from adapters.git.workspace import GitWorkspace
 from adapters.git.workspaces import GitWorkspaces
 from adapters.workbench.cache import CacheEntry, Output, SetupCache
 from adapters.workbench.commands import Commands, run_or_127
-from contracts.checks import is_dependency_file
 from contracts.errors import EnvironmentFailure
 from contracts.ports.sandbox import WORKSPACE, Egress
 from contracts.ports.workbench import Announce

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, get_args
 
+from catalog.graph.lookup import counterpart, reachable_from
 from catalog.nodes import NODES, Node
 from contracts.definition import END, Definition, Step
 from contracts.values import Value
@@ -26,7 +27,7 @@ class NodeEntry(Value):
 
 
 def mermaid(definition: Definition) -> str:
-    names = definition.reachable_from(definition.entry)
+    names = reachable_from(definition, definition.entry)
     ids = {name: f"s{number}" for number, name in enumerate(names)}  # a step may be called what Mermaid reserves
     lines = ["flowchart TD"]
     for name in names:
@@ -57,7 +58,7 @@ def difference(old: Definition, new: Definition) -> Difference:
             changes.append(f"step '{name}' was removed")
         elif keys := [key for key, value in step if value != getattr(new.steps[name], key)]:
             changes.append(f"step '{name}' changed: {', '.join(keys)}")
-        if NODES[step.uses].needs_a_person and new.counterpart(name, step) is None:
+        if NODES[step.uses].needs_a_person and counterpart(new, name, step) is None:
             stranded.append(f"a run waiting at '{name}' has nowhere to go; map it under [resume]")
     if stranded:
         return Difference(kind="breaking", changes=(*changes, *stranded))

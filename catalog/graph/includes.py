@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
+from catalog.graph.lookup import reachable_from
 from contracts.definition import END, Definition, FanOut, Step, Targets
 from contracts.values import Value
 
@@ -49,7 +50,7 @@ def for_repositories(definition: Definition, others: Sequence[str]) -> Definitio
 def _fan_out(definition: Definition, fan_out: FanOut, repositories: Sequence[str | None]) -> Definition:
     """Each copy ends at a step of its own, which starts the copy `max_parallel` further on. A join waits for all."""
     members: Mapping[str, Step] = {name: step for name, step in definition.steps.items() if step.fan_out == fan_out}
-    entry = next(name for name in definition.reachable_from(definition.entry) if name in members)
+    entry = next(name for name in reachable_from(definition, definition.entry) if name in members)
     exits = [target for step in members.values() for target in step.targets() if target not in members]
     fork, done, join = (f"{fan_out.group}-{word}" for word in ("each", "done", "all"))
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from pydantic import ValidationError
 
+from catalog.graph.lookup import reachable_from
 from catalog.graph.paths import explore
 from catalog.nodes import NODES, Access
 from common.documents import Problem, problems_of
@@ -83,17 +84,17 @@ def _of_edges(step: Step, definition: Definition) -> Iterator[Problem]:
 
 
 def _of_graph(definition: Definition) -> Iterator[Problem]:
-    reachable = definition.reachable_from(definition.entry)
+    reachable = reachable_from(definition, definition.entry)
     unbounded = {name: _unattended(step) for name, step in definition.steps.items() if not step.max_visits}
     for name, step in definition.steps.items():
         key = ("steps", name)
         if name not in reachable:
             yield Problem(key, "no edge leads here from the entry; add one, or remove the step")
-        elif END not in definition.reachable_from(name):
+        elif END not in reachable_from(definition, name):
             yield Problem(key, f"no path leads from here to '{END}'; add one")
         if step.join and (name == definition.entry or len(definition.sources(name)) < 2):
             yield Problem((*key, "join"), "a join needs edges from two steps or more, and is not the entry")
-        if name in unbounded and name in definition.but(steps=unbounded).reachable_from(*unbounded[name].targets()):
+        if name in unbounded and name in reachable_from(definition.but(steps=unbounded), *unbounded[name].targets()):
             yield Problem(key, "this step is in a cycle with no bound and no gate; give one of its steps `max_visits`")
             del unbounded[name]
 
@@ -108,7 +109,7 @@ def _of_inputs(definition: Definition, access: dict[str, Access]) -> Iterator[Pr
     for name in definition.steps:
         for artifact in access[name].reads:
             writers = [other for other in access if artifact_field(artifact) in access[other].owns]
-            if not any(name in definition.reachable_from(*definition.steps[w].targets()) for w in writers):
+            if not any(name in reachable_from(definition, *definition.steps[w].targets()) for w in writers):
                 remedy = "add a step that does, or remove the input"
                 yield Problem(("steps", name, "with"), f"no earlier step writes '{artifact}'; {remedy}")
 

@@ -17,14 +17,14 @@ class Ledger(Protocol):
     async def last_seen(self, identities: Collection[str]) -> Mapping[str, LastSeen]: ...
 
     async def record(self, once: str, entry: LedgerEntry, lane: str, *, believed: bool) -> bool:
-        """False if `once` is taken, and then nothing is written."""
+        """Writes the entry and its messages under the unique key `once`. If that is taken, returns False."""
 
     async def of_run(self, run_id: str) -> list[LedgerEntry]: ...
 
-    async def owed(self) -> list[OutboxItem]:
-        """Oldest first."""
+    async def pending(self) -> list[OutboxItem]:
+        """The outbox messages that have not been sent, oldest first."""
 
-    async def settle(self, errand: int) -> None: ...
+    async def mark_sent(self, item_id: int) -> None: ...
 
 
 class Inbox(Protocol):
@@ -34,11 +34,11 @@ class Inbox(Protocol):
     async def cursor(self, name: str) -> datetime | None: ...
 
     async def claim(self, seconds: float, limit: int) -> list[InboxItem]:
-        """Those that wait, which nobody else is given for that long."""
+        """Returns waiting items, and withholds them from other callers for that long."""
 
     async def finish(self, done: Collection[int], outcome: str) -> None: ...
 
     async def watch(self, pull: WatchedPull) -> None: ...
 
     async def watched(self, name: str, repository: str, head: str | None = None) -> list[str]:
-        """The keys of those that are unsettled or at that head."""
+        """The keys of the watched pull requests whose CI is unsettled, or which are at that head."""

@@ -35,7 +35,7 @@ class Connection(Protocol):
         """What Forge's account may do there. Raises ProviderRefusal if that is not enough."""
 
     async def changed(self, scope: str, seconds_ago: float | None) -> list[Changed]:
-        """It looks further back than asked, by the provider's own lag. With no time: what is open."""
+        """What changed in that time, which is extended by the provider's own lag. With no time: all that is open."""
 
     async def comments(self, key: str) -> list[HistoryItem]:
         """Oldest first."""
@@ -44,7 +44,7 @@ class Connection(Protocol):
 
     async def edit_comment(self, key: str, comment: str, text: str, marker: str) -> Receipt: ...
 
-    async def remove_comment(self, key: str, remark: str) -> None:
+    async def remove_comment(self, key: str, comment: str) -> None:
         """One that is already gone is no error."""
 
     async def close(self) -> None: ...
@@ -63,7 +63,7 @@ class Tracker(Connection, Protocol):
 
     async def relabel(self, key: str, add: Collection[str], remove: Collection[str]) -> None: ...
 
-    def is_at(self, issue: Ticket, stage: Stage, status: str) -> bool: ...
+    def is_at(self, ticket: Ticket, stage: Stage, status: str) -> bool: ...
 
     async def move(self, key: str, stage: Stage, status: str) -> None: ...
 
@@ -100,9 +100,4 @@ class CodeHost(Connection, Protocol):
     async def checks(self, repository: str, commit: str) -> list[CheckRun]: ...
 
     async def log(self, repository: str, job: str) -> str:
-        """Its end."""
-
-
-async def discussion(host: CodeHost, key: str) -> list[HistoryItem]:
-    """A pull request's three feeds as one."""
-    return sorted([*await host.comments(key), *await host.reviews(key)], key=lambda remark: remark.at)
+        """The end of the job's log."""

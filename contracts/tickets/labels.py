@@ -1,7 +1,5 @@
 """The labels that people put on a ticket, and those that Forge keeps up to date."""
 
-import re
-
 MANAGED = "forge:managed"
 RETRY = "forge:retry"
 YOLO = "forge:yolo"
@@ -15,9 +13,3 @@ STATE_LABELS = (
     "forge:implementing",
     BLOCKED,
 )
-_APPROVED = re.compile(r"forge:([\w-]+)-approved")
-
-
-def gate_approved_by(label: str) -> str | None:
-    found = _APPROVED.fullmatch(label)
-    return found[1] if found else None

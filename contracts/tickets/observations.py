@@ -1,4 +1,4 @@
-"""What Forge has seen on a provider, the ledger's verdict on it, and what the outbox then owes."""
+"""What Forge has seen on a provider, the ledger's verdict on it, and the messages that the outbox then delivers."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple
@@ -56,7 +56,7 @@ OutboxMessage = Annotated[StartRun | SendCommand | ApplyEffect, Field(discrimina
 
 
 class LedgerEntry(Value):
-    """A row of the ledger, with the errands that were committed together with it."""
+    """A row of the ledger, with the outbox messages that were committed together with it."""
 
     version: Literal[1] = 1
     observation: Observation
@@ -66,18 +66,18 @@ class LedgerEntry(Value):
     project: str
     run_id: str | None
     at: datetime
-    errands: tuple[OutboxMessage, ...] = ()
+    messages: tuple[OutboxMessage, ...] = Field(default=(), alias="errands")
 
 
 class OutboxItem(Value):
     id: int
     project: str
-    lane: str  # errands of one lane go out in order
-    errand: OutboxMessage
+    lane: str  # messages of one lane go out in order
+    message: OutboxMessage = Field(alias="errand")
 
 
 class InboxItem(Value):
-    """A webhook or a poll's finding."""
+    """One webhook delivery, or one change that a poll found."""
 
     id: int = 0
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -87,7 +87,7 @@ class InboxItem(Value):
 
 
 class WatchedPull(Value):
-    """A pull request of Forge's, so that news of a commit finds it."""
+    """A pull request of Forge's, kept so that a webhook about a commit can be traced to it."""
 
     connection: str
     key: str

@@ -1,8 +1,7 @@
 """Trackers and code hosts, in terms that belong to none of them.
 
 A ticket or a pull request is named by a key: `acme/shop#12`, or `SHOP-12`. Its scope is the repository or the
-Jira project. Text is Markdown in both directions. Every method may raise TransientError or ProviderRefusal, and a
-write may raise UnknownOutcome; none of them retries.
+Jira project. Text is Markdown.
 """
 
 from datetime import datetime
@@ -33,7 +32,7 @@ class Receipt(Value):
 
 
 class Hint(Value):
-    """Something may have changed, so read it again. Nothing else of a webhook's payload is believed."""
+    """Names something that may have changed and must be read again. The rest of a webhook's payload is ignored."""
 
     kind: Literal["ticket", "pull", "commit"]
     scope: str
@@ -46,7 +45,7 @@ class Changed(NamedTuple):
 
 
 class HistoryItem(Value):
-    """Something that a person did once, under an id of its own."""
+    """One comment, review or label change, with an id of its own."""
 
     id: str
     kind: Literal["comment", "labelled", "unlabelled", "review", "approval", "inline"]
@@ -66,7 +65,7 @@ class HistoryItem(Value):
 
 
 class Ticket(Value):
-    """A ticket as it stands."""
+    """A ticket's current state."""
 
     key: str
     url: str

@@ -101,4 +101,6 @@ async def work_so_far(session: Session, state: State, repository: str | None = N
 
 async def patch_of(session: Session, state: State, repository: str | None, *, binary: bool = False) -> bytes:
     snapshot, scope = await work_so_far(session, state, repository), state.scope(repository)
-    return await session.services.workspaces.diff(scope.repository, snapshot, since=scope.footing.fork, binary=binary)
+    return await session.services.workspaces.diff(
+        scope.repository, snapshot, since=scope.merge_base.fork, binary=binary
+    )

@@ -159,7 +159,7 @@ async def _prepare(session: Session, project: str) -> None:
     while True:
         try:
             await services.notifier.define_labels(connected := services.connections.project(project))
-            await connected.require_approvers()
+            await connected.trust.require_approvers()
         except (Held, StoreUnavailable, Superseded, TransientError) as error:
             await asyncio.sleep(max(Wait.after(error).seconds, 1))
         except ForgeError as error:

@@ -124,7 +124,7 @@ async def _rights(session: Session, connection: str, scope: str, *, pushes: bool
 
 async def _approvers(session: Session, name: str) -> str:
     project = session.services.connections.project(name)
-    await project.require_approvers()
+    await project.trust.require_approvers()
     return f"{name}: {', '.join(project.settings.approvers) or 'whoever may write'}"
 
 

@@ -18,7 +18,7 @@ from stations.support.checks.concerns import find_concerns
 from stations.support.checks.verification import verify_tree
 from stations.support.prompt.first_prompt import opening, read_inputs
 from stations.support.prompt.templates import render
-from stations.support.repair.loop import MAX_DIFF_CHARS, Repaired, diff_text, repair_until_clean
+from stations.support.repair.loop import MAX_DIFF_CHARS, RepairResult, diff_text, repair_until_clean
 from stations.support.reports import AgentReport
 
 
@@ -48,7 +48,7 @@ class Outcome(Value):
     artifact: Digest
     findings: int
     change: Change | None = None
-    repaired: Repaired | None = None
+    repaired: RepairResult | None = None
 
 
 def project(context: StepContext, options: Options) -> Request:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from pydantic import Field
+
 from contracts.effects import MoveTicket, ticket_subject
 from contracts.events import Reduction
 from contracts.facts import Facts
@@ -21,7 +23,7 @@ class Request(Value):
     goal: Digest
     inputs: Mapping[str, Digest]
     ticket: SourceTicket | None
-    made: Mapping[str, Receipt]
+    receipts: Mapping[str, Receipt] = Field(alias="made")
 
 
 class Outcome(Value):
@@ -38,7 +40,7 @@ def project(context: StepContext, options: NoOptions) -> Request:
         goal=context.spec.goal,
         inputs=inputs,
         ticket=context.spec.ticket,
-        made=context.made,
+        receipts=context.receipts,
     )
 
 
@@ -56,15 +58,15 @@ async def operate(request: Request, ports: Ports) -> Outcome:
     ids = list(dict.fromkeys(filter(None, [*(each.id for each in own), *(each.epic for each in own)])))
     return Outcome(
         assignment=await ports.keep_text(text + "\n"),
-        moves=moves(ids, "started", request.ticket, request.made) if started else (),
+        moves=moves(ids, "started", request.ticket, request.receipts) if started else (),
     )
 
 
 def moves(
-    ids: Sequence[str], stage: Stage, ticket: SourceTicket | None, made: Mapping[str, Receipt]
+    ids: Sequence[str], stage: Stage, ticket: SourceTicket | None, receipts: Mapping[str, Receipt]
 ) -> tuple[MoveTicket, ...]:
     """For those of the drafts that became tickets."""
-    keys = {each: receipt.key for each in ids if (receipt := made.get(ticket_subject(each)))}
+    keys = {each: receipt.key for each in ids if (receipt := receipts.get(ticket_subject(each)))}
     return tuple(
         MoveTicket(
             operation="ticket_state",

@@ -37,7 +37,7 @@ class Request(Value):
     kind: drafts.Kind
     inputs: Mapping[str, Digest]
     ticket: SourceTicket | None
-    made: Mapping[str, Receipt]
+    receipts: Mapping[str, Receipt] = Field(alias="made")
 
 
 class Written(Value):
@@ -50,7 +50,7 @@ def project(context: StepContext, options: Options) -> Request:
         kind=options.kind,
         inputs=context.facts.artifacts,
         ticket=context.spec.ticket,
-        made=context.made,
+        receipts=context.receipts,
     )
 
 

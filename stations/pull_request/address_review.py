@@ -9,8 +9,8 @@ from common.markdown import code, inert
 from contracts.facts import PendingComment
 from contracts.ports.agent import Report
 from contracts.station import NoOptions, Ports, Station
-from stations.support.pull_context import owing
-from stations.support.pull_follow_up import Request, Response, at_the_head, converse, project, reduce, take_brief
+from stations.support.pull_context import pending_comment
+from stations.support.pull_follow_up import Request, Response, at_the_head, converse, project, reduce, take_follow_up
 from stations.support.review_threads import Thread
 
 
@@ -25,25 +25,29 @@ class Answers(Report):
 
 
 async def address_review(request: Request, ports: Ports) -> Response:
-    following, brief = await take_brief(request, ports)
-    footing, _ = await at_the_head(request.proposal, ports)
+    progress, follow_up = await take_follow_up(request, ports)
+    merge_base, _ = await at_the_head(request.pull_context, ports)
 
     class Complete(Answers):
         @model_validator(mode="after")
         def _every_thread(self) -> Self:
             given = sorted(each.thread for each in self.answers or () if each.reply.strip() or each.action == "none")
-            if self.status in ("completed", "findings") and given != list(range(1, len(brief.threads) + 1)):
+            if self.status in ("completed", "findings") and given != list(range(1, len(follow_up.threads) + 1)):
                 raise ValueError(
-                    f"give exactly one answer, with its reply, for each thread from 1 to {len(brief.threads)}"
+                    f"give exactly one answer, with its reply, for each thread from 1 to {len(follow_up.threads)}"
                 )
             return self
 
-    assignment, ending = await converse(request, footing, ports, "address_review", Complete, threads=brief.threads)
-    replies = await _replies(ending.report.answers or (), brief.threads, ports, changed=bool(ending.snapshot))
-    following = following.but(bot_rounds=following.bot_rounds + brief.by_bots, owing=replies)
+    assignment, ending = await converse(
+        request, merge_base, ports, "address_review", Complete, threads=follow_up.threads
+    )
+    replies = await _replies(ending.report.answers or (), follow_up.threads, ports, changed=bool(ending.snapshot))
+    progress = progress.but(bot_rounds=progress.bot_rounds + follow_up.by_bots, pending_comments=replies)
     if ending.snapshot is None:
-        return Response(following=following)
-    return Response(following=following, footing=footing.but(purpose="Address review"), change=assignment.after(ending))
+        return Response(progress=progress)
+    return Response(
+        progress=progress, merge_base=merge_base.but(purpose="Address review"), change=assignment.after(ending)
+    )
 
 
 async def _replies(
@@ -58,10 +62,10 @@ async def _replies(
     for answer in (each for each in answers if each.action != "none"):
         thread, text = threads[answer.thread - 1], openings.get(answer.action, "") + inert(answer.reply.strip())
         if thread.inline:
-            inline.append(await owing(text, ports, thread.inline))
+            inline.append(await pending_comment(text, ports, thread.inline))
         else:
             shared.append(f"To {code(thread.author)}: {text}")
-    return inline + ([await owing("\n\n".join(shared), ports)] if shared else [])
+    return inline + ([await pending_comment("\n\n".join(shared), ports)] if shared else [])
 
 
 STATION = Station(NoOptions, Request, Response, project, address_review, reduce)

@@ -21,7 +21,7 @@ from contracts.ports.projects import Project
 from contracts.station import NoOptions, Ports, Station, StepContext
 from contracts.tickets.providers import CheckRun, Pull
 from contracts.values import Value, digest_of
-from stations.support.pull_context import PullContext, closed, owing
+from stations.support.pull_context import PullContext, closed, pending_comment
 from stations.support.review_threads import Thread, open_threads
 
 ARTIFACT = "pull-request"
@@ -30,7 +30,7 @@ MAX_BOT_ROUNDS = 3
 MAX_FAILURES_READ = 5
 
 
-class Brief(Value):
+class FollowUp(Value):
     """What the step after this one is to act on."""
 
     head: str
@@ -44,53 +44,60 @@ def project(context: StepContext, options: NoOptions) -> PullContext:
     return PullContext.of(context)
 
 
-async def operate(proposal: PullContext, ports: Ports) -> Reduction:
-    following = proposal.following
-    if not (proposal.ticket and proposal.opened and following):
+async def operate(pull_context: PullContext, ports: Ports) -> Reduction:
+    progress = pull_context.progress
+    if not (pull_context.ticket and pull_context.opened and progress):
         return Reduction(outcome="unwatched")
     connected = ports.connected()
-    pull = await connected.host.pull(proposal.key)
+    pull = await connected.host.pull(pull_context.key)
     if pull.state == "merged":
-        return Reduction(outcome="merged", writes=Facts(pull=following.but(merged=True, owing=())))
+        return Reduction(outcome="merged", writes=Facts(pull=progress.but(merged=True, pending_comments=())))
     if pull.state == "closed":
         raise closed(pull)
-    if pull.head != following.head:
-        following = following.but(head=pull.head, head_since=datetime.now(UTC))
-    look = _Look(proposal, ports, connected, pull, following.but(owing=(), brief=None), list(following.owing))
+    if pull.head != progress.head:
+        progress = progress.but(head=pull.head, head_since=datetime.now(UTC))
+    look = _Look(
+        pull_context,
+        ports,
+        connected,
+        pull,
+        progress.but(pending_comments=(), follow_up=None),
+        list(progress.pending_comments),
+    )
     return await look.commands() or await look.reviews() or await look.checks()
 
 
-def reduce(proposal: PullContext, reduction: Reduction) -> Reduction:
+def reduce(pull_context: PullContext, reduction: Reduction) -> Reduction:
     return reduction
 
 
 @dataclass
 class _Look:
-    proposal: PullContext
+    pull_context: PullContext
     ports: Ports
     project: Project
     pull: Pull
-    following: PullProgress
+    progress: PullProgress
     said: list[PendingComment] = field(default_factory=list)
 
     async def commands(self) -> Reduction | None:
-        for command in self.proposal.requests:
+        for command in self.pull_context.commands:
             if not self._first_time(f"command-{digest_of(command.id)[:12]}"):
                 continue
             if command.name == "rebase":
                 return self._result(outcome="rebase")
             if command.name == "retry":
-                others = [each for each in self.following.handled if not each.startswith(("ci-", "spent-"))]
-                self.following = self.following.but(ci_repairs=0, bot_rounds=0, handled=others)
+                others = [each for each in self.progress.handled if not each.startswith(("ci-", "spent-"))]
+                self.progress = self.progress.but(ci_repairs=0, bot_rounds=0, handled=others)
             else:
                 verb = "waived" if command.name == "skip-gate" else "withdrew the waiver of"
                 await self._say(f"{code(command.actor or 'An operator')} {verb} the check {code(command.check or '')}.")
         return None
 
     async def reviews(self) -> Reduction | None:
-        threads = await open_threads(self.project, self.proposal, self.following.handled)
+        threads = await open_threads(self.project, self.pull_context, self.progress.handled)
         by_bots = all(each.by_bots for each in threads)
-        if threads and by_bots and self.following.bot_rounds >= MAX_BOT_ROUNDS:
+        if threads and by_bots and self.progress.bot_rounds >= MAX_BOT_ROUNDS:
             if self._first_time("spent-bots"):
                 await self._say(
                     f"Forge has answered bots and contributors {MAX_BOT_ROUNDS} times, and stops there. "
@@ -101,12 +108,12 @@ class _Look:
         return await self._hand_on("feedback", handles=handles, threads=threads, by_bots=by_bots) if threads else None
 
     async def checks(self) -> Reduction:
-        repository, settings = self.proposal.assignment.repository.known_as, self.project.settings
+        repository, settings = self.pull_context.assignment.repository.known_as, self.project.settings
         reported = await self.project.host.checks(repository, self.pull.head)
-        counted = [each for each in reported if each.name not in self.proposal.skipped]
+        counted = [each for each in reported if each.name not in self.pull_context.skipped]
         failed, pending = ([each for each in counted if each.state == state] for state in ("failed", "pending"))
         left_ms = round(
-            1000 * (settings.checks_wait_seconds - (datetime.now(UTC) - self.following.head_since).total_seconds())
+            1000 * (settings.checks_wait_seconds - (datetime.now(UTC) - self.progress.head_since).total_seconds())
         )
         patience = left_ms + 100 if left_ms > 0 else None
         if failed and not (pending and patience):
@@ -128,11 +135,11 @@ class _Look:
     async def _red(self, failed: list[CheckRun]) -> Reduction:
         result = "ci-" + digest_of(" ".join([self.pull.head, *(each.id for each in failed)]))[:12]
         names = ", ".join(code(each.name) for each in failed[:MAX_FAILURES_READ])
-        if result in self.following.handled:
+        if result in self.progress.handled:
             return await self._wait(
                 f"CI fails: {names}", "ci-pending", "a rerun of CI, or an approver's `/forge skip-gate NAME`"
             )
-        if self.following.ci_repairs < MAX_CI_REPAIRS:
+        if self.progress.ci_repairs < MAX_CI_REPAIRS:
             logs = {each.name: await self._log(each) for each in failed[:MAX_FAILURES_READ]}
             return await self._hand_on("ci_failed", handles=(result,), logs=logs)
         if self._first_time("spent-ci"):
@@ -145,7 +152,7 @@ class _Look:
     async def _log(self, check: CheckRun) -> str:
         try:
             log = (
-                await self.project.host.log(self.proposal.assignment.repository.known_as, check.job)
+                await self.project.host.log(self.pull_context.assignment.repository.known_as, check.job)
                 if check.job
                 else ""
             )
@@ -154,16 +161,16 @@ class _Look:
         return self.ports.redact("\n".join(filter(None, [clip(check.summary, 4000), log])) or "It gave no log.")
 
     def _first_time(self, what: str) -> bool:
-        first = what not in self.following.handled
-        self.following = self.following.but(handled=(*self.following.handled, *[what] * first))
+        first = what not in self.progress.handled
+        self.progress = self.progress.but(handled=(*self.progress.handled, *[what] * first))
         return first
 
     async def _say(self, text: str) -> None:
-        self.said.append(await owing(text, self.ports))
+        self.said.append(await pending_comment(text, self.ports))
 
-    async def _hand_on(self, outcome: str, **brief: object) -> Reduction:
-        written = Brief.model_validate({"head": self.pull.head, **brief}).canonical()
-        self.following = self.following.but(brief=await self.ports.blobs.put(written.encode()))
+    async def _hand_on(self, outcome: str, **follow_up: object) -> Reduction:
+        written = FollowUp.model_validate({"head": self.pull.head, **follow_up}).canonical()
+        self.progress = self.progress.but(follow_up=await self.ports.blobs.put(written.encode()))
         return self._result(outcome=outcome)
 
     async def _wait(
@@ -188,12 +195,12 @@ class _Look:
             Comment(
                 operation="reply" if each.thread else "comment",
                 subject=f"pull-comment-{number}",
-                place=self.proposal.place,
+                place=self.pull_context.place,
                 **dict(each),
             )
             for number, each in enumerate(self.said, start=1)
         ]
-        writes = Facts(pull=self.following, artifacts={ARTIFACT: gate.digest} if gate else {})
+        writes = Facts(pull=self.progress, artifacts={ARTIFACT: gate.digest} if gate else {})
         return Reduction(outcome=outcome, gate=gate, writes=writes, effects=tuple(comments))
 
 

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
+from pydantic import Field
+
 from common.markdown import code
 from common.text import one_line
 from contracts.effects import CommitPlan
@@ -19,7 +21,7 @@ from contracts.station import Ports, Station, StepContext
 from contracts.values import Value
 from stations.support.assignment import Assignment
 from stations.support.prompt.first_prompt import opening
-from stations.support.pull_context import PullContext, owing
+from stations.support.pull_context import PullContext, pending_comment
 from stations.support.pull_follow_up import Response, at_the_head, reduce, standing_on
 
 MAX_TRIES = 3
@@ -32,41 +34,43 @@ class Options(Value):
 
 
 class Request(Value):
-    proposal: PullContext
+    pull_context: PullContext = Field(alias="proposal")
     options: Options
 
 
 def project(context: StepContext, options: Options) -> Request:
-    return Request(proposal=PullContext.of(context), options=options)
+    return Request(pull_context=PullContext.of(context), options=options)
 
 
 async def operate(request: Request, ports: Ports) -> Response:
-    return await (_base if request.options.source == "base" else _branch)(request.proposal, ports)
+    return await (_base if request.options.source == "base" else _branch)(request.pull_context, ports)
 
 
-async def _base(proposal: PullContext, ports: Ports) -> Response:
-    following, repository = proposal.followed(), proposal.assignment.repository
-    footing, tip = await at_the_head(proposal, ports)
-    merge = None if footing.fork == tip else await ports.workspaces.merge(repository.but(base=tip), footing.head, tip)
+async def _base(pull_context: PullContext, ports: Ports) -> Response:
+    progress, repository = pull_context.followed(), pull_context.assignment.repository
+    merge_base, tip = await at_the_head(pull_context, ports)
+    merge = (
+        None if merge_base.fork == tip else await ports.workspaces.merge(repository.but(base=tip), merge_base.head, tip)
+    )
     if merge is None or merge.snapshot is None:
         said = (
             f"{code(repository.base_name)} already holds this change."
             if merge
             else f"The branch already holds all of {code(repository.base_name)}."
         )
-        return Response(following=following.but(owing=(await owing(said, ports),)))
-    footing = footing.but(base=tip, fork=tip, purpose=f"Merge {repository.base_name}")
-    change = await _resolved(standing_on(footing, proposal, merge.snapshot), merge, footing.head, ports)
-    return Response(following=following, footing=footing, change=change)
+        return Response(progress=progress.but(pending_comments=(await pending_comment(said, ports),)))
+    merge_base = merge_base.but(base=tip, fork=tip, purpose=f"Merge {repository.base_name}")
+    change = await _resolved(standing_on(merge_base, pull_context, merge.snapshot), merge, merge_base.head, ports)
+    return Response(progress=progress, merge_base=merge_base, change=change)
 
 
-async def _branch(proposal: PullContext, ports: Ports) -> Response:
-    before, assignment = proposal.footing, proposal.assignment
+async def _branch(pull_context: PullContext, ports: Ports) -> Response:
+    before, assignment = pull_context.merge_base, pull_context.assignment
     if assignment.snapshot is None:
-        return Response(following=proposal.followed())
-    now, _ = await at_the_head(proposal, ports)
+        return Response(progress=pull_context.followed())
+    now, _ = await at_the_head(pull_context, ports)
     merging = before.base != before.head  # then that merge is still to be committed, onto the new head
-    footing = before.but(head=now.head) if merging else now.but(purpose=before.purpose)
+    merge_base = before.but(head=now.head) if merging else now.but(purpose=before.purpose)
     plan = CommitPlan(
         repository=assignment.repository,
         snapshot=assignment.snapshot,
@@ -76,10 +80,10 @@ async def _branch(proposal: PullContext, ports: Ports) -> Response:
         onto=before.head if merging else None,
     )
     ours = await ports.workspaces.commit(plan)
-    merge = await ports.workspaces.merge(assignment.repository.but(base=footing.base), ours, now.head, before.head)
-    change = await _resolved(standing_on(footing, proposal, merge.snapshot), merge, footing.head, ports)
+    merge = await ports.workspaces.merge(assignment.repository.but(base=merge_base.base), ours, now.head, before.head)
+    change = await _resolved(standing_on(merge_base, pull_context, merge.snapshot), merge, merge_base.head, ports)
     summary = "\n\n".join(filter(None, [assignment.change.summary, change.summary]))
-    return Response(following=proposal.followed(), footing=footing, change=change.but(summary=summary))
+    return Response(progress=pull_context.followed(), merge_base=merge_base, change=change.but(summary=summary))
 
 
 async def _resolved(assignment: Assignment, merge: Merge, head: str, ports: Ports) -> Change:

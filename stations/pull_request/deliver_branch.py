@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from pydantic import Field
+
 from common.markdown import without_closing
 from common.naming import fill
 from common.text import one_line, printable
@@ -15,7 +17,7 @@ from stations.support.pull_context import Evidence, PullContext, closed, describ
 
 
 class Request(Value):
-    proposal: PullContext
+    pull_context: PullContext = Field(alias="proposal")
     evidence: Evidence
     author: str
     time: datetime
@@ -24,13 +26,13 @@ class Request(Value):
 class Outcome(Value):
     push: Push | None = None
     pull: Intent | None = None
-    story: Digest | None = None
+    description: Digest | None = Field(default=None, alias="story")
     moved: bool = False
 
 
 def project(context: StepContext, options: NoOptions) -> Request:
     return Request(
-        proposal=PullContext.of(context),
+        pull_context=PullContext.of(context),
         evidence=Evidence.of(context),
         author=context.spec.author,
         time=context.started_at,
@@ -38,20 +40,20 @@ def project(context: StepContext, options: NoOptions) -> Request:
 
 
 async def operate(request: Request, ports: Ports) -> Outcome:
-    proposal, footing = request.proposal, request.proposal.footing
-    repository, snapshot = proposal.assignment.repository, proposal.assignment.snapshot
+    pull_context, merge_base = request.pull_context, request.pull_context.merge_base
+    repository, snapshot = pull_context.assignment.repository, pull_context.assignment.snapshot
     if snapshot is None:
         return Outcome()
-    if proposal.opened:
+    if pull_context.opened:
         pull, head = (
-            await ports.connected().host.pull(proposal.key),
-            await ports.workspaces.head(repository, proposal.branch),
+            await ports.connected().host.pull(pull_context.key),
+            await ports.workspaces.head(repository, pull_context.branch),
         )
         if pull.state == "merged":
             return Outcome()
         if pull.state == "closed" or head is None:
             raise closed(pull)
-        if head != footing.head:
+        if head != merge_base.head:
             return Outcome(moved=True)
     plan = CommitPlan(
         repository=repository,
@@ -59,26 +61,32 @@ async def operate(request: Request, ports: Ports) -> Outcome:
         message=await ports.keep_text(_message(request, ports.settings.git.commit)),
         author=request.author,
         time=request.time,
-        onto=None if footing.head == footing.base else footing.head,
+        onto=None if merge_base.head == merge_base.base else merge_base.head,
     )
     commit = await ports.workspaces.commit(plan)
     push = Push(
-        operation="push" if proposal.opened else "create_branch", branch=proposal.branch, commit=commit, plan=plan
+        operation="push" if pull_context.opened else "create_branch",
+        branch=pull_context.branch,
+        commit=commit,
+        plan=plan,
     )
     if repository.connection is None:
         return Outcome(push=push)
-    intent, story = await describe(proposal, request.evidence, commit, ports)
-    return Outcome(push=push, pull=intent, story=story)
+    intent, description = await describe(pull_context, request.evidence, commit, ports)
+    return Outcome(push=push, pull=intent, description=description)
 
 
 def _message(request: Request, template: str) -> str:
-    proposal = request.proposal
-    title, summary = proposal.footing.purpose or proposal.title, printable(proposal.assignment.change.summary)
+    pull_context = request.pull_context
+    title, summary = (
+        pull_context.merge_base.purpose or pull_context.title,
+        printable(pull_context.assignment.change.summary),
+    )
     body = fill(
-        template, proposal.run_id, without_closing(title), without_closing(summary), proposal.ticket_key
+        template, pull_context.run_id, without_closing(title), without_closing(summary), pull_context.ticket_key
     ).strip()
     trailers = [_trailer(result) for result in request.evidence.checks] or ["Forge-Check: none were run"]
-    return "\n".join([body, "", f"Forge-Run: {proposal.run_id}", *map(without_closing, trailers), ""])
+    return "\n".join([body, "", f"Forge-Run: {pull_context.run_id}", *map(without_closing, trailers), ""])
 
 
 def _trailer(result: CheckResult) -> str:
@@ -90,15 +98,18 @@ def _trailer(result: CheckResult) -> str:
 
 
 def reduce(request: Request, outcome: Outcome) -> Reduction:
-    push, proposal = outcome.push, request.proposal
+    push, pull_context = outcome.push, request.pull_context
     if push is None:
         return Reduction(outcome="moved" if outcome.moved else "no_change")
     require(
-        push.plan.snapshot == proposal.assignment.snapshot, "the tree that is delivered is the tree that was verified"
+        push.plan.snapshot == pull_context.assignment.snapshot,
+        "the tree that is delivered is the tree that was verified",
     )
     writes = Facts(delivery=DeliveredBranch(branch=push.branch, commit=push.commit))
-    if outcome.story and not proposal.following:
-        writes = writes.but(pull=PullProgress(head=push.commit, head_since=request.time, story=outcome.story))
+    if outcome.description and not pull_context.progress:
+        writes = writes.but(
+            pull=PullProgress(head=push.commit, head_since=request.time, description=outcome.description)
+        )
     return Reduction(outcome="delivered", writes=writes, effects=(push, *filter(None, [outcome.pull])))
 
 

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 from common.markdown import code, inert
 from contracts.ports.agent import Report
 from contracts.station import NoOptions, Ports, Station
-from stations.support.pull_context import owing
-from stations.support.pull_follow_up import Request, Response, at_the_head, converse, project, reduce, take_brief
+from stations.support.pull_context import pending_comment
+from stations.support.pull_follow_up import Request, Response, at_the_head, converse, project, reduce, take_follow_up
 
 
 class Diagnosis(Report):
@@ -22,21 +22,23 @@ class Diagnosis(Report):
 
 
 async def repair_ci(request: Request, ports: Ports) -> Response:
-    following, brief = await take_brief(request, ports)
-    footing, _ = await at_the_head(request.proposal, ports)
-    if footing.head != brief.head:
-        return Response(following=following)  # someone has pushed, so those results have lapsed
-    assignment, ending = await converse(request, footing, ports, "repair_ci", Diagnosis, logs=brief.logs)
-    caused, names = bool(ending.report.caused_by_change), ", ".join(map(code, brief.logs))
-    following = following.but(ci_repairs=following.ci_repairs + caused)
+    progress, follow_up = await take_follow_up(request, ports)
+    merge_base, _ = await at_the_head(request.pull_context, ports)
+    if merge_base.head != follow_up.head:
+        return Response(progress=progress)  # someone has pushed, so those results have lapsed
+    assignment, ending = await converse(request, merge_base, ports, "repair_ci", Diagnosis, logs=follow_up.logs)
+    caused, names = bool(ending.report.caused_by_change), ", ".join(map(code, follow_up.logs))
+    progress = progress.but(ci_repairs=progress.ci_repairs + caused)
     if caused and ending.snapshot:
-        return Response(following=following, footing=footing.but(purpose="Repair CI"), change=assignment.after(ending))
+        return Response(
+            progress=progress, merge_base=merge_base.but(purpose="Repair CI"), change=assignment.after(ending)
+        )
     verdict = "Forge found no repair" if caused else "the change does not seem to be the cause"
     text = (
         f"{names} failed, and {verdict}.\n\n{inert(ending.report.summary or '')}\n\n"
         "Rerun it, or say `/forge skip-gate NAME`."
     )
-    return Response(following=following.but(owing=(await owing(text, ports),)))
+    return Response(progress=progress.but(pending_comments=(await pending_comment(text, ports),)))
 
 
 STATION = Station(NoOptions, Request, Response, project, repair_ci, reduce)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 
+from common.text import clip
 from contracts.checks import Toolchain, Waiver
 from contracts.facts import Change
 from contracts.gates import Decision
@@ -13,6 +14,8 @@ from contracts.station import Ports, StepContext
 from contracts.values import Digest, Value
 
 MAX_DECISIONS_SHOWN = 20
+MAX_LISTED = 20
+MAX_SUMMARY_CHARS = 4000
 
 
 class Assignment(Value):
@@ -36,7 +39,7 @@ class Assignment(Value):
             change=context.facts.change or Change(snapshot=None, summary=""),
             waivers=context.waivers,
             decisions=context.decisions[-MAX_DECISIONS_SHOWN:],
-            fork=context.facts.footing.fork if context.facts.footing else None,
+            fork=context.facts.merge_base.fork if context.facts.merge_base else None,
             others=context.others,
         )
 
@@ -46,9 +49,31 @@ class Assignment(Value):
 
     def after(self, ending: TaskResult[ReportType]) -> Change:
         report, snapshot, held_back, refused_hosts = ending
-        return self.change.followed_by(
-            Change(snapshot=snapshot, summary=report.summary or "", held_back=held_back, refused_hosts=refused_hosts)
+        return combine(
+            self.change,
+            Change(snapshot=snapshot, summary=report.summary or "", held_back=held_back, refused_hosts=refused_hosts),
         )
 
     def workbench(self, snapshot: str | None, ports: Ports) -> AbstractAsyncContextManager[Workbench]:
         return ports.workbenches.open(self.repository, snapshot, self.toolchain, ports.note)
+
+
+def combine(earlier: Change, later: Change) -> Change:
+    """The later tree, with the summary of each step that changed the tree and of none that did not."""
+    if earlier.snapshot is None:
+        summaries = [later.summary]
+    elif later.snapshot == earlier.snapshot:
+        summaries = [earlier.summary]
+    else:
+        summaries = [earlier.summary, later.summary]
+    summary = "\n\n".join(filter(None, summaries)) or earlier.summary
+    return Change(
+        snapshot=later.snapshot,
+        summary=clip(summary, MAX_SUMMARY_CHARS),
+        held_back=_first_distinct(*earlier.held_back, *later.held_back),
+        refused_hosts=_first_distinct(*earlier.refused_hosts, *later.refused_hosts),
+    )
+
+
+def _first_distinct(*names: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))[:MAX_LISTED]

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from pydantic import Field
+
 from common.markdown import inert
 from common.naming import fill
 from common.text import clip, one_line
@@ -39,20 +41,20 @@ class PullContext(Value):
     title: str
     branch: str
     ticket: SourceTicket | None
-    footing: MergeBase
+    merge_base: MergeBase = Field(alias="footing")
     opened: Receipt | None
-    following: PullProgress | None
-    requests: tuple[Command, ...]
+    progress: PullProgress | None = Field(alias="following")
+    commands: tuple[Command, ...] = Field(alias="requests")
 
     @classmethod
     def of(cls, context: StepContext) -> "PullContext":
         return cls(
             assignment=Assignment.of(context),
             **context.spec.model_dump(include={"run_id", "title", "branch", "ticket"}),
-            footing=context.footing,
-            opened=context.made.get(pull_subject(context.repository)),
-            following=context.facts.pull,
-            requests=context.requests,
+            merge_base=context.merge_base,
+            opened=context.receipts.get(pull_subject(context.repository)),
+            progress=context.facts.pull,
+            commands=context.pull_commands,
         )
 
     @property
@@ -70,13 +72,13 @@ class PullContext(Value):
     @property
     def skipped(self) -> dict[str, str]:
         """Who waived which of CI's checks."""
-        last = {each.check: each for each in self.requests if each.check}
+        last = {each.check: each for each in self.commands if each.check}
         return {name: each.actor or "an operator" for name, each in last.items() if each.name == "skip-gate"}
 
     def followed(self) -> PullProgress:
-        if self.following is None:
+        if self.progress is None:
             raise NeedsPerson("failed", "This step needs a pull request, and the run has none. Cancel the run.")
-        return self.following
+        return self.progress
 
 
 class Evidence(Value):
@@ -97,15 +99,15 @@ class Evidence(Value):
 
 
 async def describe(
-    proposal: PullContext, evidence: Evidence, commit: str, ports: Ports
+    pull_context: PullContext, evidence: Evidence, commit: str, ports: Ports
 ) -> tuple[OpenPull | UpdatePull, str]:
     """The write that puts the evidence for this commit in the body, and the story that the body begins with."""
-    repository = proposal.assignment.repository
-    story = proposal.following.story if proposal.following else await _story(proposal, ports)
+    repository = pull_context.assignment.repository
+    description = pull_context.progress.description if pull_context.progress else await _story(pull_context, ports)
     body = render(
         "pull_request",
-        story=await ports.read_text(story),
-        proposal=proposal,
+        description=await ports.read_text(description),
+        pull_context=pull_context,
         evidence=evidence,
         commit=commit,
         texts={
@@ -115,25 +117,30 @@ async def describe(
         usage=Usage.summed(each.usage for each in await ports.attempts()),
     )
     text, subject = await ports.keep_text(body), pull_subject(repository)
-    if proposal.opened:
-        return UpdatePull(operation="update_pull_request", subject=subject, place=proposal.place, text=text), story
+    if pull_context.opened:
+        return UpdatePull(
+            operation="update_pull_request", subject=subject, place=pull_context.place, text=text
+        ), description
     title = fill(
-        ports.settings.git.pull_request_title, proposal.run_id, inert(proposal.title), ticket=proposal.ticket_key
+        ports.settings.git.pull_request_title,
+        pull_context.run_id,
+        inert(pull_context.title),
+        ticket=pull_context.ticket_key,
     )
     intent = OpenPull(
         operation="open_pull_request",
         subject=subject,
         repository=repository,
-        branch=proposal.branch,
+        branch=pull_context.branch,
         title=one_line(title, 200),
         text=text,
         draft=ports.connected().settings.draft_pull_requests,
     )
-    return intent, story
+    return intent, description
 
 
-async def _story(proposal: PullContext, ports: Ports) -> str:
-    assignment = proposal.assignment
+async def _story(pull_context: PullContext, ports: Ports) -> str:
+    assignment = pull_context.assignment
     text, found = assignment.change.summary, await ports.workspaces.read(assignment.repository, _TEMPLATES)
     if found:
         diff = clip(await diff_text(assignment, assignment.snapshot, ports), MAX_DIFF_CHARS)
@@ -143,7 +150,7 @@ async def _story(proposal: PullContext, ports: Ports) -> str:
     return await ports.keep_text(inert(clip(text, 20_000)))
 
 
-async def owing(text: str, ports: Ports, thread: str | None = None) -> PendingComment:
+async def pending_comment(text: str, ports: Ports, thread: str | None = None) -> PendingComment:
     return PendingComment(text=await ports.keep_text(text), thread=thread)
 
 

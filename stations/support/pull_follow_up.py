@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from pydantic import Field
+
 from common.text import clip
 from contracts.errors import NeedsPerson
 from contracts.events import Reduction
@@ -9,7 +11,7 @@ from contracts.facts import Change, Facts, MergeBase, PullProgress
 from contracts.ports.agent import ReportType, Task, TaskResult
 from contracts.station import NoOptions, Ports, StepContext
 from contracts.values import Digest, Value
-from stations.pull_request.await_merge import Brief
+from stations.pull_request.await_merge import FollowUp
 from stations.support.assignment import Assignment
 from stations.support.prompt.first_prompt import opening, read_inputs
 from stations.support.pull_context import PullContext
@@ -17,13 +19,13 @@ from stations.support.repair.loop import MAX_DIFF_CHARS, diff_text
 
 
 class Request(Value):
-    proposal: PullContext
+    pull_context: PullContext = Field(alias="proposal")
     inputs: Mapping[str, Digest]
 
 
 class Response(Value):
-    following: PullProgress
-    footing: MergeBase | None = None
+    progress: PullProgress = Field(alias="following")
+    merge_base: MergeBase | None = Field(default=None, alias="footing")
     change: Change | None = None
 
 
@@ -31,51 +33,51 @@ def project(context: StepContext, options: NoOptions) -> Request:
     agreed = {
         name: digest for name, digest in context.facts.artifacts.items() if name in ("assignment", "plan", "spec")
     }
-    return Request(proposal=PullContext.of(context), inputs=agreed)
+    return Request(pull_context=PullContext.of(context), inputs=agreed)
 
 
-async def at_the_head(proposal: PullContext, ports: Ports) -> tuple[MergeBase, str]:
+async def at_the_head(pull_context: PullContext, ports: Ports) -> tuple[MergeBase, str]:
     """With no work of Forge's on top. Also gives the base branch's tip."""
-    repository = proposal.assignment.repository
-    head, tip = [await ports.workspaces.head(repository, name) for name in (proposal.branch, repository.base_name)]
+    repository = pull_context.assignment.repository
+    head, tip = [await ports.workspaces.head(repository, name) for name in (pull_context.branch, repository.base_name)]
     if not (head and tip):
         raise NeedsPerson(
             "closed",
-            f"The branch {repository.base_name if head else proposal.branch} is gone. "
+            f"The branch {repository.base_name if head else pull_context.branch} is gone. "
             "Restore it and retry, or cancel the run.",
         )
     fork = await ports.workspaces.ancestor(repository.but(base=head), tip)
-    return MergeBase(base=head, head=head, fork=fork or proposal.footing.fork), tip
+    return MergeBase(base=head, head=head, fork=fork or pull_context.merge_base.fork), tip
 
 
-def standing_on(footing: MergeBase, proposal: PullContext, snapshot: str | None = None) -> Assignment:
-    assignment = proposal.assignment
+def standing_on(merge_base: MergeBase, pull_context: PullContext, snapshot: str | None = None) -> Assignment:
+    assignment = pull_context.assignment
     return assignment.but(
-        repository=assignment.repository.but(base=footing.base),
+        repository=assignment.repository.but(base=merge_base.base),
         change=Change(snapshot=snapshot, summary=""),
-        fork=footing.fork,
+        fork=merge_base.fork,
     )
 
 
-async def take_brief(request: Request, ports: Ports) -> tuple[PullProgress, Brief]:
-    following = request.proposal.followed()
-    if following.brief is None:
+async def take_follow_up(request: Request, ports: Ports) -> tuple[PullProgress, FollowUp]:
+    progress = request.pull_context.followed()
+    if progress.follow_up is None:
         raise NeedsPerson("failed", "This step must come straight after `await_merge`. Cancel the run.")
-    brief = Brief.model_validate_json(await ports.blobs.get(following.brief))
-    return following.but(handled=(*following.handled, *brief.handles), brief=None), brief
+    follow_up = FollowUp.model_validate_json(await ports.blobs.get(progress.follow_up))
+    return progress.but(handled=(*progress.handled, *follow_up.handles), follow_up=None), follow_up
 
 
 async def converse(
-    request: Request, footing: MergeBase, ports: Ports, template: str, report: type[ReportType], **given: object
+    request: Request, merge_base: MergeBase, ports: Ports, template: str, report: type[ReportType], **given: object
 ) -> tuple[Assignment, TaskResult[ReportType]]:
-    assignment = standing_on(footing, request.proposal)
+    assignment = standing_on(merge_base, request.pull_context)
 
     async def variables() -> dict[str, object]:
         diff = clip(await diff_text(assignment, None, ports), MAX_DIFF_CHARS)
         return {"inputs": await read_inputs(request.inputs, ports), "diff": diff, **given}
 
     task = Task(
-        conversation=f"{template}-{footing.head[:12]}",  # its snapshots make sense on this commit alone
+        conversation=f"{template}-{merge_base.head[:12]}",  # its snapshots make sense on this commit alone
         role=assignment.role,
         repository=assignment.repository,
         snapshot=None,
@@ -89,5 +91,5 @@ async def converse(
 
 def reduce(request: object, response: Response) -> Reduction:
     changed = response.change and response.change.snapshot
-    writes = Facts(pull=response.following, footing=response.footing, change=response.change)
+    writes = Facts(pull=response.progress, merge_base=response.merge_base, change=response.change)
     return Reduction(outcome="changed" if changed else "no_change", writes=writes)

@@ -5,8 +5,10 @@ from collections.abc import Collection
 from common.markdown import addresses_forge, visible
 from common.text import clip
 from contracts.ports.projects import Project
-from contracts.ports.providers import discussion
-from contracts.tickets.providers import HistoryItem
+from contracts.ports.providers import CodeHost
+from contracts.tickets.providers import (
+    HistoryItem,
+)
 from contracts.values import Value
 from stations.support.pull_context import PullContext
 
@@ -23,12 +25,12 @@ class Thread(Value):
     by_bots: bool
 
 
-async def open_threads(project: Project, proposal: PullContext, handled: Collection[str]) -> list[Thread]:
-    reporter = proposal.ticket.reporter if proposal.ticket else None
-    trust_policy = project.trust_policy(proposal.assignment.repository.known_as, reporter, on_host=True)
+async def open_threads(project: Project, pull_context: PullContext, handled: Collection[str]) -> list[Thread]:
+    reporter = pull_context.ticket.reporter if pull_context.ticket else None
+    trust_policy = project.trust.on_host(pull_context.assignment.repository.known_as, reporter)
     me, threads = await project.host.me(), list[Thread]()
     grouped: dict[str, list[HistoryItem]] = {}
-    for remark in await discussion(project.host, proposal.key):
+    for remark in await discussion(project.host, pull_context.key):
         if remark.kind != "approval" and visible(remark.text) and (remark.marker or not addresses_forge(remark.text)):
             grouped.setdefault(remark.thread or remark.id, []).append(remark)
     for remarks in grouped.values():
@@ -37,13 +39,13 @@ async def open_threads(project: Project, proposal: PullContext, handled: Collect
         heard = [
             each
             for each in remarks
-            if (each.author == me if each.marker else await trust_policy.standing(each.author) != "outsider")
+            if (each.author == me if each.marker else await trust_policy.level_of(each.author) != "outsider")
         ]
         if new := [each for each in heard if not (each.marker or each.resolved or each.id in handled)]:
             people = [
                 each
                 for each in new
-                if await trust_policy.standing(each.author) == "approver" and not each.author.endswith("[bot]")
+                if await trust_policy.level_of(each.author) == "approver" and not each.author.endswith("[bot]")
             ]
             text = "\n\n".join(f"{'Forge' if each.marker else each.who}: {visible(each.text)}" for each in heard)
             thread = Thread(
@@ -56,3 +58,8 @@ async def open_threads(project: Project, proposal: PullContext, handled: Collect
             )
             threads.append(thread)
     return sorted(threads, key=lambda each: each.by_bots)[:MAX_THREADS]
+
+
+async def discussion(host: CodeHost, key: str) -> list[HistoryItem]:
+    """A pull request's three feeds as one."""
+    return sorted([*await host.comments(key), *await host.reviews(key)], key=lambda remark: remark.at)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from pydantic import Field
+
 from common.markdown import inert
 from contracts.effects import Comment, Intent, MoveTicket, ticket_subject
 from contracts.events import Reduction
@@ -24,7 +26,7 @@ class Request(Value):
     merged: tuple[str, ...]
     inputs: Mapping[str, Digest]
     ticket: SourceTicket | None
-    made: Mapping[str, Receipt]
+    receipts: Mapping[str, Receipt] = Field(alias="made")
 
 
 class Outcome(Value):
@@ -35,10 +37,10 @@ def project(context: StepContext, options: Options) -> Request:
     return Request(
         options=options,
         repository=context.repository.known_as,
-        merged=tuple(name for name, facts in context.everywhere.items() if facts.pull and facts.pull.merged),
+        merged=tuple(name for name, facts in context.facts_by_repository.items() if facts.pull and facts.pull.merged),
         inputs=context.facts.artifacts,
         ticket=context.spec.ticket,
-        made=context.made,
+        receipts=context.receipts,
     )
 
 
@@ -59,13 +61,13 @@ async def operate(request: Request, ports: Ports) -> Outcome:
         *(each.id for each in own),
         *(each for each in considered if each not in {task.epic for task in unfinished}),
     ]
-    intents: list[Intent] = [*moves(done, "done", ticket, request.made)]
+    intents: list[Intent] = [*moves(done, "done", ticket, request.receipts)]
     if options.post in request.inputs and options.post:
         text = await ports.keep_text(inert(await ports.read_text(request.inputs[options.post])))
         intents.append(Comment(operation="comment", subject=options.post, place=ticket.place, text=text))
     if options.itself and unfinished:
         left = ", ".join(
-            (made.key or each.id) if (made := request.made.get(ticket_subject(each.id))) else each.id
+            (receipts.key or each.id) if (receipts := request.receipts.get(ticket_subject(each.id))) else each.id
             for each in unfinished
         )
         text = await ports.keep_text(

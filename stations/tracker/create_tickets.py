@@ -19,7 +19,7 @@ async def create(request: Request, ports: Ports) -> Tickets:
         return Tickets()
     intents = []
     for draft in await drafts.included(request.kind, request.inputs, ports):
-        epic = request.made.get(ticket_subject(draft.epic or ""))
+        epic = request.receipts.get(ticket_subject(draft.epic or ""))
         where = f"\n\nRepository: {code(draft.repository)}" if draft.repository else ""
         intent = CreateTicket(
             operation="create_ticket",
@@ -29,7 +29,7 @@ async def create(request: Request, ports: Ports) -> Tickets:
             title=inert(draft.title),
             text=await ports.keep_text(inert(draft.text) + where),
         )
-        intents += [intent] * (intent.subject not in request.made)
+        intents += [intent] * (intent.subject not in request.receipts)
     return Tickets(intents=tuple(intents))
 
 

@@ -174,10 +174,13 @@ def test_one_of_many_who_race_takes_the_lease_the_ledgers_row_the_delivery_and_t
         project="shop",
         run_id=None,
         at=NOW,
-        errands=[ApplyEffect(effect=effect)],
+        messages=[ApplyEffect(effect=effect)],
     )
     assert sum(runner.run(together(store.ledger.record("it", entry, "lane", believed=True) for _ in range(4)))) == 1
-    assert (len(runner.run(store.ledger.owed())), runner.run(store.ledger.last_seen(["it"]))["it"].revision) == (1, NOW)
+    assert (len(runner.run(store.ledger.pending())), runner.run(store.ledger.last_seen(["it"]))["it"].revision) == (
+        1,
+        NOW,
+    )
 
     runner.run(
         store.inbox.receive(

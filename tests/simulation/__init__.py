@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from unittest import mock
 
 from adapters.providers import operations
+from adapters.providers.trust import ProviderTrustPolicy
 from adapters.store import journals, schema
 from contracts.facts import Facts
-from contracts.ports.projects import TrustPolicy
 from tests.simulation.checkers import CHECKERS
 from tests.simulation.clock import Loop, now, virtual_time
 from tests.simulation.world import World
@@ -40,7 +40,7 @@ def _without_fencing():
 
 
 def _without_authorisation():
-    yield mock.patch.object(TrustPolicy, "standing", mock.AsyncMock(return_value="approver"))
+    yield mock.patch.object(ProviderTrustPolicy, "level_of", mock.AsyncMock(return_value="approver"))
 
 
 def _without_verification():

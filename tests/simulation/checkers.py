@@ -49,7 +49,7 @@ async def eventual_progress(world):
     told = any(each.author == BOT and each.text.startswith("Forge opened") for each in world.provider.remarks[TICKET])
     if not (world.state and world.state.status == "completed" and told) or any(world.provider.open.values()):
         yield f"it ended as {world.state and (world.state.status, world.state.reason)}"
-    if await world.store.ledger.owed():
+    if await world.store.ledger.pending():
         yield "the outbox still owes something"
 
 

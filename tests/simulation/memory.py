@@ -162,18 +162,18 @@ class Ledger:
         self._entries[once], seen = entry, entry.observation
         if believed:
             self._believed[seen.identity] = LastSeen(len(self._entries), seen.digest, seen.revision)
-        for errand, number in zip(entry.errands, self._numbers, strict=False):
-            self._owed[number] = OutboxItem(id=number, project=entry.project, lane=lane, errand=errand)
+        for message, number in zip(entry.messages, self._numbers, strict=False):
+            self._owed[number] = OutboxItem(id=number, project=entry.project, lane=lane, message=message)
         return True
 
     def of_run(self, run_id):
         return [each for each in self._entries.values() if each.run_id == run_id]
 
-    def owed(self):
+    def pending(self):
         return list(self._owed.values())
 
-    def settle(self, errand):
-        self._owed.pop(errand, None)
+    def mark_sent(self, message):
+        self._owed.pop(message, None)
 
 
 @transactions

@@ -130,8 +130,8 @@ class Provider:
             lambda: [self.add(key, "labelled" if each in add else "unlabelled", BOT, each) for each in (*remove, *add)]
         )
 
-    def is_at(self, issue, stage, status):
-        return not issue.open
+    def is_at(self, ticket, stage, status):
+        return not ticket.open
 
     async def move(self, key, stage, status):
         await self.write(lambda: (self.open.update({key: False}), self.touch(key)))

@@ -2,13 +2,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stations.support.checks.assessment import Assessment, Severity
-from stations.support.repair.session import RepairSession, Revision
+from stations.support.repair.session import Candidate, RepairSession
 from tests.support.runs import DIGEST
 
 
 def revision(failures, severity=Severity.FAILING, strategy=None):
     assessment = Assessment(snapshot=None, by_source={"t": tuple(failures)}, severity=severity, evidence=DIGEST)
-    return Revision(assessment=assessment, strategy=strategy)
+    return Candidate(assessment=assessment, strategy=strategy)
 
 
 def strategies(first, *later, turns=20):

@@ -149,7 +149,7 @@ class Desk:
         return "\n".join(message["content"] or "" for request in self.wire.requests for message in request["messages"])
 
     def _progress(self):
-        return [each.number for each in self.states.values()], self.wait(self.store.ledger.owed())
+        return [each.number for each in self.states.values()], self.wait(self.store.ledger.pending())
 
     async def _perform(self, state, step, effect):
         if effect:

@@ -26,7 +26,7 @@ def test_one_event_heard_many_times_at_once_starts_one_run(desk, github):
         await asyncio.gather(*(desk.services.intake._read("work", each.hint, [each]) for each in deliveries))
 
     desk.wait(race())
-    assert len(desk.wait(desk.store.ledger.owed())) == 1
+    assert len(desk.wait(desk.store.ledger.pending())) == 1
     desk.settle()
     desk.hint()
     desk.settle()
@@ -158,7 +158,7 @@ def test_a_poll_costs_the_same_however_many_tickets_are_parked(desk, github, mon
     for _ in range(7):
         github.issues[github.open(desk.scope, "Parked", labels=[MANAGED])]["updated_at"] = "2020-01-01T00:00:00Z"
     desk.hear()
-    assert len(desk.wait(desk.store.ledger.owed())) == 7
+    assert len(desk.wait(desk.store.ledger.pending())) == 7
     desk.hear()
     github.requests.clear()
     desk.hear()

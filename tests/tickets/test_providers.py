@@ -92,12 +92,12 @@ def test_a_reader_in_a_gitea_organisation_is_no_approver(desk, gitea):
     project = desk.services.connections.project("shop")
 
     def standings():
-        return [desk.wait(project.trust_policy("acme/shop").standing(each)) for each in ("lead", "outsider")]
+        return [desk.wait(project.trust.on_tracker("acme/shop").level_of(each)) for each in ("lead", "outsider")]
 
     gitea.grant("acme/shop", "forge-bot", "write")
     assert standings() == ["outsider", "outsider"]
     with pytest.raises(ProviderRefusal, match="List the project's approvers"):
-        desk.wait(project.require_approvers())
+        desk.wait(project.trust.require_approvers())
     gitea.grant("acme/shop", "forge-bot", "admin")
     assert standings() == ["approver", "outsider"]
 

@@ -11,11 +11,11 @@ from contracts.effects import DecisionTarget, Push, branch_subject
 from contracts.errors import BadInput
 from contracts.events import RunStarted
 from contracts.ports.projects import TrustPolicy
-from contracts.ports.providers import discussion
 from contracts.run import FINISHED
 from contracts.tickets.observations import Observation, OutboxMessage, WatchedPull
 from contracts.tickets.providers import HistoryItem, Pull, scope_of
 from contracts.values import digest_of
+from stations.support.review_threads import discussion
 from tickets import comment_commands
 from tickets.comment_targets import fields_of
 from tickets.intake.reader import IntakeResult, Reader, identity_of
@@ -44,11 +44,11 @@ class PullReader(Reader):
         remarks = await discussion(host, pull.key)
         await self.remove_twins(remarks, await host.me())
         theirs = [each for each in remarks if not each.marker]
-        trust_policy = self.project.trust_policy(repository, ticket.reporter, on_host=True)
+        trust_policy = self.project.trust.on_host(repository, ticket.reporter)
         versions = {
-            intent.commit: intent.about
+            intent.commit: intent.target
             for each in written
-            if isinstance(intent := each.effect.intent, Push) and intent.about
+            if isinstance(intent := each.effect.intent, Push) and intent.target
         }
         if record.status in FINISHED:
             await self._watch(pull, None)
@@ -62,19 +62,19 @@ class PullReader(Reader):
     async def _remark(self, remark: HistoryItem, observation: Observation, trust_policy: TrustPolicy) -> IntakeResult:
         said, standing = (
             comment_commands.commands_in(remark.text, shorthand=False),
-            await trust_policy.standing(remark.author),
+            await trust_policy.level_of(remark.author),
         )
         if not said:
             if standing == "outsider":
                 return IntakeResult("ignored", "the project does not hear its author")
-            return IntakeResult("accepted", errands=[self.tell(observation, "refresh")])
+            return IntakeResult("accepted", messages=[self.tell(observation, "refresh")])
         if standing != "approver":
             return await self.refuse(
                 observation,
                 said[0].verb if said[0].verb in comment_commands.VERBS else "obey",
                 "only this project's approvers are obeyed",
             )
-        errands: list[OutboxMessage] = []
+        messages: list[OutboxMessage] = []
         for index, each in enumerate(said):
             try:
                 if remark.edited:
@@ -82,7 +82,7 @@ class PullReader(Reader):
                 fields = fields_of(each, None)
             except BadInput as reason:
                 return await self.refuse(observation, each.verb, str(reason))
-            errands.append(
+            messages.append(
                 self.tell(
                     observation,
                     str(fields.pop("name")),
@@ -92,7 +92,7 @@ class PullReader(Reader):
                     **fields,
                 )
             )
-        return IntakeResult("accepted", errands=errands)
+        return IntakeResult("accepted", messages=messages)
 
     async def _state(self, pull: Pull) -> None:
         checks = await self.project.host.checks(scope_of(pull.key), pull.head) if pull.state == "open" else []
@@ -108,8 +108,8 @@ class PullReader(Reader):
                 datetime.now(UTC) + (WATCH_GREEN_FOR if green else WATCH_CHECKS_FOR) if pull.state == "open" else None,
             )
             names = ["refresh", *["resume"] * (pull.state != "closed" and await self._is_paused_as_closed())]
-            errands = [self.tell(news[0], name, id=f"{name}-{digest_of(news[1])[:24]}") for name in names]
-            await self.record(news[0], IntakeResult("accepted", errands=errands), news[1])
+            messages = [self.tell(news[0], name, id=f"{name}-{digest_of(news[1])[:24]}") for name in names]
+            await self.record(news[0], IntakeResult("accepted", messages=messages), news[1])
 
     async def _is_paused_as_closed(self) -> bool:
         record = await self.store.runs.record(self.run_id or "")
@@ -134,7 +134,7 @@ class PullReader(Reader):
             and remark.kind != "approval"
             and visible(remark.text)
             and not addresses_forge(remark.text)
-            and await trust_policy.standing(remark.author) == "approver"
+            and await trust_policy.level_of(remark.author) == "approver"
         ]
         text = clip(
             "\n\n".join(f"{each.location or 'In general'}: {visible(each.text)}" for each in feedback),
@@ -144,13 +144,13 @@ class PullReader(Reader):
             if addresses_forge(remark.text):
                 await self.record(observation, await self._remark(remark, observation, trust_policy))
                 continue
-            errands = (
+            messages = (
                 [self.tell(observation, "revise", remark, step=step, text=text).but(patient=True)]
                 if remark in feedback[:1]
                 else []
             )
             await self.record(
-                observation, IntakeResult("accepted" if remark in feedback else "ignored", errands=errands)
+                observation, IntakeResult("accepted" if remark in feedback else "ignored", messages=messages)
             )
         if news := await self.changed(f"{pull.key} is {pull.state}", pull.state, pull.updated_at):
             await self.record(
@@ -158,20 +158,20 @@ class PullReader(Reader):
             )
 
     async def _merged(
-        self, pull: Pull, observation: Observation, trust_policy: TrustPolicy, about: DecisionTarget | None
+        self, pull: Pull, observation: Observation, trust_policy: TrustPolicy, target: DecisionTarget | None
     ) -> IntakeResult:
         if pull.state != "merged":
             return IntakeResult("accepted")
-        if await trust_policy.standing(pull.merged_by or "") != "approver":
+        if await trust_policy.level_of(pull.merged_by or "") != "approver":
             return await self.refuse(
                 observation, "approve", "it was not merged by an approver; one can approve on the ticket"
             )
-        if about is None:
+        if target is None:
             return await self.refuse(
                 observation,
                 "approve",
                 "the merged commit is not one that Forge wrote; "
                 "ask on the ticket for that revision, then approve there",
             )
-        approval = self.tell(observation, "approve", step=about.step, artifact=about.digest, actor=pull.merged_by)
-        return IntakeResult("accepted", errands=[approval.but(place=self.place)])
+        approval = self.tell(observation, "approve", step=target.step, artifact=target.digest, actor=pull.merged_by)
+        return IntakeResult("accepted", messages=[approval.but(place=self.place)])

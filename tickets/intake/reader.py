@@ -33,7 +33,7 @@ class Raced(Exception):
 class IntakeResult(NamedTuple):
     verdict: Verdict
     note: str = ""
-    errands: Sequence[OutboxMessage] = ()
+    messages: Sequence[OutboxMessage] = ()
 
 
 def identity_of(place: Place, remark: HistoryItem | None = None) -> str:
@@ -124,7 +124,7 @@ class Reader(ABC):
         for remark in (each for each in remarks if each.marker and each.author == me):
             if first.setdefault(remark.marker or "", remark.id) != remark.id:
                 intent = RemoveComment(
-                    operation="remove_comment", subject=f"twin-{remark.id}", place=self.place, remark=remark.id
+                    operation="remove_comment", subject=f"twin-{remark.id}", place=self.place, comment=remark.id
                 )
                 twin = Observation(
                     identity=f"twin {identity_of(self.place, remark)}",
@@ -173,7 +173,7 @@ class Reader(ABC):
             observation=observation,
             verdict=ruling.verdict,
             note=ruling.note,
-            errands=tuple(ruling.errands),
+            messages=tuple(ruling.messages),
             source=source or self.deliveries[0].source,
             project=self.project.name,
             run_id=self.run_id,

@@ -12,11 +12,11 @@ from contracts.errors import BadInput, ProviderRefusal
 from contracts.ports.projects import TrustPolicy
 from contracts.ports.store import RunRecord
 from contracts.run import FINISHED
-from contracts.tickets.labels import MANAGED, REPOSITORY, RETRY, WORKFLOW, YOLO, gate_approved_by
+from contracts.tickets.labels import MANAGED, REPOSITORY, RETRY, WORKFLOW, YOLO
 from contracts.tickets.observations import Observation, OutboxMessage, StartRun
 from contracts.tickets.providers import HistoryItem, Ticket, scope_of
 from tickets import comment_commands
-from tickets.comment_commands import CommentCommand
+from tickets.comment_commands import CommentCommand, gate_approved_by
 from tickets.comment_targets import fields_of
 from tickets.goal import attachments
 from tickets.intake.reader import IntakeResult, Reader, identity_of
@@ -50,14 +50,14 @@ class TicketReader(Reader):
         self._history, self._me = await tracker.history(key), await tracker.me()
         await self._find_the_run()
         await self.remove_twins(self._history, self._me)
-        trust_policy = self.project.trust_policy(scope_of(key), issue.reporter)
+        trust_policy = self.project.trust.on_tracker(scope_of(key), issue.reporter)
         async for remark, observation in self.unseen([each for each in self._history if _matters(each)]):
             ruling = await self._rule(remark, observation, issue, trust_policy)
             if remark.kind == "labelled" and _is_a_command(remark.text):  # taken off, so that it can be said again
                 spent = Relabel(
                     operation="labels", subject="spent-label", place=self.place, add=(), remove=(remark.text,)
                 )
-                ruling = ruling._replace(errands=[*ruling.errands, self.write(observation, spent)])
+                ruling = ruling._replace(messages=[*ruling.messages, self.write(observation, spent)])
             await self.record(observation, ruling)
         return await self._state(issue)
 
@@ -83,16 +83,16 @@ class TicketReader(Reader):
     ) -> IntakeResult:
         position = self._history.index(remark)
         if remark.kind == "unlabelled" and remark.text == MANAGED:
-            return IntakeResult("accepted", errands=self._cancels(observation, remark, position))
+            return IntakeResult("accepted", messages=self._cancels(observation, remark, position))
         if not self._concerns_this_run(remark, position):
             return IntakeResult("stale", "it belongs to no run that is live")
         if remark.kind == "comment":
             return await self._comment(remark, observation, position, trust_policy)
         if remark.kind == "unlabelled" and remark.text == YOLO:
             return IntakeResult(
-                "accepted", errands=[self.tell(observation, "unattended", option=0, actor=remark.who[:200])]
+                "accepted", messages=[self.tell(observation, "unattended", option=0, actor=remark.who[:200])]
             )
-        if await trust_policy.standing(remark.author) != "approver":
+        if await trust_policy.level_of(remark.author) != "approver":
             return await self.refuse(observation, remark.text, _NOT_AN_APPROVER)
         if not issue.open:
             return await self.refuse(
@@ -125,15 +125,15 @@ class TicketReader(Reader):
         if label == YOLO:
             if not self.project.settings.allow_yolo:
                 return await self.refuse(observation, label, "the project's settings do not have allow_yolo = true")
-            return IntakeResult("accepted", errands=[self.tell(observation, "unattended", actor=remark.who[:200])])
+            return IntakeResult("accepted", messages=[self.tell(observation, "unattended", actor=remark.who[:200])])
         if self._has_begun:
             return IntakeResult("ignored", "the run has already begun")
-        return IntakeResult("accepted", errands=[self._begin("labels")])
+        return IntakeResult("accepted", messages=[self._begin("labels")])
 
     async def _comment(
         self, remark: HistoryItem, observation: Observation, position: int, trust_policy: TrustPolicy
     ) -> IntakeResult:
-        said, standing = comment_commands.commands_in(remark.text), await trust_policy.standing(remark.author)
+        said, standing = comment_commands.commands_in(remark.text), await trust_policy.level_of(remark.author)
         shown = await self._shown(position) if standing != "outsider" else []
         asked = bool(shown and shown[-1].takes_replies) and not addresses_forge(remark.text)
         if asked and await self._waiting(shown[-1:]):
@@ -160,27 +160,27 @@ class TicketReader(Reader):
         observation: Observation,
         shown: Sequence[DecisionTarget],
     ) -> IntakeResult:
-        errands: list[OutboxMessage] = []
+        messages: list[OutboxMessage] = []
         waiting = await self._waiting(shown)
         for index, each in enumerate(said):
             try:
                 fields = fields_of(each, shown, waiting)
             except BadInput as reason:
                 ruling = await self.refuse(observation, each.verb, str(reason))
-                return ruling._replace(errands=[*ruling.errands, *await self._post_again(observation)])
+                return ruling._replace(messages=[*ruling.messages, *await self._post_again(observation)])
             name = str(fields.pop("name"))
             begins = name == "retry" and not self._has_begun
-            errands.append(
+            messages.append(
                 self._begin(remark.id) if begins else self.tell(observation, name, remark, index=index, **fields)
             )
-        return IntakeResult("accepted", errands=[*errands, *await self._post_again(observation)])
+        return IntakeResult("accepted", messages=[*messages, *await self._post_again(observation)])
 
     async def _post_again(self, observation: Observation) -> list[OutboxMessage]:
         """If someone has deleted what waits for a decision, no answer could be bound to it."""
         asked = [
             each
             for each in await self.store.effects.of_run(self.run_id or "")
-            if isinstance(each.effect.intent, Comment) and each.effect.intent.about
+            if isinstance(each.effect.intent, Comment) and each.effect.intent.target
         ][-1:]
         posted = [each for each in asked if each.status == "applied" and each.updated_at < self.began]
         return [
@@ -199,7 +199,9 @@ class TicketReader(Reader):
         intents = {each.id: each.effect.intent for each in await self.store.effects.of_run(self.run_id or "")}
         markers = dict.fromkeys(each.marker for each in self._history[:position] if each.author == self._me)
         return [
-            intent.about for each in markers if isinstance(intent := intents.get(each or ""), Comment) and intent.about
+            intent.target
+            for each in markers
+            if isinstance(intent := intents.get(each or ""), Comment) and intent.target
         ]
 
     async def _waiting(self, shown: Sequence[DecisionTarget]) -> list[DecisionTarget]:
@@ -214,7 +216,7 @@ class TicketReader(Reader):
             await self.record(
                 news[0],
                 IntakeResult(
-                    "accepted", errands=[self.tell(news[0], "cancel", text="the ticket was closed")] if stops else []
+                    "accepted", messages=[self.tell(news[0], "cancel", text="the ticket was closed")] if stops else []
                 ),
                 news[1],
             )
@@ -224,7 +226,7 @@ class TicketReader(Reader):
         if news := await self.changed("the ticket is gone", "gone", self.deliveries[-1].at):
             await self.record(
                 news[0],
-                IntakeResult("accepted", errands=[self.tell(news[0], "cancel", text="the ticket is gone")]),
+                IntakeResult("accepted", messages=[self.tell(news[0], "cancel", text="the ticket is gone")]),
                 news[1],
             )
 

@@ -1,5 +1,6 @@
 """What an accepted command does to the state. Part of the fold, and as binding on stored runs."""
 
+from catalog.graph.lookup import counterpart
 from contracts.checks import Waiver
 from contracts.commands import Command
 from contracts.events import Reduction
@@ -103,7 +104,7 @@ def _migrate(state: State, command: Command) -> State:
     # A step that is new, or is now another node, keeps only its count of visits, which names its conversations.
     steps = {name: StepState(visit=state.steps[name].visit if name in state.steps else 0) for name in new.steps}
     for name in sorted(state.steps, key=lambda name: (state.steps[name].status == "waiting", name)):
-        if target := new.counterpart(name, state.spec.definition.steps[name]):
+        if target := counterpart(new, name, state.spec.definition.steps[name]):
             steps[target] = state.steps[name].but(visit=max(steps[target].visit, state.steps[name].visit))
     spec = state.spec.but(definition=new, definition_digest=command.artifact or new.digest, definition_path=None)
     return state.but(

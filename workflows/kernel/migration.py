@@ -1,6 +1,7 @@
 """Whether a run could go on safely from its real position in another revision. Too slow for a workflow task."""
 
 from catalog.graph.includes import for_repositories
+from catalog.graph.lookup import counterpart
 from catalog.graph.paths import Position, explore
 from catalog.graph.validation import access_of
 from contracts.commands import Command
@@ -20,7 +21,7 @@ def migration_objection(state: State, command: Command, revision: Definition | N
         return reason
     old, facts = state.spec.definition, state.facts
     # The copies of a fan-out are alike, so the first repository stands for them all.
-    live = {revision.counterpart(name, old.steps[name]) for name in state.in_status("waiting")}
+    live = {counterpart(revision, name, old.steps[name]) for name in state.in_status("waiting")}
     start = Position(
         live=frozenset(filter(None, live)),
         verified=facts.current_verification is not None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from catalog.graph.lookup import counterpart
 from common.text import suggest
 from contracts.commands import Command
 from contracts.events import CommandAccepted, CommandRefused
@@ -111,7 +112,7 @@ def _to_a_migration(state: State, command: Command) -> str | None:
         return "the run is not waiting at a gate"
     if any(step.arrivals for step in state.steps.values()):
         return "a join has heard from only some of its steps"
-    targets = {name: new.counterpart(name, old.steps[name]) for name in state.in_status("waiting")}
+    targets = {name: counterpart(new, name, old.steps[name]) for name in state.in_status("waiting")}
     for name, target in targets.items():
         if target is None or list(targets.values()).count(target) > 1:
             return f"revision {new.revision} has no gate of its own for '{name}'; map it under [resume]"

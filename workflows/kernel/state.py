@@ -72,7 +72,7 @@ class RepositoryState(NamedTuple):
     repository: Repository
     toolchain: Toolchain
     facts: Facts
-    footing: MergeBase
+    merge_base: MergeBase
 
 
 class State(Value):
@@ -195,8 +195,8 @@ class State(Value):
         else:
             pinned, toolchain = self.spec.others[repository], self.authority.other_toolchains[repository]
             facts = self.other_facts.get(repository, Facts())
-        footing = facts.footing or MergeBase(base=pinned.base, head=pinned.base, fork=pinned.base)
-        return RepositoryState(pinned.but(base=footing.base), toolchain, facts, footing)
+        merge_base = facts.merge_base or MergeBase(base=pinned.base, head=pinned.base, fork=pinned.base)
+        return RepositoryState(pinned.but(base=merge_base.base), toolchain, facts, merge_base)
 
     @property
     def scopes(self) -> list[RepositoryState]:

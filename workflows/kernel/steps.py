@@ -13,7 +13,7 @@ def project(state: State, name: str) -> StationCall:
     step, declared = state.steps[name], state.spec.definition.steps[name]
     node = NODES[declared.uses]
     options = node.station.options.model_validate(declared.options)
-    repository, toolchain, facts, footing = state.scope(declared.repository)
+    repository, toolchain, facts, merge_base = state.scope(declared.repository)
     _require_preconditions(state, name, node.access(options), facts)
     context = StepContext(
         spec=state.spec,
@@ -24,11 +24,11 @@ def project(state: State, name: str) -> StationCall:
         question=step.question,
         edit=step.edit,
         visit=step.visit,
-        footing=footing,
-        everywhere={each.repository.known_as: each.facts for each in state.scopes},
+        merge_base=merge_base,
+        facts_by_repository={each.repository.known_as: each.facts for each in state.scopes},
         others={} if declared.fan_out else {each.known_as: each for each in state.spec.others.values()},
-        made=state.made,
-        requests=tuple(each for each in state.requests if each.repository in (None, repository.name)),
+        receipts=state.made,
+        pull_commands=tuple(each for each in state.requests if each.repository in (None, repository.name)),
         role=declared.role or node.role or "",
         started_at=step.started_at or state.at,
         waivers=tuple(each for each in state.waivers if each.repository == declared.repository),

@@ -10,13 +10,13 @@ from contracts.facts import Change, Facts, Verification
 from contracts.ports.agent import Report, Task, TaskResult
 from contracts.station import Ports
 from contracts.values import Value, digest_of
-from stations.support.assignment import Assignment
+from stations.support.assignment import Assignment, combine
 from stations.support.checks.assessment import Assessment, Severity
 from stations.support.checks.concerns import find_concerns
 from stations.support.checks.verification import baseline, failing_checks
 from stations.support.prompt.first_prompt import opening
 from stations.support.prompt.templates import render
-from stations.support.repair.session import RepairSession, Revision
+from stations.support.repair.session import Candidate, RepairSession
 
 MAX_DIFF_CHARS = 30_000
 MAX_LISTED = 10
@@ -24,7 +24,7 @@ MAX_LISTED = 10
 Assess = Callable[[str | None], Awaitable[Assessment]]
 
 
-class Repaired(Value):
+class RepairResult(Value):
     """A tree with nothing left against it."""
 
     verification: Verification
@@ -33,11 +33,11 @@ class Repaired(Value):
 
     def facts(self, before: Change) -> Facts:
         snapshot = self.verification.snapshot
-        change = before.followed_by(Change(snapshot=snapshot, summary=self.summary, held_back=self.held_back))
+        change = combine(before, Change(snapshot=snapshot, summary=self.summary, held_back=self.held_back))
         return Facts(change=change if change != before else None, verification=self.verification)
 
 
-async def repair_until_clean(assignment: Assignment, ports: Ports, assess: Assess) -> Repaired:
+async def repair_until_clean(assignment: Assignment, ports: Ports, assess: Assess) -> RepairResult:
     session = await _open(assignment, ports, assess)
     while not session.clean:
         if session.exhausted:
@@ -64,7 +64,7 @@ async def repair_until_clean(assignment: Assignment, ports: Ports, assess: Asses
         repairs=len(session.attempts),
         refused_hosts=latest.refused_hosts,
     )
-    return Repaired(
+    return RepairResult(
         verification=verification,
         held_back=session.latest.held_back,
         summary=f"Then repaired: {said}" if (said := session.latest.summary) else "",
@@ -82,7 +82,7 @@ async def _open(assignment: Assignment, ports: Ports, assess: Assess) -> RepairS
     terms = digest_of(assignment.toolchain.canonical() + str(len(assignment.waivers)))
     saved = [entry for entry in await ports.journal.read("repair") if isinstance(entry, Note)]
     if not saved:
-        first = Revision(assessment=await assess(assignment.snapshot))
+        first = Candidate(assessment=await assess(assignment.snapshot))
         return await _save(RepairSession(revisions=(first,), turns_left=turns, terms=terms), ports)
     session = RepairSession.model_validate(saved[-1].data)
     if session.clean or not (session.terms != terms or (session.exhausted and saved[-1].resumes < ports.resumes)):
@@ -101,7 +101,7 @@ async def _record(ending: TaskResult[Report], session: RepairSession, assess: As
         assessment = assessment.but(
             by_source={"the change": ["it was undone"]}, severity=Severity.BROKEN, evidence=evidence
         )
-    revision = Revision(assessment=assessment, strategy=session.strategy, summary=summary, held_back=ending.held_back)
+    revision = Candidate(assessment=assessment, strategy=session.strategy, summary=summary, held_back=ending.held_back)
     return await _save(session.after(revision), ports)
 
 

@@ -20,7 +20,7 @@ Strategy = Literal["targeted", "diagnose", "rethink"]
 _NEXT: dict[Strategy, Strategy | None] = {"targeted": "diagnose", "diagnose": "rethink", "rethink": None}
 
 
-class Revision(Value):
+class Candidate(Value):
     assessment: Assessment
     strategy: Strategy | None = None  # None: not an attempt, but what the session began or resumed with
     summary: str = ""
@@ -33,7 +33,7 @@ class Revision(Value):
 
 class RepairSession(Value):
     version: Literal[1] = 1
-    revisions: tuple[Revision, ...]
+    revisions: tuple[Candidate, ...]
     turns_left: int
     strategy: Strategy | None = "targeted"
     tries_left: int = TRIES_PER_STRATEGY
@@ -48,15 +48,15 @@ class RepairSession(Value):
         return self
 
     @property
-    def latest(self) -> Revision:
+    def latest(self) -> Candidate:
         return self.revisions[-1]
 
     @property
-    def best(self) -> Revision:
+    def best(self) -> Candidate:
         return _best(self.revisions)
 
     @property
-    def attempts(self) -> list[Revision]:
+    def attempts(self) -> list[Candidate]:
         return [revision for revision in self.revisions if revision.strategy]
 
     @property
@@ -68,12 +68,12 @@ class RepairSession(Value):
         return not self.clean and (self.strategy is None or self.turns_left == 0)
 
     @property
-    def starting_point(self) -> Revision:
+    def starting_point(self) -> Candidate:
         """What the current strategy's conversation opens with."""
         before = self.revisions[: self.since + 1]
         return _best(before) if self.strategy == "rethink" else before[-1]
 
-    def after(self, revision: Revision) -> "RepairSession":
+    def after(self, revision: Candidate) -> "RepairSession":
         require(not self.clean and not self.exhausted, "only an open session takes an attempt")
         assessment = revision.assessment
         seen = any(each.assessment.fingerprint == assessment.fingerprint for each in self.revisions)
@@ -85,12 +85,12 @@ class RepairSession(Value):
         strategy = _NEXT[self.strategy] if self.strategy else None
         return session.but(strategy=strategy, tries_left=TRIES_PER_STRATEGY, since=len(self.revisions))
 
-    def renewed(self, reassessed: Revision, turns: int) -> "RepairSession":
+    def renewed(self, reassessed: Candidate, turns: int) -> "RepairSession":
         """A person resumed: the whole budget again, from the latest work."""
         return RepairSession(
             revisions=(*self.revisions, reassessed), turns_left=turns, terms=self.terms, since=len(self.revisions)
         )
 
 
-def _best(revisions: tuple[Revision, ...]) -> Revision:
+def _best(revisions: tuple[Candidate, ...]) -> Candidate:
     return min(revisions, key=lambda revision: revision.assessment.badness)
