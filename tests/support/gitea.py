@@ -210,7 +210,9 @@ def gitea_server():
         for path in (folder, f"{folder}/app.ini") if user else ():
             shutil.chown(path, user)
         command = [program, "--config", f"{folder}/app.ini"]
-        options = {"user": user, "cwd": folder, "env": {"HOME": folder, "PATH": os.environ["PATH"]}, "text": True}
+        # Each push starts Gitea three times as a hook, and much of a start is garbage collection.
+        env = {"HOME": folder, "PATH": os.environ["PATH"], "GOGC": "400"}
+        options = {"user": user, "cwd": folder, "env": env, "text": True}
 
         def run(*arguments):
             return subprocess.run([*command, *arguments], check=True, capture_output=True, **options).stdout

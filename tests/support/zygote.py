@@ -8,25 +8,11 @@ from multiprocessing.reduction import DupFd
 from subprocess import TimeoutExpired
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        __name__,
-        "forge.cli",
-        "forge.local.control",
-        "forge.server.service",
-        "forge.server.gateway.app",
-        "workflows.ticket",
-        "temporalio.worker",
-        "httpx2",
-        "httpx",
-        "alembic.command",
-        "jinja2",
-        "markdown_it",
-    ]
-)
+_CONTEXT.set_forkserver_preload([__name__, "tests.support.preload"])
 
 
 def _become_forge(arguments, cwd, env, outputs):
+    import tests.support.preload  # noqa: F401 (the server hides an ImportError, which this raises again)
     from forge.__main__ import main
 
     os.setsid()
