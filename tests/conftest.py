@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 
 import pytest
@@ -13,6 +14,7 @@ from tests.support.github import GitHub
 from tests.support.jira import Jira
 from tests.support.process import Process, started_in_this_test
 from tests.support.repos import make_repo
+from tests.support.selection import select
 from tests.support.site import Site
 from tests.support.wire import Wire
 from tests.support.zygote import Forked
@@ -22,19 +24,25 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="start no server, and play one whole run a file at most")
     parser.addoption("--demo-model", action="store_true", help="also run the demo on SmolLM2-1.7B (a 3.4 GB download)")
     parser.addoption("--live", action="store_true", help="also call the hosted providers whose keys are exported")
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000, 10, 10)  # as the `forge` command does
+    config.addinivalue_line("markers", "slow: left out by --quick, whatever its fixtures")
     config.addinivalue_line("markers", "demo_model: runs only with --demo-model")
     config.addinivalue_line("markers", "podman: needs rootless Podman")
     config.addinivalue_line("markers", "live: runs only with --live, and costs money")
 
 
 def pytest_collection_modifyitems(config, items):
-    unwanted = [name for name in ("demo_model", "live") if not config.getoption(name)]
-    items[:] = [item for item in items if not any(map(item.get_closest_marker, unwanted))]
+    items[:] = select(items, config)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what has been imported stays, so the collector need not visit it again
 
 
 def pytest_runtest_logstart():

@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 
+import pytest
+
 from catalog import library
 from catalog.graph.includes import for_repositories
 from catalog.graph.validation import find_problems
@@ -105,6 +107,7 @@ def faults(definition):
                     yield "broken invariant"
 
 
+@pytest.mark.slow
 def test_no_accepted_graph_can_deadlock_or_get_round_a_policy():
     dice, accepted, caught = random.Random(5), [], Counter()
     for _ in range(1500):

@@ -3,6 +3,7 @@ import pytest
 from tests.simulation import history
 
 
+@pytest.mark.slow
 def test_the_promises_hold_and_a_seed_gives_the_same_history_on_either_store():
     results = [history(seed) for seed in range(10)]
     assert {seed: broken for seed, (broken, *_) in enumerate(results) if broken} == {}

@@ -128,6 +128,7 @@ def test_a_broken_invariant_pauses_on_the_last_good_state(bench, client, repo, w
     assert (paused.facts.change, result["status"], len(wire.requests)) == (None, "completed", 2)
 
 
+@pytest.mark.slow
 def test_continuing_as_new_loses_no_step_and_no_signal(bench, repo, wire):
     wire.otherwise = finish(artifact="text")
     bench.start(repo, "project-review")
