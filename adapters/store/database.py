@@ -1,9 +1,11 @@
 """Connections, transactions and migration. Database errors are translated here and nowhere else."""
 
 import asyncio
+import contextvars
 import sqlite3
 import threading
 from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -19,6 +21,7 @@ from contracts.errors import BadInput, InfrastructureError, StoreUnavailable
 
 BUSY_SECONDS = 10
 FROZEN_SECONDS = 8
+THREADS = 10  # each uses one connection at a time
 _MIGRATION_LOCK = 0x466F726765
 
 Arguments = ParamSpec("Arguments")
@@ -29,7 +32,14 @@ Owner = TypeVar("Owner", bound="Tables")
 class Database:
     def __init__(self, url: sa.URL | str) -> None:
         self.engine = _create_engine(url)
-        self._migrated, self._migrating = False, threading.Lock()
+        self._migrated = False
+        self._migrating = threading.Lock()
+        # Tools can fill the event loop's default pool for minutes, and commits must not wait behind them.
+        self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="forge-store")
+
+    async def in_thread(self, work: Callable[[], Result]) -> Result:
+        """Like `asyncio.to_thread`, but on the store's own threads."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, contextvars.copy_context().run, work)
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
@@ -101,7 +111,7 @@ def transaction(
             with owner.database.transaction() as connection:
                 return method(owner, connection, *arguments, **keywords)
 
-        return await asyncio.to_thread(work)
+        return await owner.database.in_thread(work)
 
     return run
 
@@ -126,7 +136,7 @@ def _create_engine(url: sa.URL | str) -> sa.Engine:
 
 def _postgresql(url: sa.URL) -> sa.Engine:
     patience = {"connect_timeout": BUSY_SECONDS, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
-    engine = sa.create_engine(url, pool_pre_ping=True, pool_size=10, connect_args=patience)
+    engine = sa.create_engine(url, pool_pre_ping=True, pool_size=THREADS, connect_args=patience)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

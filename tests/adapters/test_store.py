@@ -1,7 +1,10 @@
 """One suite for SQLite and PostgreSQL."""
 
 import asyncio
+import contextvars
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -227,3 +230,28 @@ def test_a_value_that_postgresql_refuses_is_no_outage(postgres, runner):
     with pytest.raises(InfrastructureError, match="refused a value"):
         runner.run(store.runs.record("\0"))
     store.database.engine.dispose()
+
+
+def test_the_store_commits_while_slow_tools_fill_the_default_thread_pool(store):
+    async def commit_beside_a_slow_tool():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        release = threading.Event()
+        slow_tool = asyncio.get_running_loop().run_in_executor(None, release.wait)
+        try:
+            async with asyncio.timeout(30):
+                return await store.blobs.get(await store.blobs.put(b"committed"))
+        finally:
+            release.set()
+            await slow_tool
+
+    assert asyncio.run(commit_beside_a_slow_tool()) == b"committed"
+
+
+def test_the_stores_threads_see_the_callers_context_variables(tmp_path):
+    variable = contextvars.ContextVar("variable")
+
+    async def read_in_a_thread():
+        variable.set("the caller's")
+        return await database.Database(f"sqlite:///{tmp_path}/forge.db").in_thread(variable.get)
+
+    assert asyncio.run(read_in_a_thread()) == "the caller's"
