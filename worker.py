@@ -26,7 +26,7 @@ from adapters.store import SqlStore
 from adapters.workbench import Benches
 from agent.runner import AgentResources
 from agent.tools.discovery import discover
-from agent.tools.plugin_host import PluginHost
+from agent.tools.plugins import plugin_tools
 from catalog.roles import SHIPPED_TOOLS, resolve_roles
 from common.text import Redactor
 from contracts.errors import BadInput
@@ -93,8 +93,8 @@ class Services:
         names = self.settings.secret_variables()
         names |= {name for plugin in self.plugins.values() for name in plugin.manifest.environment}
         values = [os.environ[name].strip() for name in names if name in os.environ]
-        values += self.connections.tokens_in_files()
-        return Redactor([*values, *(unquote(urlsplit(value).password or "") for value in values if "://" in value)])
+        passwords = [unquote(urlsplit(value).password or "") for value in values if "://" in value]
+        return Redactor([*values, *passwords], self.connections.known_tokens)
 
     @cached_property
     def models(self) -> Models:
@@ -157,8 +157,8 @@ class Services:
             skills = laid_over(self.home, settings.workspace.skills_path, own_skills)
             workspaces = self._workspaces(settings.workspace.but(skills_path=str(skills)))
             benches = Benches(self.home, workspaces, self.sandbox, settings.tools.allowed_commands or ())
-        host = PluginHost(self.sandbox, settings.tools.plugin_python, os.environ)
-        return AgentResources(settings, resolve_roles(settings), self.plugins, host, self.models, workspaces, benches)
+        tools = plugin_tools(self.plugins, self.sandbox, settings.tools.plugin_python, os.environ)
+        return AgentResources(settings, resolve_roles(settings), tools, self.models, workspaces, benches)
 
     @cached_property
     def executor(self) -> EffectExecutor:

@@ -32,7 +32,7 @@ class ModelCaller:
             cache_key=self.cache_key,
             server_compaction_tokens=self.server_compaction_tokens,
         )
-        about = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider.kind.removesuffix("-chat")}
+        about = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider.traits.vendor}
         with telemetry.span(f"chat {self.name}", about | {"gen_ai.request.model": self.name}, client=True) as add:
             if tools and self.provider.reply_mode == "schema":
                 reply = schema_replies.read_call(await self._send(schema_replies.as_schema_request(request)))

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pydantic import BaseModel
-
 from agent.budget import Budget
 from agent.conversation import Conversation, note
 from agent.loop import Loop
@@ -14,15 +12,13 @@ from agent.memory import Memory
 from agent.model_caller import ModelCaller
 from agent.tools.approvals import Approvals
 from agent.tools.grants import Grants
-from agent.tools.plugin_host import PluginHost
-from agent.tools.schemas import arguments_model
 from agent.tools.toolbox import Toolbox
 from common import telemetry
 from contracts.conversation import Model, Note, SystemPrompt, UserPrompt
 from contracts.errors import Blocked, NeedsPerson, StepFailure
 from contracts.ports.agent import ReportType, Role, Task, TaskResult
 from contracts.ports.store import Attempt, Journal
-from contracts.ports.tools import FINISH, Capability, Plugin, ToolContext
+from contracts.ports.tools import Capability, Tool, ToolContext
 from contracts.ports.workbench import Workbench, Workbenches
 from contracts.ports.workspace import UNCHANGED, Workspace, Workspaces
 from contracts.settings import Settings
@@ -39,8 +35,7 @@ class AgentResources:
 
     settings: Settings
     roles: Mapping[str, Role]
-    plugins: Mapping[str, Plugin]
-    host: PluginHost
+    tools: Mapping[str, Tool]
     models: Callable[[ProviderSettings], Model]
     workspaces: Workspaces
     workbenches: Workbenches
@@ -132,7 +127,7 @@ class AgentRunner:
     async def _toolbox(self, task: Task[Any], role: Role, conversation: Conversation, bench: Workbench) -> Toolbox:
         settings = self.resources.settings
         node = [capability for capability in self.capabilities if task.edits or capability != "write"]
-        grants = Grants(self.resources.plugins, role, settings.capabilities, node)
+        grants = Grants(self.resources.tools, role, settings.capabilities, node)
         allowed = settings.tools.allowed_commands
         context = ToolContext(
             workbench=bench,
@@ -141,15 +136,10 @@ class AgentRunner:
             allowed_commands=task.toolchain.programs if allowed is None else allowed,
             command_timeout_ms=settings.tools.command_timeout_ms,
             max_output_chars=settings.tools.max_command_output_chars,
+            writable_paths=None if role.create_files else await _writable_paths(bench.workspace, role),
         )
-        paths = None if role.create_files else await _writable_paths(bench.workspace, role)
-        arguments: dict[str, type[BaseModel]] = {
-            plugin.manifest.name: arguments_model(plugin.manifest, context.allowed_commands, paths)
-            for plugin in grants.offered()
-        }
-        if not (role.until == "checks_pass" and task.failing_checks and task.toolchain.checks):
-            arguments[FINISH] = task.report
-        return Toolbox(task, conversation, grants, arguments, context, self.resources.host)
+        ends_when_checks_pass = role.until == "checks_pass" and task.failing_checks and task.toolchain.checks
+        return Toolbox(task, conversation, grants, context, offers_finish=not ends_when_checks_pass)
 
 
 async def _writable_paths(workspace: Workspace, role: Role) -> list[str]:

@@ -1,4 +1,4 @@
-"""What settings must agree with beyond their own schema: each other, the roles and the discovered plugins."""
+"""Finds settings that conflict with each other, with the roles or with the discovered plugins."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,6 +9,7 @@ from common.text import suggest
 from contracts.ports.agent import Role
 from contracts.ports.tools import FINISH, Plugin
 from contracts.settings import Settings
+from contracts.settings.kinds import CONNECTION_KINDS, ConnectionKind
 from contracts.settings.projects import ProjectSettings
 
 
@@ -24,7 +25,8 @@ def find_conflicts(settings: Settings, roles: Mapping[str, Role], plugins: Mappi
             problem = f"the plugin '{name}' asks for {variable}, one of Forge's own secrets; give it another variable"
             yield Problem(("tools", "plugins_path"), problem)
     for budget in ("max_cost_usd", "max_daily_cost_usd"):
-        for project in (None, *settings.projects) if getattr(settings.limits, budget) else ():
+        projects = (None, *settings.projects) if getattr(settings.limits, budget) else ()
+        for project in projects:
             yield from _unpriced(budget, settings, resolve_roles(settings.for_project(project)))
     for name, project_settings in settings.projects.items():
         problems = [*_of_connections(project_settings, settings), *_of_models(project_settings, settings, roles)]
@@ -36,26 +38,30 @@ def _of_connections(project: ProjectSettings, settings: Settings) -> Iterator[tu
         if name and name not in settings.connections:
             yield key, f"there is no [connections.{name}]; add it"
             return
-    jira = settings.connections[project.tracker].kind == "jira"
-    if settings.connections[project.host].kind == "jira":
-        yield "tracker", "Jira holds no code; set code_host to a connection of kind gitea or github"
-    if not all(
-        re.fullmatch(r"[A-Z][A-Z0-9_]*" if jira else r"[\w.-]+/[\w.-]+", each, re.ASCII)
-        for each in project.ticket_scopes
-    ):
-        yield "tickets", 'list the Jira projects, as in ["SHOP"]' if jira else "write each as OWNER/NAME"
-    yield from _of_people(project, jira=jira)
+    tracker = settings.connections[project.tracker].traits
+    host = settings.connections[project.host].traits
+    if not tracker.is_tracker:
+        kinds = " or ".join(name for name, kind in CONNECTION_KINDS.items() if kind.is_tracker)
+        yield "tracker", f"{tracker.title} holds no tickets; set tracker to a connection of kind {kinds}"
+    if not host.is_code_host:
+        kinds = " or ".join(name for name, kind in CONNECTION_KINDS.items() if kind.is_code_host)
+        yield "tracker", f"{host.title} holds no code; set code_host to a connection of kind {kinds}"
+    if not all(re.fullmatch(tracker.ticket_scope_pattern, scope, re.ASCII) for scope in project.ticket_scopes):
+        yield "tickets", tracker.ticket_scope_remedy
+    yield from _of_people(project, tracker)
     for scope in project.ticket_scopes:
-        if len(sharing := settings.projects_at(project.tracker, scope)) > 1:
+        sharing = settings.projects_at(project.tracker, scope)
+        if len(sharing) > 1:
             yield "tickets", f"the projects {' and '.join(sharing)} both take tickets from {scope}; leave it to one"
     for component, repository in project.components.items():
         if repository not in project.repositories:
             yield "components", f"'{component}' names {repository}; {suggest(repository, project.repositories)}"
 
 
-def _of_people(project: ProjectSettings, *, jira: bool) -> Iterator[tuple[str, str]]:
-    if jira and not any("@" not in each or each.endswith(f"@{project.tracker}") for each in project.approvers):
-        yield "approvers", 'list the Jira account ids, or "group:NAME", whose word counts'
+def _of_people(project: ProjectSettings, tracker: ConnectionKind) -> Iterator[tuple[str, str]]:
+    at_the_tracker = [each for each in project.approvers if "@" not in each or each.endswith(f"@{project.tracker}")]
+    if tracker.needs_approvers and not at_the_tracker:
+        yield "approvers", f'list the {tracker.title} account ids, or "group:NAME", whose word counts'
     for key in ("approvers", "contributors"):
         for entry in getattr(project, key):
             if "@" in entry and entry.rpartition("@")[2] not in (project.tracker, project.host):
@@ -68,7 +74,7 @@ def _of_models(project: ProjectSettings, settings: Settings, roles: Mapping[str,
         if role not in roles:
             yield "models", f"no role is called '{role}'; {suggest(role, roles)}"
         elif provider is None:
-            yield "models", f"there is no [{f'providers.{choice.provider}' if choice.provider else 'provider'}]; add it"
+            yield "models", f"there is no [{_table_of(choice.provider)}]; add it"
         elif choice.model not in (None, provider.model, *provider.allowed_models):
             yield "models", f"'{choice.model}' is not allowed; add it to that provider's allowed_models"
 
@@ -82,13 +88,17 @@ def unusable_grants(settings: Settings, plugins: Mapping[str, Plugin]) -> Iterat
 
 
 def _unpriced(budget: str, settings: Settings, roles: Mapping[str, Role]) -> Iterator[Problem]:
-    """A cost budget that could not count some model would be no budget."""
+    """A cost budget needs a price for every model that a role may use."""
     for role in roles.values():
         provider = settings.provider_named(role.provider)
-        if provider is None or provider.kind == "local":
+        if provider is None or provider.traits.is_free:
             continue
-        table = f"providers.{role.provider}" if role.provider else "provider"
+        table = _table_of(role.provider)
         for model in filter(None, (role.model or provider.model, role.stronger_model)):
             if model not in provider.prices:
                 remedy = f'add prices."{model}" = {{ input = ..., output = ... }} under [{table}]'
                 yield Problem(("limits", budget), f"'{model}' has no price; {remedy}")
+
+
+def _table_of(provider: str | None) -> str:
+    return f"providers.{provider}" if provider else "provider"

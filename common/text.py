@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from pydantic import JsonValue
 
@@ -48,24 +48,43 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 class Redactor:
-    """Removes the values of the secrets that the settings name."""
+    """Replaces secrets with `[secret]`, and makes the text storable."""
 
-    def __init__(self, secrets: Iterable[str]) -> None:
-        # Shorter values are placeholders such as "none", and would match ordinary words.
-        long_enough = {secret for secret in secrets if len(secret) >= SHORTEST_SECRET}
-        self._secrets = sorted(long_enough, key=len, reverse=True)
+    def __init__(self, secrets: Iterable[str], later_secrets: Callable[[], Iterable[str]] = tuple) -> None:
+        """`later_secrets` is called on every use, and returns all the secrets that have become known since."""
+        self._secrets = frozenset(secrets)
+        self._later_secrets = later_secrets
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return storable(text)
+        return _redact_text(text, self._current())
 
     def json(self, value: JsonValue) -> JsonValue:
-        if isinstance(value, dict):
-            return {self(key): self.json(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.json(item) for item in value]
-        return self(value) if isinstance(value, str) else value
+        return _redact_json(value, self._current())
 
     def finds(self, content: bytes) -> bool:
-        return any(secret.encode(errors="surrogateescape") in content for secret in self._secrets)
+        return any(secret.encode(errors="surrogateescape") in content for secret in self._current())
+
+    def _current(self) -> list[str]:
+        """Longest first, because one secret may contain another."""
+        secrets = self._secrets.union(self._later_secrets())
+        # Shorter values are placeholders such as "none", and would match ordinary words.
+        return sorted((secret for secret in secrets if len(secret) >= SHORTEST_SECRET), key=len, reverse=True)
+
+
+def storable_json(value: JsonValue) -> JsonValue:
+    """Applies `storable` to every string in the value."""
+    return _redact_json(value, ())
+
+
+def _redact_text(text: str, secrets: Sequence[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[secret]")
+    return storable(text)
+
+
+def _redact_json(value: JsonValue, secrets: Sequence[str]) -> JsonValue:
+    if isinstance(value, dict):
+        return {_redact_text(key, secrets): _redact_json(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redact_json(item, secrets) for item in value]
+    return _redact_text(value, secrets) if isinstance(value, str) else value

@@ -1,12 +1,12 @@
 """Kind `anthropic`: the Messages API, with thinking sent back unchanged and the conversation cached."""
 
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from itertools import groupby
 from typing import Any
 
-from adapters.models.transport import Json
-from common.text import Redactor
+from adapters.models.transport import HostedModel, Json, api_key
+from common.text import storable_json
 from contracts.conversation import (
     ChatMessage,
     ModelRequest,
@@ -42,6 +42,10 @@ _DELTAS = {
     "signature_delta": "signature",
     "input_json_delta": "partial_json",
 }
+
+
+def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
+    return HostedModel(Messages(), provider, api_key(provider, environment))
 
 
 class Messages:
@@ -151,7 +155,7 @@ def _blocks(message: ChatMessage, model: str) -> list[Json]:
 
 def _object_in(text: str) -> Any:
     try:
-        value = Redactor([]).json(json.loads(text))  # an escape may stand for half a character
+        value = storable_json(json.loads(text))  # an escape may stand for half a character
     except ValueError:
         return None
     return value if isinstance(value, dict) else None

@@ -1,10 +1,10 @@
 """Kind `openai-chat`: Chat Completions, as OpenAI and most other servers speak it."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 
 from adapters.models.strict import strict
-from adapters.models.transport import Json, OpenAIDialect
+from adapters.models.transport import HostedModel, Json, OpenAIDialect, api_key
 from contracts.conversation import ChatMessage, ModelRequest, Reply, Stop, ToolCall, ToolResult, Usage
 from contracts.settings.models import ProviderSettings
 
@@ -14,6 +14,10 @@ _STOPS: dict[str, Stop] = {
     "length": "truncated",
     "content_filter": "refused",
 }
+
+
+def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
+    return HostedModel(ChatCompletions(), provider, api_key(provider, environment))
 
 
 class ChatCompletions(OpenAIDialect):

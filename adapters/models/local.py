@@ -6,6 +6,7 @@ import secrets
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +29,10 @@ _DIE_WITH_PARENT = (
     "if sys.platform == 'linux': ctypes.CDLL(None).prctl(1, 9)\n"
     "if os.getppid() == int(sys.argv[1]): os.execv(sys.argv[2], sys.argv[2:])"
 )
+
+
+def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> "LocalModel":
+    return LocalModel(provider)
 
 
 class LocalModel:

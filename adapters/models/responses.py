@@ -1,10 +1,10 @@
 """Kind `openai`: the Responses API. Every request carries the whole conversation; nothing relies on `store`."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 
 from adapters.models.faults import classify
 from adapters.models.strict import strict
-from adapters.models.transport import Json, OpenAIDialect
+from adapters.models.transport import HostedModel, Json, OpenAIDialect, api_key
 from contracts.conversation import (
     ChatMessage,
     ModelRequest,
@@ -22,6 +22,10 @@ _INCOMPLETE: dict[str, Stop] = {
     "reasoning_deadline_exceeded": "truncated",
     "content_filter": "refused",
 }
+
+
+def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
+    return HostedModel(Responses(), provider, api_key(provider, environment))
 
 
 class Responses(OpenAIDialect):

@@ -6,14 +6,14 @@ This uses the HTTP client of the makers' SDKs. They take a second to import, for
 import asyncio
 import json
 import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic_core import to_json
 
 from adapters.models.faults import classify
-from common.text import Redactor
+from common.text import Redactor, storable_json
 from contracts.conversation import ModelRequest
 from contracts.errors import NeedsPerson, NoConnection, TransientError
 from contracts.settings.models import ProviderSettings
@@ -66,7 +66,7 @@ class HostedModel:
     async def reply(self, request: ModelRequest) -> Reply:
         import httpx2
 
-        self._client, where = self._client or _connect(), self._address
+        self._client, where = self._client or _http_client(), self._address
         body, options = to_json(self._dialect.body(request, self._provider)), {"trace": _keep_alive}
         try:
             async with (
@@ -76,7 +76,7 @@ class HostedModel:
                 reply = await self._read(response)
             if reply is None:
                 raise TransientError(f"The reply from {where} broke off.")
-            return self._dialect.parse(Redactor([]).json(reply))  # type: ignore[arg-type]
+            return self._dialect.parse(storable_json(reply))  # type: ignore[arg-type]
         except TimeoutError:
             raise TransientError(f"{where} gave no whole reply within provider.timeout_ms.") from None
         except httpx2.RequestError as error:
@@ -133,7 +133,21 @@ class HostedModel:
         return said
 
 
-def _connect() -> "AsyncClient":
+def api_key(provider: ProviderSettings, environment: Mapping[str, str]) -> str | None:
+    variable = provider.key_variable
+    if variable is None:
+        return None
+    key = environment.get(variable, "").strip()
+    if not key:
+        # The operator may have written the key itself in place of its variable's name, and that must not be shown.
+        name = variable if variable.isupper() else "that provider.api_key_env names"
+        raise NeedsPerson("provider", f"The environment variable {name} is not set. Export the model's key in it.")
+    if not (key.isascii() and key.isprintable()):
+        raise NeedsPerson("provider", f"{variable} holds characters that no key has. Export the key again.")
+    return key
+
+
+def _http_client() -> "AsyncClient":
     import httpx2
 
     try:

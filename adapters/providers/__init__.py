@@ -1,9 +1,10 @@
 """Trackers and code hosts. Connections are built when first used, and a secret is read when it is needed."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import cast
 
+from adapters.providers.adapter import adapter_for
+from adapters.providers.credentials import Credentials
 from adapters.providers.trust import ProjectTrust
 from contracts.effects import Effect
 from contracts.errors import ProviderRefusal
@@ -15,20 +16,16 @@ from contracts.settings import Settings
 
 class Connections:
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
-        self.settings, self._environment = settings, environment
+        self.settings = settings
+        self._credentials = {name: Credentials(each, environment) for name, each in settings.connections.items()}
         self._open: dict[str, Connection] = {}
 
     def __getitem__(self, name: str) -> Connection:
         if name not in self.settings.connections:
             raise ProviderRefusal(f"The settings have no [connections.{name}]. Put it back, then retry.")
         if name not in self._open:
-            from adapters.providers.gitea import Gitea
-            from adapters.providers.github import GitHub
-            from adapters.providers.jira import Jira
-
             settings = self.settings.connections[name]
-            kinds: dict[str, type[Gitea | GitHub | Jira]] = {"gitea": Gitea, "github": GitHub, "jira": Jira}
-            self._open[name] = kinds[settings.kind](name, settings, self._environment)
+            self._open[name] = adapter_for(settings.traits).connect(name, settings, self._credentials[name])
         return self._open[name]
 
     def tracker(self, name: str) -> Tracker:
@@ -46,7 +43,7 @@ class Connections:
         return Project(name, settings, tracker, host, ProjectTrust(settings, tracker, host))
 
     async def git_settings(self, repository: Repository) -> dict[str, str]:
-        """They reach git through its environment, and apply to this one address."""
+        """The git configuration that authenticates to this repository's address only. Git gets it by environment."""
         if repository.connection is None:
             return {}
         host = self.host(repository.connection)
@@ -67,14 +64,9 @@ class Connections:
         settings = self.settings.connections.get(effect.connection or "")
         return settings.settle_ms / 1000 if settings else 0
 
-    def tokens_in_files(self) -> list[str]:
-        tokens = []
-        for settings in (each for each in self.settings.connections.values() if each.token_file):
-            from adapters.providers.tokens import read_token
-
-            with suppress(ProviderRefusal):
-                tokens.append(read_token(settings, self._environment))
-        return tokens
+    def known_tokens(self) -> set[str]:
+        """Every token that a connection has read or been issued so far."""
+        return {token for credentials in self._credentials.values() for token in credentials.known_tokens()}
 
     async def close(self) -> None:
         while self._open:

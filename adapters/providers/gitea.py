@@ -7,9 +7,10 @@ from typing import Any
 from urllib.parse import quote
 
 from adapters.providers import issues
+from adapters.providers.adapter import WebhookEvent
+from adapters.providers.credentials import Credentials
 from adapters.providers.http import MAX_PAGES, Api
 from adapters.providers.issues import IssuesApi, Json, login, marked, number_of, path_of, pull_of, remark_of
-from adapters.providers.tokens import read_token
 from common.text import decode_output
 from contracts.errors import ProviderRefusal, TransientError
 from contracts.settings.projects import ConnectionSettings
@@ -29,15 +30,23 @@ _PAGE_ITEMS = 50
 _ACTIONS_JOB = re.compile(r"/actions/runs/(\d+)/jobs/(\d+)$")
 
 
+def connect(name: str, settings: ConnectionSettings, credentials: Credentials) -> "Gitea":
+    return Gitea(name, settings, credentials)
+
+
+def parse_webhook(headers: Mapping[str, str], payload: Json) -> WebhookEvent:
+    return issues.webhook_event(headers["x-gitea-event"], payload)
+
+
 class Gitea(IssuesApi):
     overlap = timedelta(seconds=5)
 
-    def __init__(self, name: str, settings: ConnectionSettings, environment: Mapping[str, str]) -> None:
-        self._settings, self._environment = settings, environment
+    def __init__(self, name: str, settings: ConnectionSettings, credentials: Credentials) -> None:
+        self._credentials = credentials
         super().__init__(Api(name, settings, f"{settings.url}/api/v1", self.git_authorization), settings.url)
 
     async def git_authorization(self) -> str:
-        return f"token {read_token(self._settings, self._environment)}"
+        return f"token {self._credentials.token()}"
 
     async def _each(self, path: str, within: str | None = None, **query: Any) -> AsyncIterator[Json]:
         """Some lists ignore paging, the page size is the server's to choose, and totals can be wrong."""

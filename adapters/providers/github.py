@@ -6,9 +6,11 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from adapters.providers import issues
+from adapters.providers.adapter import WebhookEvent
+from adapters.providers.credentials import Credentials, basic
+from adapters.providers.github_app import Installation
 from adapters.providers.http import MAX_PAGES, Api
 from adapters.providers.issues import IssuesApi, Json, marked, number_of, path_of, pull_of, remark_of
-from adapters.providers.tokens import Installation, basic, read_token
 from common.text import clip, decode_output
 from contracts.errors import ProviderRefusal
 from contracts.settings.projects import ConnectionSettings
@@ -28,15 +30,23 @@ def api_root(url: str) -> str:
     )
 
 
+def connect(name: str, settings: ConnectionSettings, credentials: Credentials) -> "GitHub":
+    return GitHub(name, settings, credentials)
+
+
+def parse_webhook(headers: Mapping[str, str], payload: Json) -> WebhookEvent:
+    return issues.webhook_event(headers["x-github-event"], payload)
+
+
 class GitHub(IssuesApi):
-    def __init__(self, name: str, settings: ConnectionSettings, environment: Mapping[str, str]) -> None:
-        self._settings, self._environment = settings, environment
+    def __init__(self, name: str, settings: ConnectionSettings, credentials: Credentials) -> None:
+        self._credentials = credentials
         api = Api(name, settings, api_root(settings.url), self._bearer, headers=_HEADERS, write_interval_ms=1000)
-        self._app = Installation(api, settings, environment) if settings.app_id else None
+        self._app = Installation(api, settings, credentials) if settings.app_id else None
         super().__init__(api, api.root.removesuffix("/api/v3").replace("://api.", "://", not api.root.endswith("/v3")))
 
     async def _token(self) -> str:
-        return await self._app.token() if self._app else read_token(self._settings, self._environment)
+        return await self._app.token() if self._app else self._credentials.token()
 
     async def _bearer(self) -> str:
         return f"Bearer {await self._token()}"

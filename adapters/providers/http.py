@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from adapters.models.faults import retry_after
-from common.text import Redactor, decode_output, one_line
+from common.text import decode_output, one_line, storable_json
 from contracts.errors import NoConnection, ProviderRefusal, TransientError, UnknownOutcome
 from contracts.settings.projects import ConnectionSettings
 
@@ -23,7 +23,6 @@ MAX_CACHED_BYTES = 20_000_000
 RATE_LIMIT_SECONDS = 60  # when the provider does not say
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-_STORABLE = Redactor([])
 
 
 class Reply(NamedTuple):
@@ -119,7 +118,7 @@ class Api:
 
     def decode(self, reply: Reply, fault: type[TransientError] = TransientError) -> Any:
         try:
-            return _STORABLE.json(json.loads(reply.content)) if reply.content else None
+            return storable_json(json.loads(reply.content)) if reply.content else None
         except (ValueError, RecursionError):
             raise fault(f"{self.name} answered with something that is not JSON. Check its base_url.") from None
 

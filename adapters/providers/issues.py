@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator, Collection
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from adapters.providers.adapter import WebhookEvent
 from adapters.providers.http import Api
+from adapters.providers.webhooks import matching
 from contracts.errors import ProviderRefusal
 from contracts.tickets.labels import MANAGED
 from contracts.tickets.providers import Changed, Hint, HistoryItem, NewTicket, Pull, Receipt, Stage, Ticket, scope_of
@@ -15,6 +17,8 @@ Json = dict[str, Any]
 
 _MARKER = re.compile(r"(?:\A|\n)<!-- forge:([0-9a-f]{20}) -->\s*\Z")
 _COLOURS = {"forge:blocked": "d73a4a", MANAGED: "5319e7"}
+_TICKET_EVENTS = ("issues", "issue_comment")
+_COMMIT_EVENTS = ("status", "check_run", "check_suite")
 _LOOK_BACK_FOR_A_TICKET = timedelta(days=30)
 
 
@@ -158,6 +162,19 @@ class IssuesApi(ABC):
 
     async def close(self) -> None:
         await self._api.close()
+
+
+def webhook_event(event: str, payload: Json) -> WebhookEvent:
+    if not (event in (*_TICKET_EVENTS, *_COMMIT_EVENTS) or event.startswith("pull_request")):
+        return WebhookEvent(event, None)
+    scope = matching(r"[\w.-]{1,100}/[\w.-]{1,100}", payload["repository"]["full_name"])
+    if event in _COMMIT_EVENTS:
+        commit = payload["sha"] if event == "status" else payload[event]["head_sha"]
+        return WebhookEvent(event, Hint(kind="commit", scope=scope, key=matching("[0-9a-f]{40,64}", commit)))
+    subject = payload.get("issue") or payload["pull_request"]
+    number = matching("[0-9]{1,12}", str(subject["number"]))
+    is_ticket = "issue" in payload and not subject.get("pull_request")
+    return WebhookEvent(event, Hint(kind="ticket" if is_ticket else "pull", scope=scope, key=f"{scope}#{number}"))
 
 
 def path_of(key: str, kind: str = "issues") -> str:

@@ -8,8 +8,10 @@ from itertools import count
 from typing import Any
 
 from adapters.providers import adf
+from adapters.providers.adapter import WebhookEvent
+from adapters.providers.credentials import Credentials, basic
 from adapters.providers.http import MAX_PAGES, Api
-from adapters.providers.tokens import basic, read_token
+from adapters.providers.webhooks import matching
 from common.text import one_line
 from contracts.errors import ProviderRefusal, TransientError
 from contracts.settings.projects import ConnectionSettings
@@ -45,17 +47,30 @@ _PERMISSIONS = (
 )
 
 
+def connect(name: str, settings: ConnectionSettings, credentials: Credentials) -> "Jira":
+    return Jira(name, settings, credentials)
+
+
+def parse_webhook(headers: Mapping[str, str], payload: Json) -> WebhookEvent:
+    event = payload["webhookEvent"]
+    if not event.startswith(("jira:issue_", "comment_")) or "issue" not in payload:
+        return WebhookEvent(event, None)
+    key = matching(r"\w{1,100}-\d{1,12}", payload["issue"]["key"])
+    return WebhookEvent(event, Hint(kind="ticket", scope=scope_of(key), key=key))
+
+
 class Jira:
     max_size = 30_000  # of 32,767, counted with the markup
 
-    def __init__(self, name: str, settings: ConnectionSettings, environment: Mapping[str, str]) -> None:
-        self._settings, self._environment = settings, environment
+    def __init__(self, name: str, settings: ConnectionSettings, credentials: Credentials) -> None:
+        self._settings = settings
+        self._credentials = credentials
         self._api = Api(name, settings, f"{settings.url}/rest/api/3", self._authorization)
         self._me: str | None = None
         self._site = settings.url
 
     async def _authorization(self) -> str:
-        return basic(self._settings.email or "", read_token(self._settings, self._environment))
+        return basic(self._settings.email or "", self._credentials.token())
 
     def size(self, text: str) -> int:
         return (

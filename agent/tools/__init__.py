@@ -1,1 +1,1 @@
-"""What a model can call: the tool protocol, grants, and plugins."""
+"""Finds, grants and runs the tools that a model calls. The `Tool` protocol is in `contracts/ports/tools.py`."""

@@ -1,4 +1,4 @@
-"""Who may call what. A call needs the plugin, the role's grant, and its capabilities from ceiling and node."""
+"""Decides which tools a role may call. The role must list the tool, and operator and node must allow what it needs."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -6,35 +6,35 @@ from dataclasses import dataclass
 from common.text import one_line
 from contracts.errors import ToolError
 from contracts.ports.agent import Role
-from contracts.ports.tools import Capability, Plugin
+from contracts.ports.tools import Capability, Tool
 
 
 @dataclass(frozen=True)
 class Grants:
-    plugins: Mapping[str, Plugin]
+    tools: Mapping[str, Tool]
     role: Role
-    ceiling: Collection[Capability]
-    node: Collection[Capability]
+    ceiling: Collection[Capability]  # what the operator's settings allow
+    node: Collection[Capability]  # what the step's node allows
 
     @property
     def capabilities(self) -> set[Capability]:
         return set(self.ceiling) & set(self.node)
 
-    def offered(self) -> list[Plugin]:
-        return [plugin for name, plugin in self.plugins.items() if not self._objection(name)]
+    def offered(self) -> list[Tool]:
+        return [tool for name, tool in self.tools.items() if not self._objection(name)]
 
-    def authorise(self, name: str) -> Plugin:
+    def authorise(self, name: str) -> Tool:
         if objection := self._objection(name):
-            offered = ", ".join(plugin.manifest.name for plugin in self.offered())
+            offered = ", ".join(tool.name for tool in self.offered())
             raise ToolError(f"'{one_line(name)}' {objection}. Your tools: {offered}.")
-        return self.plugins[name]
+        return self.tools[name]
 
     def _objection(self, name: str) -> str | None:
-        if name not in self.plugins:
+        if name not in self.tools:
             return "is not a tool"
         if name not in self.role.tools:
             return f"is not granted to the role '{self.role.name}'"
-        for capability in self.plugins[name].manifest.capabilities:
+        for capability in self.tools[name].capabilities:
             if capability not in self.ceiling:
                 return f"needs '{capability}', which the operator has not allowed"
             if capability not in self.node:

@@ -1,7 +1,7 @@
-"""A tool's arguments: one pydantic model both describes them to the model and checks what it sends."""
+"""Describes a tool's arguments to the model as a JSON schema, and validates what the model sends."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -21,19 +21,30 @@ _TYPES: dict[str, Any] = {
 }
 
 
-def arguments_model(
-    manifest: Manifest, allowed_commands: Sequence[str], writable_paths: Sequence[str] | None
-) -> type[BaseModel]:
-    fields: dict[str, Any] = {}
-    # Aliases, because a parameter may be called `json` or `copy`, as pydantic's own methods are.
-    for index, (name, parameter) in enumerate(_parameters(manifest).items()):
-        kind = _TYPES[parameter.type]
-        if parameter.type == "writable_path" and writable_paths:
-            kind = Literal.__getitem__(tuple(writable_paths))
-        description = parameter.description.replace("{allowed_commands}", ", ".join(allowed_commands))
-        default = ... if parameter.required else None
-        fields[f"field_{index}"] = (kind, Field(default, alias=name, description=description))
-    return create_model("Arguments", __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+class ManifestArguments:
+    """The `ArgumentSchema` of a plugin's manifest."""
+
+    def __init__(
+        self, manifest: Manifest, allowed_commands: Sequence[str], writable_paths: Sequence[str] | None
+    ) -> None:
+        fields: dict[str, Any] = {}
+        # Aliases, because a parameter may be called `json` or `copy`, as pydantic's own methods are.
+        for index, (name, parameter) in enumerate(_parameters(manifest).items()):
+            annotation = _TYPES[parameter.type]
+            if parameter.type == "writable_path" and writable_paths:
+                annotation = Literal.__getitem__(tuple(writable_paths))
+            description = parameter.description.replace("{allowed_commands}", ", ".join(allowed_commands))
+            default = ... if parameter.required else None
+            fields[f"field_{index}"] = (annotation, Field(default, alias=name, description=description))
+        config = ConfigDict(extra="forbid", allow_inf_nan=False)
+        self._model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
+
+    @property
+    def json_schema(self) -> Schema:
+        return schema_of(self._model)
+
+    def validate(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        return validate_as(self._model, given).model_dump(by_alias=True, exclude_none=True)
 
 
 def schema_of(model: type[BaseModel]) -> Schema:
@@ -41,19 +52,24 @@ def schema_of(model: type[BaseModel]) -> Schema:
     return _simplified(schema, schema.get("$defs", {}))
 
 
-def parse_arguments(model: type[BaseModel], text: str) -> BaseModel:
+def decode_arguments(text: str) -> dict[str, Any]:
+    """Nulls are dropped, because strict modes make the model send one for each argument that it leaves out."""
     try:
         given = json.loads(text or "{}")
-        json.dumps(given, ensure_ascii=False).encode()
+        json.dumps(given, ensure_ascii=False).encode()  # fails on a lone surrogate
     except (ValueError, RecursionError) as error:
         raise ToolError(f"The arguments are not valid JSON: {error}") from None
     if not isinstance(given, dict):
         raise ToolError("The arguments must be a JSON object.")
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def validate_as(model: type[BaseModel], given: Mapping[str, Any]) -> BaseModel:
     try:
-        return model.model_validate({name: value for name, value in given.items() if value is not None})
+        return model.model_validate(given)
     except ValidationError as error:
-        faults = [f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors()]
-        raise ToolError(storable(f"Wrong arguments. {'; '.join(faults[:10])}")) from None
+        problems = [f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors()]
+        raise ToolError(storable(f"Wrong arguments. {'; '.join(problems[:10])}")) from None
 
 
 def _parameters(manifest: Manifest) -> dict[str, Parameter]:

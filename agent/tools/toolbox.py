@@ -1,26 +1,23 @@
 """One conversation's tools: what is offered, and what happens when the model calls one."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from agent.conversation import Conversation
 from agent.tools.grants import Grants
-from agent.tools.plugin_host import PluginHost
-from agent.tools.schemas import parse_arguments, schema_of
+from agent.tools.schemas import decode_arguments, schema_of, validate_as
 from common import telemetry
 from common.markdown import file_heading, quote_file
 from common.textfile import read_head
 from contracts.conversation import ToolCall, ToolIntent, ToolResult, ToolSpec
 from contracts.errors import ToolError
 from contracts.ports.agent import Report, Task
-from contracts.ports.tools import FINISH, Plugin, ToolContext
+from contracts.ports.tools import FINISH, Tool, ToolContext
 from contracts.ports.workspace import IGNORED, UNCHANGED, guides_for
 
+_FINISH = "End your work on this step and report. Make it the last call of your reply."
 _NO_CHANGE = (
     "You have not changed any file. If the goal needs a change, make it now. "
     "If it does not, call `finish` again and say why in the summary."
@@ -39,136 +36,160 @@ _UNKNOWN_OUTCOME = (
 )
 
 
-@dataclass(frozen=True)
 class Toolbox:
-    task: Task[Any]
-    conversation: Conversation
-    grants: Grants
-    arguments: Mapping[str, type[BaseModel]]  # of the tools that are offered
-    context: ToolContext
-    host: PluginHost
-    _unreadable: list[str] = field(default_factory=list)  # what made the last capture fail, so the next must be whole
+    def __init__(
+        self, task: Task[Any], conversation: Conversation, grants: Grants, context: ToolContext, *, offers_finish: bool
+    ) -> None:
+        """Without `finish`, the conversation ends when the task's checks pass."""
+        self._task = task
+        self._conversation = conversation
+        self._grants = grants
+        self._context = context
+        self._offers_finish = offers_finish
+        self._schemas = {tool.name: tool.argument_schema(context) for tool in grants.offered()}
+        self._last_capture_failed = False
 
     @cached_property
     def specs(self) -> list[ToolSpec]:
-        return [
-            ToolSpec(name=name, description=self._description(name), parameters=schema_of(model))
-            for name, model in self.arguments.items()
+        specs = [
+            ToolSpec(name=tool.name, description=tool.description, parameters=self._schemas[tool.name].json_schema)
+            for tool in self._grants.offered()
         ]
+        if self._offers_finish:
+            specs.append(ToolSpec(name=FINISH, description=_FINISH, parameters=schema_of(self._task.report)))
+        return specs
+
+    @property
+    def snapshot(self) -> str:
+        return self._conversation.snapshot or self._task.snapshot or UNCHANGED
 
     async def answer(self, call: ToolCall) -> ToolResult:
         try:
-            if call.name == FINISH and FINISH in self.arguments:
+            if call.name == FINISH and self._offers_finish:
                 result = self._finish(call)
             else:
-                name = call.name if call.name in self.arguments else "unknown"
-                about = {
+                name = call.name if call.name in self._schemas else "unknown"
+                attributes = {
                     "gen_ai.operation.name": "execute_tool",
                     "gen_ai.tool.name": name,
                     "gen_ai.tool.call.id": call.id,
                 }
-                with telemetry.span(f"execute_tool {name}", about):
-                    result = await self._use(call)
+                with telemetry.span(f"execute_tool {name}", attributes):
+                    result = await self._call_tool(call)
         except ToolError as error:
             result = _error(str(error))
-        refused = sorted(set(self.context.workbench.refused) - set(self.conversation.refused_hosts))
+        refused = sorted(set(self._context.workbench.refused) - set(self._conversation.refused_hosts))
         return result.but(call_id=call.id, refused_hosts=refused[:20])
 
-    @property
-    def snapshot(self) -> str:
-        return self.conversation.snapshot or self.task.snapshot or UNCHANGED
-
-    def _description(self, name: str) -> str:
-        if name == FINISH:
-            return "End your work on this step and report. Make it the last call of your reply."
-        return self.grants.plugins[name].manifest.description
-
     def _finish(self, call: ToolCall) -> ToolResult:
-        report = parse_arguments(self.task.report, call.arguments)
-        earlier, reply = self.conversation.results(), self.conversation.last_reply
-        if any(result.is_error for result in earlier) or (reply and len(reply.calls) > len(earlier) + 1):
+        report = validate_as(self._task.report, decode_arguments(call.arguments))
+        earlier = self._conversation.results()
+        reply = self._conversation.last_reply
+        calls_follow = reply is not None and len(reply.calls) > len(earlier) + 1
+        if calls_follow or any(result.is_error for result in earlier):
             raise ToolError("Not finished: look at the results of your other calls first.")
-        done = isinstance(report, Report) and report.status in ("completed", "findings")
-        untouched = self.snapshot == (self.task.snapshot or UNCHANGED)
-        if done and untouched and self.task.expects_change and not self.conversation.has_said("no-change"):
-            return ToolResult(key="no-change", text=_NO_CHANGE)
-        stale = self.context.workspace.dependencies_changed() if self.task.toolchain.setup else ()
-        if done and stale and self.task.expects_change and not self.conversation.has_said("stale"):
-            return ToolResult(key="stale", text=_STALE.format(files=", ".join(stale)))
-        lost = [entry for entry in self.conversation.held_back if not entry.endswith(f"({IGNORED})")]
-        if done and untouched and self.task.expects_change and lost and not self.conversation.resumes:
-            report = Report(status="blocked", summary=f"all that it changed was held back: {'; '.join(lost)}")
+        is_done = isinstance(report, Report) and report.status in ("completed", "findings")
+        if is_done and self._task.expects_change:
+            if warning := self._warning_before_finish():
+                return warning
+            lost = [entry for entry in self._conversation.held_back if not _is_ignored(entry)]
+            if lost and self._is_untouched and not self._conversation.resumes:
+                report = Report(status="blocked", summary=f"all that it changed was held back: {'; '.join(lost)}")
         return ToolResult(text="Finished.", data=report.model_dump(mode="json"))
 
-    async def _use(self, call: ToolCall) -> ToolResult:
-        plugin = self.grants.authorise(call.name)
+    @property
+    def _is_untouched(self) -> bool:
+        return self.snapshot == (self._task.snapshot or UNCHANGED)
+
+    def _warning_before_finish(self) -> ToolResult | None:
+        """Each warning is given once. The model may then finish anyway."""
+        if self._is_untouched and not self._conversation.has_said("no-change"):
+            return ToolResult(key="no-change", text=_NO_CHANGE)
+        stale = self._context.workspace.dependencies_changed() if self._task.toolchain.setup else ()
+        if stale and not self._conversation.has_said("stale"):
+            return ToolResult(key="stale", text=_STALE.format(files=", ".join(stale)))
+        return None
+
+    async def _call_tool(self, call: ToolCall) -> ToolResult:
+        tool = self._grants.authorise(call.name)
         if call.redacted:
             raise ToolError(_HOLDS_A_SECRET)
-        parsed = parse_arguments(self.arguments[call.name], call.arguments)
-        arguments = parsed.model_dump(by_alias=True, exclude_none=True)
-        path, capabilities = arguments.get("path"), set(plugin.manifest.capabilities)
-        if "network" in capabilities:
-            if isinstance(self.conversation.messages[-1], ToolIntent):
-                raise ToolError(_UNKNOWN_OUTCOME)
-            await self.conversation.add(ToolIntent(call_id=call.id, text=call.name))
+        arguments = self._schemas[tool.name].validate(decode_arguments(call.arguments))
+        if "network" in tool.capabilities:
+            await self._record_intent(call)
         try:
-            result = ToolResult(text=await self.host.call(plugin, arguments, self.context))
+            result = ToolResult(text=await tool.call(arguments, self._context))
         except ToolError as error:
             result = _error(str(error))
         except OSError as error:
             result = _error(f"{call.name} failed: {error.strerror}.")
-        if isinstance(path, str) and "read" in self.grants.capabilities and not result.is_error:
-            result = _noting(result, *self._unseen_guides(path))
-        # A command that failed may have changed files all the same.
-        changes_kept = capabilities & {"write", "exec"} and "write" in self.grants.capabilities
-        return await self._with_snapshot(result, plugin) if changes_kept else result
+        path = arguments.get("path")
+        if isinstance(path, str) and "read" in self._grants.capabilities and not result.is_error:
+            result = _with_notes(result, *self._unseen_guides(path))
+        # This holds after an error too, because a command that failed may still have changed files.
+        may_have_written = "write" in tool.capabilities or "exec" in tool.capabilities
+        if may_have_written and "write" in self._grants.capabilities:
+            return await self._with_snapshot(result, tool)
+        return result
 
-    async def _with_snapshot(self, result: ToolResult, plugin: Plugin) -> ToolResult:
-        ran_a_program = "exec" in plugin.manifest.capabilities
+    async def _record_intent(self, call: ToolCall) -> None:
+        """A call that uses the network may have effects elsewhere, so it is not repeated after a crash."""
+        if isinstance(self._conversation.messages[-1], ToolIntent):
+            raise ToolError(_UNKNOWN_OUTCOME)
+        await self._conversation.add(ToolIntent(call_id=call.id, text=call.name))
+
+    async def _with_snapshot(self, result: ToolResult, tool: Tool) -> ToolResult:
+        only_written = tool.tracks_writes and not self._last_capture_failed
         try:
-            capture = await self.context.workspace.capture(
-                only_written=plugin.digest is None and not ran_a_program and not self._unreadable
-            )
-            self._unreadable.clear()
-        except PermissionError as error:  # pausing would only run the same call again, for ever
-            self._unreadable.append(name := Path(error.filename or "").name)
-            return _noting(result, f"[Your changes cannot be recorded until '{name}' is readable again.]").but(
-                is_error=True
-            )
-        held_back = tuple(entry for entry in capture.held_back if entry not in self.conversation.held_back)
+            capture = await self._context.workspace.capture(only_written=only_written)
+        except PermissionError as error:
+            # The model is told, because after a pause the same call would fail in the same way.
+            self._last_capture_failed = True
+            note = f"[Your changes cannot be recorded until '{Path(error.filename or '').name}' is readable again.]"
+            return _with_notes(result, note).but(is_error=True)
+        self._last_capture_failed = False
+
+        held_back = tuple(entry for entry in capture.held_back if entry not in self._conversation.held_back)
         notes = [f"[Undone: {entry}]" for entry in capture.undone]
-        # That a program's caches are ignored is no news to the model. That a file it wrote is, is.
-        news = [entry for entry in held_back if not (ran_a_program and entry.endswith(f"({IGNORED})"))]
-        notes += [f"[Will not be delivered: {entry}]" for entry in news]
-        result = _noting(result, *notes).but(held_back=held_back)
+        for entry in held_back:
+            is_a_programs_cache = "exec" in tool.capabilities and _is_ignored(entry)
+            if not is_a_programs_cache:
+                notes.append(f"[Will not be delivered: {entry}]")
+        result = _with_notes(result, *notes).but(held_back=held_back)
         if capture.snapshot == self.snapshot:
             return result
-        result = result.but(snapshot=capture.snapshot, base=self.task.repository.base, fork=self.task.fork)
-        if FINISH in self.arguments or self.task.failing_checks is None:
+
+        result = result.but(snapshot=capture.snapshot, base=self._task.repository.base, fork=self._task.fork)
+        if self._offers_finish or self._task.failing_checks is None:
             return result
-        if failing := await self.task.failing_checks(capture.snapshot):
-            return _noting(result, failing)
-        return _noting(result, "The checks pass.").but(data={"status": "completed"})
+        if failing := await self._task.failing_checks(capture.snapshot):
+            return _with_notes(result, failing)
+        return _with_notes(result, "The checks pass.").but(data={"status": "completed"})
 
     def _unseen_guides(self, path: str) -> list[str]:
         """A folder's AGENTS.md is shown when the model first touches something in it."""
-        workspace, quoted = self.context.workspace, []
-        try:
+        workspace = self._context.workspace
+        quoted = []
+        with suppress(ToolError, ValueError):
             target = workspace.locate(path)
             relative = (target / "_" if target.is_dir() else target).relative_to(workspace.root)
-            for guide in guides_for(relative.as_posix())[1:]:
-                text = read_head(workspace.locate(guide), self.context.max_output_chars)
-                seen = (file_heading(guide) in message.text for message in self.conversation.recall())
-                if text and workspace.root / guide != target and not any(seen):
+            for guide in guides_for(relative.as_posix())[1:]:  # the first prompt has the root's
+                text = read_head(workspace.locate(guide), self._context.max_output_chars)
+                if text and workspace.root / guide != target and not self._has_seen(guide):
                     quoted.append(f"This folder has its own guidance. {quote_file(guide, text)}")
-        except (ToolError, ValueError):
-            pass
         return quoted
+
+    def _has_seen(self, guide: str) -> bool:
+        return any(file_heading(guide) in message.text for message in self._conversation.recall())
+
+
+def _is_ignored(held_back: str) -> bool:
+    return held_back.endswith(f"({IGNORED})")
 
 
 def _error(text: str) -> ToolResult:
     return ToolResult(text=f"Error: {text}", is_error=True)
 
 
-def _noting(result: ToolResult, *notes: str) -> ToolResult:
+def _with_notes(result: ToolResult, *notes: str) -> ToolResult:
     return result.but(text="\n\n".join([result.text, *notes])) if notes else result

@@ -1,13 +1,14 @@
-"""A tool is a plugin folder: a manifest and its source."""
+"""The `Tool` protocol that the agent calls, and the manifest that describes a plugin folder."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from contracts.checks import Toolchain, VariableName
+from contracts.conversation import Schema
 from contracts.ports.workbench import Workbench
 from contracts.ports.workspace import Workspace
 from contracts.values import Name, Value
@@ -54,9 +55,15 @@ class Manifest(Value):
 
 @dataclass(frozen=True)
 class Plugin:
+    """A folder that holds a manifest and a tool's source."""
+
     manifest: Manifest
     folder: Path
     digest: str | None  # None for a shipped plugin, which is trusted and pinned by its contract version
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.digest is None
 
 
 @dataclass(frozen=True)
@@ -68,8 +75,41 @@ class ToolContext:
     allowed_commands: tuple[str, ...]
     command_timeout_ms: int
     max_output_chars: int
-    require_approval: Callable[[str], Awaitable[None]]  # of the tree as it is; pauses the run, or raises ToolError
+    require_approval: Callable[[str], Awaitable[None]]  # of the current tree; pauses the run, or raises ToolError
+    writable_paths: Sequence[str] | None = None  # the only paths to offer, for a role that may not create files
 
     @property
     def workspace(self) -> Workspace:
         return self.workbench.workspace
+
+
+class ArgumentSchema(Protocol):
+    @property
+    def json_schema(self) -> Schema:
+        """What the model is shown, in the form that `ToolSpec.parameters` requires."""
+
+    def validate(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Returns the arguments to call the tool with. Raises ToolError if they do not fit."""
+
+
+class Tool(Protocol):
+    """Something that a model can call. The toolbox and the grants know tools only through this protocol."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def capabilities(self) -> Collection[Capability]: ...
+
+    @property
+    def tracks_writes(self) -> bool:
+        """True if it changes only files that it passed to `locate_for_writing`, which saves scanning the tree."""
+
+    def argument_schema(self, context: ToolContext) -> ArgumentSchema:
+        """Called once for a conversation."""
+
+    async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str:
+        """Returns the text for the model. Raises ToolError for a failure that the model should read."""

@@ -6,16 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from contracts.settings.fields import SecretName, Word, plain_url
+from contracts.settings.kinds import MODEL_KINDS, ModelKind, ModelKindName, ReplyMode
 from contracts.values import Name, Value
 
-ProviderKind = Literal["openai", "openai-chat", "anthropic", "local"]
-
-DEFAULT_MODELS = {
-    "anthropic": "claude-opus-5-6",
-    "openai": "gpt-6.2-sol",
-    "local": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-}
-DEFAULT_KEY_VARIABLES: dict[ProviderKind, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+# With no [provider], Forge uses the first kind in alphabetical order whose key is exported.
+DEFAULT_KEY_VARIABLES = {name: kind.key_variable for name, kind in sorted(MODEL_KINDS.items()) if kind.key_variable}
 
 
 class Prices(Value):
@@ -28,11 +23,11 @@ class Prices(Value):
 
 
 class ProviderSettings(Value):
-    kind: ProviderKind
+    kind: ModelKindName
     base_url: Annotated[Word, AfterValidator(plain_url)] | None = None
     api_key_env: SecretName | None = None
     default_model: Word | None = None
-    replies: Literal["tools", "schema"] | None = None
+    replies: ReplyMode | None = None
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     max_output_tokens: PositiveInt | None = None
     context_tokens: PositiveInt = 8192
@@ -43,29 +38,34 @@ class ProviderSettings(Value):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.kind == "openai-chat" and not (self.base_url and self.default_model):
-            raise ValueError("kind 'openai-chat' needs both base_url and default_model")
-        if self.kind == "anthropic" and self.reasoning_effort == "minimal":
-            raise ValueError("kind 'anthropic' has no reasoning_effort 'minimal'; use 'low' or 'none'")
+        if self.traits.needs_base_url and not (self.base_url and self.default_model):
+            raise ValueError(f"kind '{self.kind}' needs both base_url and default_model")
+        if self.reasoning_effort in self.traits.unsupported_efforts:
+            raise ValueError(
+                f"kind '{self.kind}' has no reasoning_effort '{self.reasoning_effort}'; use 'low' or 'none'"
+            )
         return self
 
     @property
+    def traits(self) -> ModelKind:
+        return MODEL_KINDS[self.kind]
+
+    @property
     def model(self) -> str:
-        return self.default_model or DEFAULT_MODELS[self.kind]
+        return self.default_model or self.traits.default_model
 
     @property
     def is_local(self) -> bool:
         """Whether Forge downloads the model and serves it on this machine."""
-        return self.kind == "local"
+        return self.traits.is_local
 
     @property
     def key_variable(self) -> str | None:
-        return self.api_key_env or DEFAULT_KEY_VARIABLES.get(self.kind)
+        return self.api_key_env or self.traits.key_variable
 
     @property
-    def reply_mode(self) -> Literal["tools", "schema"]:
-        # Small models' chat templates often drop function tools.
-        return self.replies or ("schema" if self.kind == "local" else "tools")
+    def reply_mode(self) -> ReplyMode:
+        return self.replies or self.traits.reply_mode
 
 
 class Limits(Value):

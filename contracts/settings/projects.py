@@ -6,12 +6,13 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from contracts.settings.fields import RepositoryName, SecretName, Word, plain_url
+from contracts.settings.kinds import CONNECTION_KINDS, ConnectionKind, ConnectionKindName
 from contracts.settings.models import ModelChoice
 from contracts.values import Name, Value
 
 
 class ConnectionSettings(Value):
-    kind: Literal["gitea", "github", "jira"]
+    kind: ConnectionKindName
     base_url: Annotated[Word, AfterValidator(plain_url)] | None = None
     token_env: SecretName | None = None
     token_file: Word | None = None
@@ -29,19 +30,23 @@ class ConnectionSettings(Value):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         app = [self.app_id, self.installation_id, self.private_key_env]
-        if any(app) and not (all(app) and self.kind == "github"):
+        if any(app) and not (all(app) and self.traits.supports_app):
             raise ValueError("a GitHub App needs kind 'github', app_id, installation_id and private_key_env")
         if sum(map(bool, (self.token_env, self.token_file, self.app_id))) != 1:
             raise ValueError("set one of token_env, token_file and, for a GitHub App, app_id")
-        if self.kind != "github" and not self.base_url:
+        if not self.url:
             raise ValueError(f"kind '{self.kind}' needs base_url, the address that you open in a browser")
-        if self.kind == "jira" and not self.email:
-            raise ValueError("kind 'jira' needs the email of the account that the token belongs to")
+        if self.traits.needs_email and not self.email:
+            raise ValueError(f"kind '{self.kind}' needs the email of the account that the token belongs to")
         return self
 
     @property
+    def traits(self) -> ConnectionKind:
+        return CONNECTION_KINDS[self.kind]
+
+    @property
     def url(self) -> str:
-        return (self.base_url or "https://github.com").rstrip("/")
+        return (self.base_url or self.traits.default_url).rstrip("/")
 
 
 class ProjectSettings(Value):

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from adapters.git import source
-from agent.tools.plugin_host import PluginHost
+from agent.tools.plugins import ShippedTool
 from contracts.checks import Toolchain
 from contracts.errors import ToolError
 from contracts.ports.tools import ToolContext
@@ -22,7 +22,7 @@ def tool(bench, repo):
     context = ToolContext(workbench, toolchain, ("sh", "absent"), 60_000, 2000, None)
 
     def use(name, **arguments):
-        return bench.wait(PluginHost(services.sandbox, None, {}).call(services.plugins[name], arguments, context))
+        return bench.wait(ShippedTool(services.plugins[name]).call(arguments, context))
 
     use.root = workbench.workspace.root
     yield use

@@ -1,0 +1,157 @@
+"""Plugin folders as tools. A shipped plugin runs in the worker, and a custom one in a sandboxed process."""
+
+import asyncio
+import importlib.util
+import json
+import tempfile
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from agent.tools.discovery import source_digest
+from agent.tools.schemas import ManifestArguments
+from contracts.errors import BadInput, InfrastructureError, NeedsPerson, ToolError
+from contracts.ports.sandbox import Execution, Mount, Sandbox
+from contracts.ports.tools import ArgumentSchema, Capability, Plugin, Tool, ToolContext
+
+MAX_ARGUMENT_BYTES = 100_000  # the kernel's limit for one argument is 128 KiB
+_LAUNCHER = Path(__file__).with_name("launcher.py")
+
+
+def plugin_tools(
+    plugins: Mapping[str, Plugin], sandbox: Sandbox, python: str | None, environment: Mapping[str, str]
+) -> dict[str, Tool]:
+    return {
+        name: ShippedTool(plugin) if plugin.is_shipped else CustomTool(plugin, sandbox, python, environment)
+        for name, plugin in plugins.items()
+    }
+
+
+@dataclass(frozen=True)
+class _PluginTool:
+    """The part of a tool that its manifest describes."""
+
+    plugin: Plugin
+
+    @property
+    def name(self) -> str:
+        return self.plugin.manifest.name
+
+    @property
+    def description(self) -> str:
+        return self.plugin.manifest.description
+
+    @property
+    def capabilities(self) -> Collection[Capability]:
+        return self.plugin.manifest.capabilities
+
+    def argument_schema(self, context: ToolContext) -> ArgumentSchema:
+        return ManifestArguments(self.plugin.manifest, context.allowed_commands, context.writable_paths)
+
+
+class ShippedTool(_PluginTool):
+    """Trusted code that is imported into the worker. Its entry point defines `async def run(context, ...)`."""
+
+    @property
+    def tracks_writes(self) -> bool:
+        return "exec" not in self.capabilities
+
+    async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str:
+        module = _import(self.plugin.folder / self.plugin.manifest.entrypoint)
+        return str(await module.run(context, **arguments))
+
+
+@dataclass(frozen=True)
+class CustomTool(_PluginTool):
+    """The operator's code, which runs as a process with only the capabilities that its manifest declares."""
+
+    sandbox: Sandbox
+    python: str | None
+    environment: Mapping[str, str]
+
+    tracks_writes = False
+
+    async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str:
+        await asyncio.to_thread(self._require_unchanged)
+        with tempfile.NamedTemporaryFile(prefix="forge-stdin-") as stdin:
+            execution = self._execution(arguments, context, Path(stdin.name))
+            ended = await context.workbench.run_apart(execution, network="network" in self.capabilities)
+        if ended.code == 125 and ended.stderr.startswith("forge-launcher:"):
+            raise InfrastructureError(ended.stderr)
+        if ended.code != 0 or not ended.output.strip():
+            problem = "printed nothing" if ended.code == 0 else f"failed ({ended.describe()})"
+            raise ToolError(f"{self.name} {problem}.\n{ended.explained()}{ended.stderr}".strip())
+        return ended.explained()
+
+    def _execution(self, arguments: Mapping[str, Any], context: ToolContext, stdin: Path) -> Execution:
+        manifest = self.plugin.manifest
+        path_of = self.sandbox.path_of
+        may_write = "write" in self.capabilities
+        may_exec = "exec" in self.capabilities
+        allowed_commands = context.allowed_commands if may_exec else ()
+
+        workspace = context.workspace.mounts(writable=may_write) if may_write or "read" in self.capabilities else []
+        source = Mount(self.plugin.folder, "/plugin")
+        launcher = Mount(_LAUNCHER, "/launcher.py")
+        stdin_mount = Mount(stdin, "/stdin")
+
+        text = _input_of(arguments)
+        payload = self._payload_of(arguments)
+        if len(payload.encode()) > MAX_ARGUMENT_BYTES:
+            stdin.write_text(payload)
+            payload = "-"
+        description = {
+            "workspace_root": path_of(workspace[0]) if workspace else None,
+            "allowed_commands": allowed_commands,
+            "command_timeout_ms": context.command_timeout_ms,
+            "max_command_output_chars": context.max_output_chars,
+        }
+        interpreter = [self.python or self.sandbox.python, "-I", "-X", "utf8"]
+        launch = [path_of(launcher), path_of(stdin_mount), "exec" if may_exec else "no-exec"]
+        script = [f"{path_of(source)}/{manifest.entrypoint}", text, payload, json.dumps(description)]
+        return Execution(
+            argv=[*interpreter, *launch, *script],
+            timeout_ms=context.command_timeout_ms,
+            max_output_chars=context.max_output_chars,
+            mounts=[*workspace, source, launcher, stdin_mount],
+            env={name: self.environment[name] for name in manifest.environment if name in self.environment},
+            programs=allowed_commands,
+            separate_stderr=True,
+        )
+
+    def _payload_of(self, arguments: Mapping[str, Any]) -> str:
+        if self.plugin.manifest.parameters is not None:
+            return json.dumps({name: value for name, value in arguments.items() if name != "input"})
+        try:
+            return json.dumps(json.loads(arguments.get("payload") or "{}"))
+        except (ValueError, RecursionError) as error:
+            raise ToolError(f"`payload` is not valid JSON: {error}") from None
+
+    def _require_unchanged(self) -> None:
+        try:
+            unchanged = source_digest(self.plugin.folder) == self.plugin.digest
+        except (BadInput, OSError):
+            unchanged = False
+        if not unchanged:
+            remedy = "Put it back and resume, or resume with --accept-changes."
+            raise NeedsPerson("authority_changed", f"The plugin '{self.name}' has changed. {remedy}")
+
+
+def _input_of(arguments: Mapping[str, Any]) -> str:
+    text: str = arguments.get("input", "")
+    if "\0" in text or len(text.encode()) > MAX_ARGUMENT_BYTES:
+        raise ToolError(f"`input` can hold no NUL and {MAX_ARGUMENT_BYTES:,} bytes at most.")
+    return text
+
+
+@cache
+def _import(path: Path) -> ModuleType:
+    specification = importlib.util.spec_from_file_location(f"forge_tool_{path.parent.name}", path)
+    if specification is None or specification.loader is None:
+        raise InfrastructureError(f"{path} cannot be loaded. Install Forge again.")
+    module = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(module)
+    return module
