@@ -21,9 +21,9 @@ from adapters.models import Models
 from adapters.providers import Connections
 from adapters.providers.operations import operations
 from adapters.sandbox import choose_sandbox
-from adapters.skills import laid_over
+from adapters.skills import merge_skills
 from adapters.store import SqlStore
-from adapters.workbench import Benches
+from adapters.workbench import SandboxedWorkbenches
 from agent.runner import AgentResources
 from agent.tools.discovery import discover
 from agent.tools.plugins import plugin_tools
@@ -119,8 +119,10 @@ class Services:
         return await self.workspaces.pin(connection, name, self.connections.host(connection), base)
 
     @cached_property
-    def workbenches(self) -> Benches:
-        return Benches(self.home, self.workspaces, self.sandbox, self.settings.tools.allowed_commands or ())
+    def workbenches(self) -> SandboxedWorkbenches:
+        return SandboxedWorkbenches(
+            self.home, self.workspaces, self.sandbox, self.settings.tools.allowed_commands or ()
+        )
 
     async def sweep(self) -> None:
         """Remove the containers and workspaces that this machine's dead workers left."""
@@ -154,9 +156,9 @@ class Services:
     def _agent_resources(self, project: str | None) -> AgentResources:
         settings, workspaces, benches = self.settings.for_project(project), self.workspaces, self.workbenches
         if own_skills := project in settings.projects and settings.projects[project or ""].skills_path:
-            skills = laid_over(self.home, settings.workspace.skills_path, own_skills)
+            skills = merge_skills(self.home, settings.workspace.skills_path, own_skills)
             workspaces = self._workspaces(settings.workspace.but(skills_path=str(skills)))
-            benches = Benches(self.home, workspaces, self.sandbox, settings.tools.allowed_commands or ())
+            benches = SandboxedWorkbenches(self.home, workspaces, self.sandbox, settings.tools.allowed_commands or ())
         tools = plugin_tools(self.plugins, self.sandbox, settings.tools.plugin_python, os.environ)
         return AgentResources(settings, resolve_roles(settings), tools, self.models, workspaces, benches)
 

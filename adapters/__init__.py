@@ -1,1 +1,1 @@
-"""What reaches the world: models, git, sandboxes, the store and the programs that Forge starts."""
+"""The implementations of the ports: models, trackers, code hosts, git, sandboxes, the store and embedded programs."""

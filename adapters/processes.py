@@ -1,4 +1,4 @@
-"""Running a child process with a deadline and bounded output, leaving nothing behind."""
+"""Runs a child process with a deadline and bounded output, and kills its process group afterwards."""
 
 import asyncio
 import os
@@ -13,18 +13,21 @@ from typing import NamedTuple
 DRAIN_SECONDS = 1.0  # how long a descendant that escaped the kill may hold the pipe
 
 
-class Output:
+class HeadTailBuffer:
     """Keeps the head and the tail of a stream in flat memory."""
 
     def __init__(self, max_bytes: int | None) -> None:
         self._half = None if max_bytes is None else max_bytes // 2
-        self._head, self._tail, self._left_out = bytearray(), bytearray(), 0
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._left_out = 0
 
     def add(self, data: bytes) -> None:
         room = len(data) if self._half is None else self._half - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
-        if self._half is not None and (excess := len(self._tail) - self._half) > 0:
+        if self._half is not None and len(self._tail) > self._half:
+            excess = len(self._tail) - self._half
             del self._tail[:excess]
             self._left_out += excess
 
@@ -33,7 +36,7 @@ class Output:
         return bytes(self._head + gap + self._tail)
 
 
-class Finished(NamedTuple):
+class ProcessResult(NamedTuple):
     code: int | None  # None: stopped at the deadline
     stdout: bytes
     stderr: bytes
@@ -42,8 +45,9 @@ class Finished(NamedTuple):
 
 class _Protocol(asyncio.SubprocessProtocol):
     def __init__(self, max_bytes: int | None) -> None:
-        self.streams = {1: Output(max_bytes), 2: Output(max_bytes or 20_000)}
-        self.exited, self.drained = asyncio.Event(), asyncio.Event()
+        self.streams = {1: HeadTailBuffer(max_bytes), 2: HeadTailBuffer(max_bytes or 20_000)}
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.streams[fd].add(data)
@@ -66,8 +70,8 @@ async def run_process(
     merge_stderr: bool = False,
     pass_fds: Sequence[int] = (),
     stop: asyncio.Event | None = None,
-) -> Finished:
-    """In a session of its own, so that it has no terminal and its whole group can be ended."""
+) -> ProcessResult:
+    """The process gets its own session, so that it has no terminal and its whole group can be ended."""
     began = time.monotonic()
     transport, protocol = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Protocol(max_bytes),
@@ -80,7 +84,8 @@ async def run_process(
         pass_fds=pass_fds,
     )
     try:
-        if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
+        pipe = transport.get_pipe_transport(0)
+        if isinstance(pipe, asyncio.WriteTransport):
             pipe.write(stdin)
             pipe.close()
         in_time = await until_any(timeout_ms / 1000, protocol.exited, stop)
@@ -91,7 +96,7 @@ async def run_process(
         transport.close()
     code = transport.get_returncode() if in_time else None
     elapsed_ms = round((time.monotonic() - began) * 1000)
-    return Finished(code, bytes(protocol.streams[1]), bytes(protocol.streams[2]), elapsed_ms)
+    return ProcessResult(code, bytes(protocol.streams[1]), bytes(protocol.streams[2]), elapsed_ms)
 
 
 async def until_any(seconds: float, event: asyncio.Event, other: asyncio.Event | None = None) -> bool:

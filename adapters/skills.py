@@ -1,4 +1,4 @@
-"""A project's skills laid over the default ones, as one folder that a sandbox can be shown."""
+"""Merges a project's skills with the default ones into one folder that a sandbox can mount."""
 
 import shutil
 import tempfile
@@ -9,8 +9,8 @@ from adapters.home import subfolder
 from contracts.values import digest_of
 
 
-def laid_over(home: Path, defaults: str | None, own: str) -> Path:
-    """Named by what it holds, so workers can share it and an edited skill gets a new one."""
+def merge_skills(home: Path, defaults: str | None, own: str) -> Path:
+    """The folder's name is a digest of its files, so workers can share it and an edited skill gets a new one."""
     skills = {
         file.parent.name: file.parent
         for folder in (defaults, own)
@@ -21,7 +21,8 @@ def laid_over(home: Path, defaults: str | None, own: str) -> Path:
     merged = subfolder(home, "skills") / digest_of("\n".join(stamps).encode(errors="surrogateescape"))[:24]
     if not merged.exists():
         with tempfile.TemporaryDirectory(dir=merged.parent) as scratch:
-            (building := Path(scratch, "skills")).mkdir()
+            building = Path(scratch, "skills")
+            building.mkdir()
             for name, skill in skills.items():
                 shutil.copytree(skill, building / name, symlinks=True)
             with suppress(OSError):  # another worker was quicker

@@ -1,1 +1,1 @@
-"""The tool loop and its collaborators: memory, budgets and the plugin host."""
+"""The agent: its loop, conversation, compaction, budget and tools."""

@@ -1,4 +1,4 @@
-"""Budgets stop a run between calls, never during one. Raising the limit and resuming goes on."""
+"""Enforces the limits on turns, tokens, cost and time before each model call. A call in flight is never stopped."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass

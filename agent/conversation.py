@@ -110,6 +110,7 @@ class Conversation:
         return recalled
 
 
-def note(said: tuple[str, str]) -> tuple[str, str]:
-    """The key and the text of a prompt that passes on a command's words, given its id and those words."""
-    return NOTE + said[0], f"A note from the person running this: {said[1]}"
+def note(command: tuple[str, str]) -> tuple[str, str]:
+    """Turns a command's id and text into the key and text of the prompt that passes it on to the model."""
+    command_id, text = command
+    return NOTE + command_id, f"A note from the person running this: {text}"

@@ -33,7 +33,7 @@ class Memory:
     instructions: str
 
     def is_due(self) -> bool:
-        """Neither the opening nor the last turn counts: they are always kept, so no summary would help."""
+        """The opening and the last turn do not count towards the size, because a summary never replaces them."""
         earlier, last_turn = self._split()
         size = _size(message for _, message in earlier)
         too_many = self.max_messages is not None and len(earlier) + len(last_turn) > self.max_messages
@@ -41,18 +41,23 @@ class Memory:
 
     async def compact(self) -> None:
         earlier, last_turn = self._split()
-        count = self.settings.keep_recent_messages
-        count = min(count, self.max_messages // 2 if self.max_messages else count) - len(last_turn)
-        kept, room = earlier[-count:] if count > 0 else [], _size(message for _, message in earlier) // 4
+        recent_count = self.settings.keep_recent_messages
+        if self.max_messages:
+            recent_count = min(recent_count, self.max_messages // 2)
+        keep_count = recent_count - len(last_turn)
+        kept = earlier[-keep_count:] if keep_count > 0 else []
+        max_kept_chars = _size(message for _, message in earlier) // 4
         # A result is never kept without its call.
-        while kept and (isinstance(kept[0][1], ToolResult) or _size(message for _, message in kept) > room):
+        while kept and (isinstance(kept[0][1], ToolResult) or _size(message for _, message in kept) > max_kept_chars):
             kept = kept[1:]
-        await self._summarise((kept or last_turn)[0][0])
+        watermark, _ = (kept or last_turn)[0]
+        await self._summarise(watermark)
 
     async def make_room(self, overflow: ContextOverflow) -> None:
-        """The provider refused the request as too long: keep nothing recent, or pause with the sizes."""
+        """Summarises everything after a request was refused as too long, or pauses if that cannot help."""
         recalled = self.conversation.recall()
-        opening, rest = _size(recalled[:OPENING]), _size(recalled[OPENING:])
+        opening = _size(recalled[:OPENING])
+        rest = _size(recalled[OPENING:])
         if rest < SMALLEST_WORTH_COMPACTING or not self.conversation.unsummarised():
             raise NeedsPerson(
                 "context",
@@ -77,7 +82,7 @@ class Memory:
         if reply.stop not in ("complete", "truncated") or not reply.text.strip():
             await self.conversation.add(Note(**output))  # so that the budget counts its usage
             raise NeedsPerson("context", "The compactor wrote no summary. Resume, or give it another model.")
-        # Cutting an overlong summary is what makes every compaction shrink the request.
+        # An overlong summary is cut, so that every compaction shrinks the request.
         text = clip(reply.text, min(_size(replaced), self.settings.local_trigger_chars) // 2)
         await self.conversation.add(Summary(**output, watermark=watermark).but(text=text))
 

@@ -1,4 +1,4 @@
-"""Calling a role's model: the only layer that retries, and the one that prices a reply."""
+"""Calls a role's model, retries transient failures, and prices the reply. No other layer retries a model call."""
 
 from asyncio import sleep
 from collections.abc import Sequence
@@ -32,15 +32,17 @@ class ModelCaller:
             cache_key=self.cache_key,
             server_compaction_tokens=self.server_compaction_tokens,
         )
-        about = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider.traits.vendor}
-        with telemetry.span(f"chat {self.name}", about | {"gen_ai.request.model": self.name}, client=True) as add:
+        attributes = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider.traits.vendor}
+        with telemetry.span(
+            f"chat {self.name}", attributes | {"gen_ai.request.model": self.name}, client=True
+        ) as add_attributes:
             if tools and self.provider.reply_mode == "schema":
                 reply = schema_replies.read_call(await self._send(schema_replies.as_schema_request(request)))
             else:
                 reply = await self._send(request)
-            add(_attributes(reply))
+            add_attributes(_attributes(reply))
         if reply.stop != "complete":
-            # Half a call must not run, nor be sent back to wait for a result.
+            # The calls of an incomplete reply may be cut short, so they are neither run nor sent back.
             reply = reply.but(calls=(), native={})
         usage = reply.usage or _estimate(request, reply)
         return reply.but(model=self.name, usage=priced(usage, self.provider.prices.get(self.name)))

@@ -1,4 +1,4 @@
-"""Telling work from going round in circles: first a nudge, then a pause."""
+"""Detects a model that makes no progress. It is first told so, and the run pauses if that does not help."""
 
 import json
 from collections import Counter
@@ -20,8 +20,8 @@ _NOTICES = {
     "truncated": "Your reply was cut off at the output limit, so nothing in it was run. Take a smaller step.",
     "malformed": "Your reply was not in the required format, so nothing was run. Send it again in that format.",
 }
-_GO_ON = "A person has looked at this run and resumed it. Try again from where you stopped."
-_CIRCLING = (
+_RESUMED = "A person has looked at this run and resumed it. Try again from where you stopped."
+_REPEATING = (
     "You have made this same call on the same files several times, so it will not give anything new. "
     "Try something different, or finish as blocked and say what is in the way."
 )
@@ -32,13 +32,13 @@ def notice(conversation: Conversation) -> str | None:
     last = conversation.last
     resumed = last.resumes < conversation.resumes
     if isinstance(last, Reply):
-        return _NOTICES.get(last.stop or "complete") or (_GO_ON if resumed else None)
+        return _NOTICES.get(last.stop or "complete") or (_RESUMED if resumed else None)
     if not isinstance(last, ToolResult):
         return None
     if isinstance(last.data, dict):
-        return _GO_ON if resumed and last.data.get("status") in ("blocked", "error") else None
+        return _RESUMED if resumed and last.data.get("status") in ("blocked", "error") else None
     if _repeats(conversation.recent) == NUDGE_AFTER_REPEATS:
-        return _CIRCLING
+        return _REPEATING
     return None
 
 
@@ -58,12 +58,13 @@ def require_progress(conversation: Conversation) -> None:
 
 
 def _repeats(messages: list[Message]) -> int:
-    """How often the last reply's calls were lately made on the very same tree.
+    """Counts how often the last reply's calls were recently made on the same tree.
 
-    Rerunning tests after a real edit is no repeat. Edits that cancel out are, since the tree comes back.
+    Running the tests again after an edit is not a repeat, unless the edits cancel out.
     """
     recent: list[tuple[str, str, str | None]] = []
-    tree, latest = None, 0
+    tree = None
+    latest = 0  # how many distinct calls the last reply made
     for message in messages[-4 * CALLS_REMEMBERED :]:
         if isinstance(message, ToolResult):
             tree = message.snapshot or tree

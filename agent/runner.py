@@ -1,4 +1,4 @@
-"""The agent port: sets a task up with its role, workspace and journal, and hands it to the loop."""
+"""Implements the agent port: opens a task's workspace and conversation, and runs the loop on them."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -72,8 +72,8 @@ class AgentRunner:
             if not conversation.has_said("opening"):
                 await conversation.add(UserPrompt(key="opening", text=await task.opening(bench.workspace)))
             loop = await self._loop(task, conversation, bench)
-            about = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": task.role}
-            with telemetry.span(f"invoke_agent {task.role}", about):
+            attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": task.role}
+            with telemetry.span(f"invoke_agent {task.role}", attributes):
                 report = task.report.model_validate(await loop.run())
         tree = None if loop.toolbox.snapshot == UNCHANGED else loop.toolbox.snapshot
         if report.status == "blocked":
@@ -93,7 +93,8 @@ class AgentRunner:
         await self.journal.append("checks", Note(text=text))
 
     async def _loop(self, task: Task[Any], conversation: Conversation, bench: Workbench) -> Loop:
-        settings, compactor = self.resources.settings, self.role("compactor")
+        settings = self.resources.settings
+        compactor = self.role("compactor")
         role = self.role(task.role)
         notes = dict(map(note, self.notes.items()))
         # With no provider for the compactor, a conversation is summarised by the model that is having it.

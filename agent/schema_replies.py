@@ -43,7 +43,7 @@ def read_call(reply: Reply) -> Reply:
 
 
 def _parse(text: str) -> Any:
-    """As it is first, because a string inside may hold a fence of its own."""
+    """Tries the text unchanged before stripping a code fence, because a string inside may hold a fence."""
     for candidate in (text, _OUTER_FENCE.sub(r"\1", text)):
         try:
             return json.loads(candidate)

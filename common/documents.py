@@ -1,4 +1,4 @@
-"""Reading the files people write (settings, definitions, manifests), with errors that point at a line."""
+"""Reads the files that people write (settings, definitions, manifests), with errors that point at a line."""
 
 import codecs
 import json
@@ -86,15 +86,18 @@ class Document:
     def _locate(self, problem: Problem) -> str:
         line = self._line_of([part for part in problem.key if isinstance(part, str)])
         key = one_line(".".join(map(str, problem.key)), 120)
-        return f"{self.name}{f':{line}' if line else ''}: {f'{key}: ' if key else ''}{problem.message}"
+        place = f"{self.name}:{line}" if line else self.name
+        return f"{place}: {key}: {problem.message}" if key else f"{place}: {problem.message}"
 
     def _line_of(self, key: list[str]) -> int | None:
         """The line that spells out the longest beginning of `key`."""
-        best, longest = None, 0
+        best = None
+        longest = 0
         for number, found in self._keys():
             shared = min(len(found), len(key))
             if found[:shared] == key[:shared] and shared > longest:
-                best, longest = number, shared
+                best = number
+                longest = shared
         return best
 
     def _keys(self) -> Iterator[tuple[int, list[str]]]:

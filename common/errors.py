@@ -2,8 +2,8 @@
 
 
 class ForgeError(Exception):
-    """Anything Forge foresaw."""
+    """The base of every error that Forge expects and handles."""
 
 
 class BadInput(ForgeError):
-    """Refuse: what a person gave cannot be used."""
+    """What a person gave cannot be used, so the request is refused."""

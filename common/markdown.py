@@ -1,4 +1,4 @@
-"""Markdown that crosses a tracker's boundary: what people wrote on the way in, and what models wrote on the way out."""
+"""Sanitises Markdown: hidden text is removed from what people wrote, and side effects from what models wrote."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ SLASH_COMMAND = re.compile(r" {0,3}/forge(?:\s+(\S*)\s*|$)", re.IGNORECASE)
 
 _CLOSING = r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reopen(?:s|ed)?)"
 _CLOSES = re.compile(rf"{_CLOSING}(?=:?\s+\S{{0,200}}(?:[#!/-]\d))", re.IGNORECASE)
-_ACTS = re.compile(r"@(?=\w)|#(?=\d)|<(?=[A-Za-z/!?])|!(?=[\[\d])|&(?=#?\w{1,30};)|/(?=forge\b)|\bGH-(?=\d)")
+_ACTIVE_SYNTAX = re.compile(r"@(?=\w)|#(?=\d)|<(?=[A-Za-z/!?])|!(?=[\[\d])|&(?=#?\w{1,30};)|/(?=forge\b)|\bGH-(?=\d)")
 _INVISIBLE = re.compile("[\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e0fff]")
 _CODE_OR_HIDDEN = re.compile(
     r"""(?P<code>(?<![`\\])(`+)(?!`)(?:[^\n]|\n(?!\s*\n)){1,2000}?(?<!`)\2(?!`))
@@ -31,25 +31,27 @@ _CODE_OR_HIDDEN = re.compile(
 
 
 def inert(text: str) -> str:
-    """It reads the same, but mentions nobody, closes nothing, loads no image, holds no HTML and gives no command."""
+    """Returns text that reads the same, but has no working mention, closing keyword, image, HTML or command."""
     lines = _lines(text)
-    tamed = without_closing("\n\n".join(map(_tamed, "\n".join(lines).split("\n\n")))).split("\n")
-    for fence in _fences(tamed):
-        tamed[fence.start + 1 : fence.stop] = lines[fence.start + 1 : fence.stop]
-    return _closed("\n".join(tamed))
+    paragraphs = "\n".join(lines).split("\n\n")
+    escaped = without_closing("\n\n".join(map(_escape_paragraph, paragraphs))).split("\n")
+    for fence in _fences(escaped):
+        escaped[fence.start + 1 : fence.stop] = lines[fence.start + 1 : fence.stop]
+    return _with_fence_closed("\n".join(escaped))
 
 
-def _tamed(paragraph: str) -> str:
-    """Code spans are spared, so that they can be copied, but only where no parser could pair their ends otherwise."""
-    plain = not re.search(r"``|\\`|\||\]\(|://|www\.|\]:", paragraph) and not any(
-        each.count("`") % 2 for each in paragraph.split("\n")
+def _escape_paragraph(paragraph: str) -> str:
+    """Code spans stay unchanged so that they can be copied, unless parsers could disagree on where they end."""
+    has_other_syntax = re.search(r"``|\\`|\||\]\(|://|www\.|\]:", paragraph)
+    has_open_span = any(line.count("`") % 2 for line in paragraph.split("\n"))
+    parts = [paragraph] if has_other_syntax or has_open_span else paragraph.split("`")
+    return "`".join(
+        part if number % 2 else _ACTIVE_SYNTAX.sub(rf"\g<0>{JOINER}", part) for number, part in enumerate(parts)
     )
-    parts = paragraph.split("`") if plain else [paragraph]
-    return "`".join(part if number % 2 else _ACTS.sub(rf"\g<0>{JOINER}", part) for number, part in enumerate(parts))
 
 
 def code(text: str) -> str:
-    """A name that is someone else's, as a span that it cannot end."""
+    """Wraps an untrusted name in a code span that the name cannot close."""
     return "`" + without_closing(one_line(text, 200)).replace("`", "'").replace("|", "/") + "`"
 
 
@@ -59,30 +61,35 @@ def without_closing(text: str) -> str:
 
 
 def fitted(text: str, notice: str, fits: Callable[[str], bool]) -> str:
-    """Shortened until it fits, with any open fence closed and the notice after it."""
-    shown, room = text, min(len(text), MAX_READ_CHARS)
+    """Shortens the text until it fits, closes any open code fence, and appends the notice."""
+    shown = text
+    room = min(len(text), MAX_READ_CHARS)
     while room and not fits(shown):
         room = room * 4 // 5
-        shown = f"{_closed(text[:room])}\n\n{notice}"
+        shown = f"{_with_fence_closed(text[:room])}\n\n{notice}"
     return shown
 
 
 def visible(text: str) -> str:
-    """Without what a reader of the rendered page would not have seen."""
-    lines, parts, start = _lines(_INVISIBLE.sub("", text[:MAX_READ_CHARS])), [], 0
-    blocks = [
-        (each, range(*each.map))
-        for each in _parse(lines)
-        if each.map and each.type in ("fence", "code_block", "definition")
-    ]
-    for token, block in (*blocks, (None, range(len(lines), len(lines)))):
-        prose = "\n".join(lines[start : block.start])
-        parts += [_CODE_OR_HIDDEN.sub(lambda found: found["code"] or found["link"] or found["tag"] or "", prose)] * (
-            start < block.start
-        )
-        parts += [] if token and token.type == "definition" else lines[block.start : block.stop]
-        start = block.stop
+    """Removes what a reader of the rendered page would not have seen."""
+    lines = _lines(_INVISIBLE.sub("", text[:MAX_READ_CHARS]))
+    parts: list[str] = []
+    position = 0
+    for token in _parse(lines):
+        if token.map and token.type in ("fence", "code_block", "definition"):
+            start, stop = token.map
+            parts += _visible_prose(lines[position:start])
+            if token.type != "definition":  # a link's definition is not rendered
+                parts += lines[start:stop]
+            position = stop
+    parts += _visible_prose(lines[position:])
     return "\n".join(parts).lstrip("\n").rstrip()
+
+
+def _visible_prose(lines: list[str]) -> list[str]:
+    if not lines:
+        return []
+    return [_CODE_OR_HIDDEN.sub(lambda found: found["code"] or found["link"] or found["tag"] or "", "\n".join(lines))]
 
 
 def spoken(text: str) -> list[tuple[str, bool]]:
@@ -108,11 +115,11 @@ def _parse(lines: list[str]) -> "list[Token]":
 
 
 def _fences(lines: list[str]) -> list[range]:
-    """Only those at the top level, where every provider agrees on what a fence is."""
+    """The lines of each code fence at the top level, where every provider agrees on what a fence is."""
     return [range(*each.map) for each in _parse(lines) if each.type == "fence" and each.map and not each.level]
 
 
-def _closed(text: str) -> str:
+def _with_fence_closed(text: str) -> str:
     last = _parse([text, "", "end"])[-1]
     return f"{text}\n{last.markup}" if last.type == "fence" else text
 
@@ -126,6 +133,6 @@ def file_heading(path: str) -> str:
 
 
 def fenced(text: str) -> str:
-    """In a fence that nothing inside can close."""
+    """Wraps the text in a code fence that nothing inside it can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}\n{text.rstrip()}\n{fence}"

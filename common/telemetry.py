@@ -1,4 +1,4 @@
-"""Which run and step the current work belongs to, for the log, and spans for it while traces are being exported.
+"""Tracks the current run and step for the log, and records spans when tracing is on.
 
 A span carries names, ids and counts. It never carries a prompt, a reply or a tool's arguments.
 """
@@ -30,7 +30,7 @@ def working_on(run_id: str | None, step: str | None, name: str, attributes: Attr
 def span(
     name: str, attributes: Attributes, *, client: bool = False, trace_of: str | None = None
 ) -> Iterator[Callable[[Attributes], None]]:
-    """Yields the way to add attributes."""
+    """Yields a function that adds attributes to the span."""
     if not tracers:
         yield lambda more: None
         return

@@ -1,4 +1,4 @@
-"""Making outside text safe to store, send and show."""
+"""Makes outside text safe to store, send and show."""
 
 import difflib
 import re
@@ -13,7 +13,7 @@ SHORTEST_SECRET = 8
 
 
 def storable(text: str) -> str:
-    """Without the NULs and lone surrogates that JSON or PostgreSQL refuse."""
+    """Replaces the NULs and lone surrogates that JSON or PostgreSQL refuse."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
@@ -22,12 +22,12 @@ def decode_output(output: bytes) -> str:
 
 
 def printable(text: str) -> str:
-    """With every character that could steer a terminal spelled out."""
+    """Escapes every character that could control a terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def clip(text: str, max_chars: int) -> str:
-    """The head and the tail, with the size of what lay between."""
+    """Keeps the head and the tail, and says how much was left out between them."""
     if len(text) <= max_chars:
         return text
     half = max_chars // 2

@@ -1,4 +1,4 @@
-"""A repository's files as text, in a way that gives back the same bytes."""
+"""Detects a file's encoding, so that it can be read as text and written back with the same bytes."""
 
 import codecs
 from pathlib import Path

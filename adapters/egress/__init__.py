@@ -1,1 +1,1 @@
-"""The way out of a sandbox: a proxy in the worker, and the rule that it applies."""
+"""A sandbox's network access: a proxy in the worker, and the rule that it applies."""

@@ -35,14 +35,16 @@ def machine_bundle() -> str:
     return "".join(f"{certificate}\n" for certificate in dict.fromkeys(found))
 
 
-def stand_in_for(host: str) -> tuple[ssl.SSLContext, str]:
-    """A server context for one host, and the authority that vouches for it, whose key is then thrown away."""
+def interception_context(host: str) -> tuple[ssl.SSLContext, str]:
+    """A TLS server context that poses as `host`, and the certificate of its root, whose key is discarded."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec
 
-    root_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
-    root_name, now = f"CN=Forge proxy {x509.random_serial_number():x}", datetime.now(UTC)
+    root_key = ec.generate_private_key(ec.SECP256R1())
+    key = ec.generate_private_key(ec.SECP256R1())
+    root_name = f"CN=Forge proxy {x509.random_serial_number():x}"
+    now = datetime.now(UTC)
 
     def issue(subject: str, owner: ec.EllipticCurvePrivateKey, *extensions: tuple[x509.ExtensionType, bool]) -> bytes:
         issuer, holder = (x509.Name.from_rfc4514_string(name) for name in (root_name, subject))

@@ -33,7 +33,7 @@ async def find_indexes(ecosystem: str, configured: Sequence[IndexSettings]) -> l
 
 
 def variables_for(ecosystem: str, indexes: Sequence[Index]) -> Mapping[str, str]:
-    """What tells the sandbox's package managers where to go."""
+    """The environment variables that point the sandbox's package managers at the indexes."""
     main, extra = ([index.url for index in indexes if index.role == role] for role in ("main", "extra"))
     if ecosystem == "python":
         plain = [urlsplit(url).netloc for url in (*main, *extra) if url.startswith("http:")]
@@ -41,7 +41,9 @@ def variables_for(ecosystem: str, indexes: Sequence[Index]) -> Mapping[str, str]
         return {name: " ".join(urls) for name, urls in (values | {"PIP_TRUSTED_HOST": plain}).items() if urls}
     if ecosystem == "npm":
         scoped = {f"npm_config_{index.role}:registry": index.url for index in indexes if index.role.startswith("@")}
-        return scoped | dict.fromkeys(("npm_config_registry", "pnpm_config_registry") if main else (), "".join(main))
+        if not main:
+            return scoped
+        return scoped | dict.fromkeys(("npm_config_registry", "pnpm_config_registry"), "".join(main))
     return {"GOPROXY": ",".join([*main, *extra])} if main else {}
 
 
@@ -51,7 +53,9 @@ def _configured(settings: IndexSettings, role: str) -> Index:
         raise InfrastructureError(
             f"{settings.password_env} is not set. Export the index's password in it, then resume."
         )
-    header = (_basic(settings.username, secret) if settings.username else f"Bearer {secret}") if secret else None
+    header = None
+    if secret:
+        header = _basic(settings.username, secret) if settings.username else f"Bearer {secret}"
     return Index(settings.url, header, settings.scope or role)
 
 
@@ -78,12 +82,11 @@ async def _of_npm() -> list[Index]:
     found = []
     for index in (index for role, url in urls.items() for index in _from_urls([url], role)):
         here = index.url.partition(":")[2].rstrip("/") + "/"
-        given = {
-            name: value
-            for key, value in options.items()
-            for at, _, name in [key.rpartition(":")]
-            if at and here.startswith(at)
-        }
+        given = {}
+        for key, value in options.items():
+            prefix, _, name = key.rpartition(":")
+            if prefix and here.startswith(prefix):
+                given[name] = value
         schemes = [
             f"{scheme} {given[key]}" for key, scheme in (("_authToken", "Bearer"), ("_auth", "Basic")) if key in given
         ]
@@ -111,7 +114,7 @@ def _basic(username: str, password: str) -> str:
 
 
 async def _ask(*argv: str) -> str:
-    """From outside any repository, whose own configuration must not choose where a credential goes."""
+    """Runs outside any repository, whose own configuration must not choose where a credential goes."""
     try:
         finished = await run_process(argv, env=os.environ, timeout_ms=30_000, max_bytes=100_000)
     except OSError:

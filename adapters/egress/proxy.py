@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from adapters.egress.certificates import machine_bundle, stand_in_for
+from adapters.egress.certificates import interception_context, machine_bundle
 from adapters.egress.indexes import Index
 from adapters.egress.rule import Rule, authority, authority_of
 
@@ -42,7 +42,8 @@ class _Request(NamedTuple):
 
 class _Refusal(Exception):
     def __init__(self, status: int, reason: str) -> None:
-        self.status, self.reason = status, reason
+        self.status = status
+        self.reason = reason
 
 
 class Proxy:
@@ -55,12 +56,12 @@ class Proxy:
             for each in self._private
             if each.url.startswith("https")
         }
-        self._stand_ins = {at: stand_in_for(host or "") for at, host in secure.items()}
+        self._interceptions = {endpoint: interception_context(host or "") for endpoint, host in secure.items()}
         self._upstream_tls = ssl.create_default_context(cadata=machine_bundle()) if secure else None
         self._connections: set[asyncio.Task[None]] = set()
 
     def trusted_certificates(self) -> str:
-        return machine_bundle() + "".join(root for _, root in self._stand_ins.values())
+        return machine_bundle() + "".join(root for _, root in self._interceptions.values())
 
     @asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
@@ -89,43 +90,49 @@ class Proxy:
                 f"HTTP/1.1 {refusal.status} {refusal.reason}\r\nConnection: close\r\n\r\n{refusal.reason}\n".encode()
             )
         except (OSError, ValueError, EOFError, asyncio.LimitOverrunError):
-            pass  # a client that hangs up or speaks nonsense is simply dropped
+            pass  # a client that disconnects or sends invalid data is dropped
         finally:
             writer.close()
 
     async def _relay(self, request: _Request, reader: StreamReader, writer: StreamWriter) -> None:
         tunnel = request.method == "CONNECT"
         url = urlsplit(f"//{request.target}" if tunnel else request.target)
-        host, port = url.hostname or "", url.port or (443 if tunnel else 80)
+        host = url.hostname or ""
+        port = url.port or (443 if tunnel else 80)
         if not _HOST.fullmatch(host) or not (tunnel or url.scheme == "http"):
             raise _Refusal(400, "Forge's proxy takes CONNECT and absolute http addresses")
-        at, addresses = authority(host, port), await self._permitted_addresses(host, port)
-        private, stand_in = [each for each in self._private if authority_of(each.url) == at], self._stand_ins.get(at)
-        far_reader, far_writer = await _connect(addresses, port, self._upstream_tls if stand_in else None, host)
+        endpoint = authority(host, port)
+        addresses = await self._permitted_addresses(host, port)
+        private = [each for each in self._private if authority_of(each.url) == endpoint]
+        interception = self._interceptions.get(endpoint)
+        upstream_reader, upstream_writer = await _connect(
+            addresses, port, self._upstream_tls if interception else None, host
+        )
         try:
             if tunnel:
                 writer.write(_ESTABLISHED)
             if tunnel and private:
-                if stand_in:
-                    await writer.start_tls(stand_in[0])
+                if interception:
+                    await writer.start_tls(interception[0])
                 request = await _read_request(reader)
             elif not tunnel:
                 request = request._replace(target=(url.path or "/") + (f"?{url.query}" if url.query else ""))
             # One host can serve several indexes, and their files from beside them: the nearest path wins.
             index = max(private, key=lambda each: _shared_folders(each.url, request.target), default=None)
             if index or not tunnel:
-                far_writer.write(_head(request, at.removesuffix(":443" if stand_in else ":80"), index))
+                upstream_writer.write(_head(request, endpoint.removesuffix(":443" if interception else ":80"), index))
             # With a credential, exactly one request goes out, and nothing else that the client sends.
-            sending = asyncio.create_task(asyncio.sleep(0) if index else _pipe(reader, far_writer))
+            sending = asyncio.create_task(asyncio.sleep(0) if index else _pipe(reader, upstream_writer))
             try:
-                await _pipe(far_reader, writer)
+                await _pipe(upstream_reader, writer)
             finally:
                 sending.cancel()
         finally:
-            far_writer.close()
+            upstream_writer.close()
 
     async def _permitted_addresses(self, host: str, port: int) -> list[str]:
-        rule, at = await self._rule(), authority(host, port)
+        rule = await self._rule()
+        endpoint = authority(host, port)
         if rule.may_look_up(host, port):
             try:
                 found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
@@ -135,8 +142,8 @@ class Proxy:
             if rule.allows(host, port, addresses):
                 return addresses
         if len(self.refused) < MAX_REFUSALS_KEPT:
-            self.refused.append(at)
-        raise _Refusal(403, f"Forge's sandbox may not reach {at}")
+            self.refused.append(endpoint)
+        raise _Refusal(403, f"Forge's sandbox may not reach {endpoint}")
 
 
 async def _read_request(reader: StreamReader) -> _Request:
@@ -158,7 +165,8 @@ def _head(request: _Request, host: str, index: Index | None) -> bytes:
         raise _Refusal(403, "An index's credential is used only to download")
     dropped = (*_HOP_BY_HOP, *(_NOT_WITH_A_CREDENTIAL if index else ()))
     headers = [header for header in request.headers if not header.lower().startswith(dropped)]
-    headers += [f"Authorization: {index.authorization}"] if index else []
+    if index:
+        headers.append(f"Authorization: {index.authorization}")
     lines = [f"{request.method} {request.target} HTTP/1.1", f"Host: {host}", *headers, "Connection: close"]
     return "\r\n".join([*lines, "", ""]).encode("latin-1")
 
@@ -166,7 +174,7 @@ def _head(request: _Request, host: str, index: Index | None) -> bytes:
 async def _connect(
     addresses: list[str], port: int, tls: ssl.SSLContext | None, host: str
 ) -> tuple[StreamReader, StreamWriter]:
-    """To an address that was judged, never to the name again, which could resolve elsewhere the second time."""
+    """Connects to an address that the rule allowed. The name could resolve elsewhere a second time."""
     cause = ""
     for address in addresses:
         try:

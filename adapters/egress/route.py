@@ -1,4 +1,4 @@
-"""Opening the way out of a cell: a listener inside its network namespace, served by a proxy in the worker."""
+"""Gives a cell network access: a listener inside its network namespace, served by a proxy in the worker."""
 
 import asyncio
 import os
@@ -28,7 +28,7 @@ BUNDLE = "/etc/forge-ca.pem"
 PORT = 24817  # below the ephemeral range, and no well-known service's
 
 # Runs inside the namespace, hands the listener to the worker, and lives until the worker hangs up.
-_DOORKEEPER = f"""
+_LISTENER_SCRIPT = f"""
 import contextlib, fcntl, os, socket, struct, sys
 worker = socket.socket(fileno=int(sys.argv[1]))
 with socket.socket() as any_socket, contextlib.suppress(PermissionError):  # then it is up already
@@ -40,19 +40,20 @@ worker.recv(1)
 
 
 @dataclass(frozen=True)
-class Route:
-    """An open way out."""
+class EgressRoute:
+    """A cell's running proxy, and what a command needs in order to use it."""
 
     pid: int  # of a process in the cell's network namespace
     env: Mapping[str, str]
     bundle: Mount
     proxy: Proxy
 
-    def equip(self, execution: Execution) -> Execution:
+    def with_proxy(self, execution: Execution) -> Execution:
         return replace(execution, env={**self.env, **execution.env}, mounts=[*execution.mounts, self.bundle])
 
     def with_refusals(self, ended: Exit) -> Exit:
-        refused, self.proxy.refused = self.proxy.refused, []
+        refused = self.proxy.refused
+        self.proxy.refused = []
         return ended._replace(refused=tuple(dict.fromkeys(refused))[:20])
 
 
@@ -62,7 +63,7 @@ class EgressRouter:
     own_servers: Callable[[], Collection[tuple[str, int]]]  # Temporal and the store, by host and port
 
     @asynccontextmanager
-    async def open(self, egress: Egress, enter: Sequence[str]) -> AsyncIterator[Route]:
+    async def open(self, egress: Egress, enter: Sequence[str]) -> AsyncIterator[EgressRoute]:
         """`enter` is the command that runs another in the cell's network namespace."""
         found = {name: await find_indexes(name, self.settings.indexes) for name in egress.ecosystems}
         indexes = [index for each in found.values() for index in each]
@@ -75,7 +76,7 @@ class EgressRouter:
             bundle.write(proxy.trusted_certificates())
             bundle.flush()
             async with _listening(enter) as (pid, listener), proxy.serving(listener):
-                yield Route(pid, env, Mount(Path(bundle.name), BUNDLE), proxy)
+                yield EgressRoute(pid, env, Mount(Path(bundle.name), BUNDLE), proxy)
 
     def _rule(self, egress: Egress, indexes: Sequence[Index]) -> Rule:
         forbidden = []
@@ -93,9 +94,8 @@ class EgressRouter:
     def _variables(self, egress: Egress) -> dict[str, str]:
         # Services are on the cell's own loopback, unless the operator means the host's by that name.
         named = {entry.rpartition(":")[0] or entry for entry in self.settings.allowed_hosts}
-        direct = (
-            "" if egress.public else ",".join(host for host in ("localhost", "127.0.0.1", "::1") if host not in named)
-        )
+        loopback = [host for host in ("localhost", "127.0.0.1", "::1") if host not in named]
+        direct = "" if egress.public else ",".join(loopback)
         values = {
             "http_proxy": f"http://127.0.0.1:{PORT}",
             "https_proxy": f"http://127.0.0.1:{PORT}",
@@ -106,7 +106,7 @@ class EgressRouter:
         )
 
 
-def entering(pid: int) -> list[str]:
+def nsenter_prefix(pid: int) -> list[str]:
     return [
         shutil.which("nsenter") or "nsenter",
         "--target",
@@ -124,7 +124,7 @@ async def _listening(enter: Sequence[str]) -> AsyncIterator[tuple[int, socket.so
     with ours:
         with theirs:
             process = await asyncio.create_subprocess_exec(
-                *(*enter, sys.executable, "-I", "-S", "-c", _DOORKEEPER, str(theirs.fileno())),
+                *(*enter, sys.executable, "-I", "-S", "-c", _LISTENER_SCRIPT, str(theirs.fileno())),
                 env={name: os.environ[name] for name in ("PATH", "HOME", "XDG_RUNTIME_DIR") if name in os.environ},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -135,8 +135,9 @@ async def _listening(enter: Sequence[str]) -> AsyncIterator[tuple[int, socket.so
         try:
             pid, descriptors, *_ = await asyncio.to_thread(socket.recv_fds, ours, 20, 1)
             if not descriptors:
-                said = one_line(decode_output((await process.communicate())[1]), 300)
-                raise InfrastructureError(f"The sandbox's network could not be made: {said}. Run `forge doctor`.")
+                _, stderr = await process.communicate()
+                cause = one_line(decode_output(stderr), 300)
+                raise InfrastructureError(f"The sandbox's network could not be made: {cause}. Run `forge doctor`.")
             yield int(pid), socket.socket(fileno=descriptors[0])
         finally:
             with suppress(OSError):

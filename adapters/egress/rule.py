@@ -1,4 +1,4 @@
-"""The address rule, as pure functions. The name is judged first, so a refused name is never even looked up."""
+"""Decides which addresses a sandbox may reach. The name is checked first, so a refused name is never resolved."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

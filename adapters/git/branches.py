@@ -1,4 +1,4 @@
-"""The `create_branch` and `push` effects. Git refuses a twin: a ref moves only from the value that is expected."""
+"""The `create_branch` and `push` effects. A ref moves only from its expected value, so no push happens twice."""
 
 import asyncio
 from pathlib import Path
@@ -18,10 +18,12 @@ class Pusher:
         self._workspaces = workspaces
 
     async def look_up(self, effect: Effect, intent: Push) -> Receipt | None:
-        repository, ref = intent.plan.repository, f"refs/heads/{intent.branch}"
+        repository = intent.plan.repository
+        ref = f"refs/heads/{intent.branch}"
         if repository.is_remote:
             mirror = await self._workspaces.mirror(repository)
-            git, head = mirror.git, await mirror.head(intent.branch)
+            git = mirror.git
+            head = await mirror.head(intent.branch)
             if head not in (None, intent.commit, intent.expected):
                 await mirror.fill(head)
         else:
@@ -40,16 +42,16 @@ class Pusher:
         raise NeedsPerson("effect", message)
 
     async def send(self, effect: Effect, intent: Push) -> Receipt:
-        repository, ref = intent.plan.repository, f"refs/heads/{intent.branch}"
+        repository = intent.plan.repository
+        ref = f"refs/heads/{intent.branch}"
         require(await self._workspaces.commit(intent.plan) == intent.commit, "a plan always gives the same commit")
         mirror = await self._workspaces.mirror(repository)
         if repository.is_remote:
             # The commit's first parent is the expected head, so this never discards one. Empty: the ref must not exist.
             lease = f"--force-with-lease={ref}:{intent.expected or ''}"
             try:
-                await (await mirror.remote())(
-                    "push", "--quiet", "--no-signed", lease, repository.location, f"{intent.commit}:{ref}"
-                )
+                remote = await mirror.remote()
+                await remote("push", "--quiet", "--no-signed", lease, repository.location, f"{intent.commit}:{ref}")
             except InfrastructureError:
                 if found := await self.look_up(effect, intent):
                     return found

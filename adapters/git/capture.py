@@ -1,4 +1,4 @@
-"""Deciding what of a workspace's changes belongs in its snapshot."""
+"""Decides which of a workspace's changes belong in its snapshot."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -14,12 +14,14 @@ MAX_NEW_FILES_IN_A_FOLDER = 1000
 MAX_SNAPSHOT_BYTES = 200_000_000
 
 
-class Sorting(NamedTuple):
+class ClassifiedChanges(NamedTuple):
     changed: list[str]
     held_back: dict[str, str]  # path: reason
 
 
-def sort_changes(root: Path, status: Sequence[str], base: Mapping[str, TreeEntry], max_file_bytes: int) -> Sorting:
+def classify_changes(
+    root: Path, status: Sequence[str], base: Mapping[str, TreeEntry], max_file_bytes: int
+) -> ClassifiedChanges:
     """`status` holds the records of `git status --porcelain -z --ignored=matching`."""
     held_back = {record[3:]: IGNORED for record in status if record.startswith("!!")}
     paths = [record[3:] for record in status if not record.startswith("!!")]
@@ -27,24 +29,25 @@ def sort_changes(root: Path, status: Sequence[str], base: Mapping[str, TreeEntry
     # A move must not be split into a deletion that is kept and new files that are held back.
     crowded = _crowded_folders([path for path in paths if path not in base], MAX_NEW_FILES_IN_A_FOLDER + deleted)
     held_back |= dict.fromkeys(crowded, f"it has over {MAX_NEW_FILES_IN_A_FOLDER:,} new files")
-    changed, room = [], MAX_SNAPSHOT_BYTES
+    changed = []
+    room = MAX_SNAPSHOT_BYTES
     for path in paths:
         if path not in base and _top(path) in crowded:
             continue
-        size = found.st_size if (found := files.status_of(root, path)) else 0
-        if reason := _unfit(path, size, min(max_file_bytes, room)):
+        size = files.size_of(root, path)
+        if reason := _reason_to_hold_back(path, size, min(max_file_bytes, room)):
             held_back[path] = reason
         else:
             changed.append(path)
             room -= size
-    return Sorting(changed, held_back)
+    return ClassifiedChanges(changed, held_back)
 
 
 def describe(reasons: Mapping[str, str], limit: int = 20) -> tuple[str, ...]:
     return tuple(f"{one_line(path, 200)} ({reason})" for path, reason in sorted(reasons.items())[:limit])
 
 
-def _unfit(path: str, size: int, max_bytes: int) -> str | None:
+def _reason_to_hold_back(path: str, size: int, max_bytes: int) -> str | None:
     if path.endswith("/") or ".git" in path.lower().split("/"):
         return "it is a git repository of its own"
     if storable(path) != path:
@@ -52,7 +55,7 @@ def _unfit(path: str, size: int, max_bytes: int) -> str | None:
     return f"its {size:,} bytes are over the limit; see workspace.max_changed_file_bytes" if size > max_bytes else None
 
 
-def touched(root: Path, submodules: Sequence[str]) -> list[str]:
+def non_empty_submodules(root: Path, submodules: Sequence[str]) -> list[str]:
     return [path for path in submodules if (root / path).is_dir() and any((root / path).iterdir())]
 
 

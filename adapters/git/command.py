@@ -1,4 +1,4 @@
-"""One way to call git, with everything that could run other code switched off."""
+"""Runs git with hooks and everything else that could run other code switched off."""
 
 import os
 import re
@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from adapters.processes import Finished, run_process
+from adapters.processes import ProcessResult, run_process
 from common.text import decode_output, one_line
 from contracts.errors import InfrastructureError, TransientError
 
 TIMEOUT_MS = 3_600_000
 
-_INERT = {
+_SAFE_CONFIG = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "core.quotePath": "false",
@@ -22,11 +22,18 @@ _INERT = {
     "submodule.recurse": "false",
 }
 _UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"(returned error:|HTTP) (429|5\d\d)|Failed to connect|Could not resolve|Empty reply|Recv failure|Send failure|"
     r"timed out|hung up unexpectedly|early EOF|unexpected disconnect"
 )
-_KEPT = ("GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+_INHERITED_VARIABLES = (
+    "GIT_SSH",
+    "GIT_SSL_",
+    "GIT_ASKPASS",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+)
 
 
 @dataclass(frozen=True)
@@ -35,29 +42,29 @@ class Git:
     as_user: bool = False  # with the user's own global settings and credentials, to read their repository
     config: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
-    patient: bool = False  # a server that is away is a TransientError, to be waited for
+    retry_outages: bool = False  # an unreachable server raises TransientError, so that the caller retries
 
     async def __call__(self, *arguments: str, stdin: bytes = b"") -> bytes:
         finished = await self.attempt(*arguments, stdin=stdin)
         if finished.code != 0:
             cause = one_line(decode_output(finished.stderr), 400) or "it did not finish"
-            passing = self.patient and _PASSING.search(cause) and not re.search(r"\b40[134]\b", cause)
-            raise (TransientError if passing else InfrastructureError)(f"`git {arguments[0]}` failed: {cause}")
+            is_transient = self.retry_outages and _TRANSIENT.search(cause) and not re.search(r"\b40[134]\b", cause)
+            raise (TransientError if is_transient else InfrastructureError)(f"`git {arguments[0]}` failed: {cause}")
         return finished.stdout
 
     async def line(self, *arguments: str, stdin: bytes = b"") -> str:
         return os.fsdecode(await self(*arguments, stdin=stdin)).removesuffix("\n")
 
     async def records(self, *arguments: str, stdin: bytes = b"") -> list[str]:
-        """For output that `-z` separates."""
+        """Splits the output of a command that was given `-z`."""
         return os.fsdecode(await self(*arguments, stdin=stdin)).split("\0")[:-1]
 
     async def ask(self, *arguments: str) -> str | None:
-        """None when git says no."""
+        """Like `line`, but returns None if git fails."""
         finished = await self.attempt(*arguments)
         return os.fsdecode(finished.stdout).removesuffix("\n") if finished.code == 0 else None
 
-    async def attempt(self, *arguments: str, stdin: bytes = b"") -> Finished:
+    async def attempt(self, *arguments: str, stdin: bytes = b"") -> ProcessResult:
         argv = ["git", "-C", str(self.folder), *arguments]
         try:
             return await run_process(argv, env=self._environment(), timeout_ms=TIMEOUT_MS, stdin=stdin)
@@ -66,10 +73,14 @@ class Git:
 
     def _environment(self) -> dict[str, str]:
         if self.as_user:
-            env = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith(_KEPT)}
+            env = {
+                name: value
+                for name, value in os.environ.items()
+                if name[:4] != "GIT_" or name.startswith(_INHERITED_VARIABLES)
+            }
         else:
             env = {"PATH": os.environ.get("PATH", os.defpath), **_UNCONFIGURED}
-        config = {**_INERT, **self.config}
+        config = {**_SAFE_CONFIG, **self.config}
         for index, (key, value) in enumerate(config.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return env | {

@@ -1,4 +1,4 @@
-"""Reading and writing a workspace's files on the host without ever following a link that a model made."""
+"""Reads and writes a workspace's files on the host without ever following a link that a model made."""
 
 import hashlib
 import os
@@ -28,6 +28,11 @@ def status_of(root: Path, path: str) -> os.stat_result | None:
         return None
     trackable = stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
     return found if trackable and _has_no_link_above(place) else None
+
+
+def size_of(root: Path, path: str) -> int:
+    status = status_of(root, path)
+    return status.st_size if status else 0
 
 
 def read(root: Path, path: str, status: os.stat_result) -> File:

@@ -1,4 +1,4 @@
-"""Merging two commits in the mirror, with no checkout and none of the repository's merge drivers."""
+"""Merges two commits in the mirror, with no checkout and none of the repository's merge drivers."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""A workspace's own git folder: it borrows the mirror's objects, converts no file, and knows what to ignore."""
+"""Creates a workspace's `.git` folder, which uses the mirror's objects and converts no file, and its ignore list."""
 
 import os
 import re
@@ -18,14 +18,16 @@ _BY_PRODUCTS = (
 
 
 async def create(root: Path, mirror: Mirror) -> None:
-    base, folder = mirror.repository.base, root / ".git"
+    base = mirror.repository.base
+    folder = root / ".git"
     await Git(root.parent)("init", "--quiet", "--template=", f"--object-format={object_format(base)}", root.name)
     (folder / "info").mkdir(exist_ok=True)
     (folder / "HEAD").write_text(f"{base}\n")
     # One relative path finds the objects both here, through this link, and in the sandbox, at the mount.
     root.with_name(BASE_OBJECTS).symlink_to(mirror.folder / "objects")
     (folder / "objects/info/alternates").write_text(f"../../../{BASE_OBJECTS}\n")
-    if (shallow := mirror.folder / "shallow").exists():
+    shallow = mirror.folder / "shallow"
+    if shallow.exists():
         (folder / "shallow").write_bytes(shallow.read_bytes())
     # The files are the blobs' own bytes, so what is verified is exactly what is committed.
     (folder / "info/attributes").write_text("* -text -eol -ident -working-tree-encoding\n")

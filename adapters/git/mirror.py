@@ -15,7 +15,7 @@ from contracts.values import digest_of
 
 SUBMODULE = "160000"
 
-Credentials = Callable[[Repository], Awaitable[Mapping[str, str]]]  # as git settings
+GitAuthentication = Callable[[Repository], Awaitable[Mapping[str, str]]]  # as git settings
 
 
 class TreeEntry(NamedTuple):
@@ -24,16 +24,17 @@ class TreeEntry(NamedTuple):
 
 
 class Mirror:
-    def __init__(self, home: Path, repository: Repository, credentials: Credentials) -> None:
-        self.repository, self._credentials = repository, credentials
+    def __init__(self, home: Path, repository: Repository, credentials: GitAuthentication) -> None:
+        self.repository = repository
+        self._credentials = credentials
         name = digest_of(f"{object_format(repository.base)} {repository.location}")[:24]
         self.folder = subfolder(home, "repositories") / f"{name}.git"
         self.git = Git(self.folder, env={"GIT_DIR": str(self.folder)})
 
     async def remote(self) -> Git:
-        """For talking to the source, with a credential that is fetched now."""
+        """A git that can reach the source repository, with a freshly read credential."""
         config = await self._credentials(self.repository)
-        return Git(self.folder, as_user=True, config=config, env=self.git.env, patient=bool(config))
+        return Git(self.folder, as_user=True, config=config, env=self.git.env, retry_outages=bool(config))
 
     async def fill(self, commit: str | None = None) -> "Mirror":
         base = commit or self.repository.base
@@ -46,7 +47,7 @@ class Mirror:
             wanted = ("--", self.repository.location, f"{base}:{ref}")
             remote = await self.remote()
             try:
-                if remote.patient:
+                if remote.retry_outages:
                     await remote(*fetch, *wanted)
                 elif await remote.ask(*fetch, *wanted) is None:
                     await remote(*fetch, "--depth=1", *wanted)  # a partial clone lacks older files
@@ -59,16 +60,19 @@ class Mirror:
         return await tip_of(await self.remote(), self.repository.location, branch)
 
     async def entries(self) -> dict[str, TreeEntry]:
-        listed = (
-            record.split("\t", 1) for record in await self.git.records("ls-tree", "-r", "-z", self.repository.base)
-        )
-        return {path: TreeEntry(about.split()[0], about.split()[2]) for about, path in listed}
+        entries = {}
+        for record in await self.git.records("ls-tree", "-r", "-z", self.repository.base):
+            fields, path = record.split("\t", 1)
+            mode, _, object_id = fields.split()
+            entries[path] = TreeEntry(mode, object_id)
+        return entries
 
     async def read(self, paths: Sequence[str], max_bytes: int = 200_000) -> dict[str, str]:
         texts = {}
         for path in paths:
             name = f"{self.repository.base}:{path}"
-            if int(await self.git.ask("cat-file", "-s", name) or max_bytes + 1) <= max_bytes:
+            size = await self.git.ask("cat-file", "-s", name)
+            if size and int(size) <= max_bytes:
                 texts[path] = (await self.git("cat-file", "blob", name)).decode("utf-8-sig", errors="replace")
         return texts
 
@@ -77,8 +81,8 @@ class Mirror:
             shutil.rmtree(self.folder, ignore_errors=True)
             algorithm = f"--object-format={object_format(self.repository.base)}"
             await Git(self.folder.parent)("init", "--quiet", "--bare", "--template=", algorithm, str(self.folder))
-        for left_by_a_crash in (*self.folder.glob("*.lock"), *self.folder.glob("refs/forge/*.lock")):
-            left_by_a_crash.unlink()
+        for stale_lock in (*self.folder.glob("*.lock"), *self.folder.glob("refs/forge/*.lock")):
+            stale_lock.unlink()
 
 
 async def tip_of(git: Git, location: str, branch: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Asking the user's repository what a run must pin. Nothing here writes to it."""
+"""Reads what a run pins from the user's repository: its location, base commit and author. It never writes there."""
 
 import re
 from pathlib import Path
@@ -61,13 +61,15 @@ async def _local(location: str, base: str | None) -> Source:
         raise BadInput(f"{root} has no commit to start from. Commit something first, or give --base.")
     name = base or await git.ask("symbolic-ref", "--quiet", "--short", "HEAD") or commit[:12]
     repository = Repository(location=root, base=commit, base_name=name)
-    return Source(repository, await _author(git), await _count_uncommitted(git) if checkout and not base else 0)
+    uncommitted = await _count_uncommitted(git) if checkout and not base else 0
+    return Source(repository, await _author(git), uncommitted)
 
 
 async def _remote(url: str, base: str | None) -> Source:
     if url.startswith("http") and "@" in urlsplit(url).netloc:
         raise BadInput("Leave credentials out of the repository's URL. Forge uses git's credential helper.")
-    git, name = Git(Path("/"), as_user=True), base or "HEAD"
+    git = Git(Path("/"), as_user=True)
+    name = base or "HEAD"
     wanted = [f"refs/heads/{name}", f"refs/tags/{name}^{{}}", f"refs/tags/{name}", name]
     try:
         listed = (await git.line("ls-remote", url, *wanted)).splitlines()

@@ -40,8 +40,12 @@ class GitWorkspace:
     def __init__(
         self, folder: Path, mirror: Mirror, blobs: Blobs, settings: WorkspaceSettings, redact: Redactor
     ) -> None:
-        self.root, self.home = folder / "tree", subfolder(folder, "home")
-        self._mirror, self._blobs, self._settings, self._redact = mirror, blobs, settings, redact
+        self.root = folder / "tree"
+        self.home = subfolder(folder, "home")
+        self._mirror = mirror
+        self._blobs = blobs
+        self._settings = settings
+        self._redact = redact
         self._git = Git(self.root, env={"GIT_DIR": str(self.root / ".git"), "GIT_WORK_TREE": str(self.root)})
         self._frozen = GitIgnoreSpec.from_lines(settings.frozen_paths)
         self._algorithm = object_format(mirror.repository.base)
@@ -76,15 +80,15 @@ class GitWorkspace:
         await self._adopt(self._current.but(set_up_on=snapshot, as_set_up=declared))
 
     def keep_out(self, paths: Collection[str]) -> None:
-        """Setup's output is no part of any change, whatever git makes of it."""
+        """Excludes setup's output from every snapshot, whether or not git ignores it."""
         self._kept_out = paths
         metadata.exclude(self.root, self.base, paths)
 
     async def untracked(self) -> list[str]:
         """What is in neither the base nor the snapshot, ignored or not. A folder that is wholly new is one path."""
-        known = {".", *(each for path in (*self.base, *self._current.files) for each in _lineage(path))}
+        known = {".", *(each for path in (*self.base, *self._current.files) for each in _prefixes(path))}
         found = (record[3:] for record in await self._git.records(*_STATUS) if storable(record) == record)
-        outermost = (next((each for each in _lineage(path) if each not in known), None) for path in found)
+        outermost = (next((each for each in _prefixes(path) if each not in known), None) for path in found)
         return sorted(set(filter(None, outermost)))
 
     def mounts(self, *, writable: bool) -> list[Mount]:
@@ -106,11 +110,13 @@ class GitWorkspace:
     def locate(self, path: str) -> Path:
         if "\0" in path or len(path) > MAX_PATH_CHARS:
             raise ToolError(f"A path can hold no NUL and {MAX_PATH_CHARS:,} characters at most.")
-        root, given = self.root, PurePosixPath(path)
+        root = self.root
+        given = PurePosixPath(path)
         if given.is_relative_to(WORKSPACE):  # as commands print it
             given = given.relative_to(WORKSPACE)
         elif given.is_relative_to(SKILLS) and self._settings.skills_path:
-            root, given = Path(self._settings.skills_path).resolve(), given.relative_to(SKILLS)
+            root = Path(self._settings.skills_path).resolve()
+            given = given.relative_to(SKILLS)
         real = Path(os.path.realpath(root / given))
         if not real.is_relative_to(root):
             raise ToolError(f"'{one_line(path)}' leads outside the repository. Use a path relative to its root.")
@@ -123,7 +129,8 @@ class GitWorkspace:
         if real == self.root or not real.is_relative_to(self.root):
             raise ToolError(f"'{one_line(path)}' is not a file of the repository.")
         relative = real.relative_to(self.root).as_posix()
-        for reason in (await self.refusals([relative])).values():
+        refusals = await self.refusals([relative])
+        for reason in refusals.values():
             raise ToolError(f"'{one_line(path)}' cannot be changed: {reason}.")
         self._written.add(relative)
         return real
@@ -136,30 +143,26 @@ class GitWorkspace:
     async def refusals(self, paths: Sequence[str]) -> dict[str, str]:
         reasons = dict.fromkeys(self._frozen.match_files(paths), "it is frozen by workspace.frozen_paths")
         for path in paths:
-            for folder in _lineage(path):
+            for folder in _prefixes(path):
                 if folder in self.base and self.base[folder].mode == SUBMODULE:
                     reasons[path] = f"it is in the submodule {folder}, and Forge does not change submodules"
-        if self._has_attributes and (unknown := [path for path in paths if path not in self._filters]):
+        unknown = [path for path in paths if path not in self._filters]
+        if self._has_attributes and unknown:
             stdin = os.fsencode("".join(f"{path}\0" for path in unknown))
             answers = await self._git.records("check-attr", "--cached", "-z", "--stdin", "filter", stdin=stdin)
             self._filters |= zip(answers[::3], answers[2::3], strict=True)
         for path in paths:
-            if (value := self._filters.get(path)) in ("lfs", "git-crypt"):
+            value = self._filters.get(path)
+            if value in ("lfs", "git-crypt"):
                 reasons[path] = f"it is stored through the {value} filter, which Forge does not run"
         return reasons
 
     async def capture(self, *, only_written: bool = False) -> Capture:
-        written, self._written = self._written, set()
-        # Asking git costs a look at every file. Only a new path needs that, since git may ignore it.
-        if only_written and all(self._is_plain(path) for path in written):
-            kept = {**self._current.files, **dict.fromkeys(written, True)}
-            status = [f" {'M' if there else 'D'} {path}" for path, there in sorted(kept.items())]
-        else:
-            status = [
-                record for record in await self._git.records(*_STATUS) if record[3:].rstrip("/") not in self._kept_out
-            ]
-        changed, held_back = capture.sort_changes(self.root, status, self.base, await self._size_limit(status))
-        held_back |= dict.fromkeys(capture.touched(self.root, self._submodules), "it is inside a submodule")
+        status = await self._status(only_written=only_written)
+        changed, held_back = capture.classify_changes(self.root, status, self.base, await self._size_limit(status))
+        held_back |= dict.fromkeys(
+            capture.non_empty_submodules(self.root, self._submodules), "it is inside a submodule"
+        )
         found = await asyncio.to_thread(self._read_changes, changed)
         for path in [path for path, file in found.items() if file and self._redact.finds(file.content)]:
             held_back[path] = "it holds the value of a secret that the settings name"
@@ -171,7 +174,8 @@ class GitWorkspace:
         refused = await self.refusals(differing)
         await self._restore(refused, self._current.files)
         for path in differing:
-            if path not in refused and (file := found.get(path)):
+            file = found.get(path)
+            if file and path not in refused:
                 await self._blobs.put(file.content)
         kept = {path: version for path, version in versions.items() if path not in refused}
         kept |= {path: self._current.files[path] for path in refused.keys() & self._current.files.keys()}
@@ -182,6 +186,17 @@ class GitWorkspace:
         changed = {record[3:].rstrip("/") for record in await self._git.records(*_STATUS) if record[0] != "!"}
         await self._restore((changed - set(self._kept_out)) | self._current.files.keys(), self._current.files)
 
+    async def _status(self, *, only_written: bool) -> list[str]:
+        """The changes against the base, as records of `git status --porcelain`."""
+        written = self._written
+        self._written = set()
+        # `git status` looks at every file. Only a new path needs it, since git may ignore that path.
+        if only_written and all(self._is_plain(path) for path in written):
+            changes = {**self._current.files, **dict.fromkeys(written, True)}
+            return [f" {'M' if exists else 'D'} {path}" for path, exists in sorted(changes.items())]
+        records = await self._git.records(*_STATUS)
+        return [record for record in records if record[3:].rstrip("/") not in self._kept_out]
+
     async def _adopt(self, snapshot: Snapshot) -> None:
         snapshot = snapshot if snapshot.files else Snapshot(version=1, files={})
         if snapshot != self._current:
@@ -190,8 +205,9 @@ class GitWorkspace:
 
     async def _size_limit(self, status: Sequence[str]) -> int:
         """A large file that the repository already has may be edited or moved."""
-        limit, paths = self._settings.max_changed_file_bytes, [record[3:] for record in status if record[0] != "!"]
-        if not any((found := files.status_of(self.root, path)) and found.st_size > limit for path in paths):
+        limit = self._settings.max_changed_file_bytes
+        paths = [record[3:] for record in status if record[0] != "!"]
+        if all(files.size_of(self.root, path) <= limit for path in paths):
             return limit
         objects = "".join(f"{self.base[path].object_id}\n" for path in paths if path in self.base)
         sizes = await self._git.line("cat-file", "--batch-check=%(objectsize)", stdin=objects.encode())
@@ -213,7 +229,8 @@ class GitWorkspace:
         for path in paths:
             status = files.status_of(self.root, path)
             file = files.read(self.root, path, status) if status else None
-            if (TreeEntry(file.mode, file.object_id(self._algorithm)) if file else None) != self.base.get(path):
+            entry = TreeEntry(file.mode, file.object_id(self._algorithm)) if file else None
+            if entry != self.base.get(path):
                 found[path] = file
         return found
 
@@ -233,7 +250,7 @@ class GitWorkspace:
         return File(files.mode_of(entry.mode), await self._git("cat-file", "blob", entry.object_id))
 
 
-def _lineage(path: str) -> list[str]:
+def _prefixes(path: str) -> list[str]:
     """The path's folders from the root down, and then the path."""
     return [str(each) for each in (*reversed(PurePosixPath(path).parents), PurePosixPath(path))]
 

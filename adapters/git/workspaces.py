@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from adapters.git import files, merge, snapshots
 from adapters.git.command import Git
-from adapters.git.mirror import Credentials, Mirror, tip_of
+from adapters.git.mirror import GitAuthentication, Mirror, tip_of
 from adapters.git.workspace import GitWorkspace
 from adapters.home import subfolder
 from common.text import Redactor, one_line
@@ -26,17 +26,21 @@ from contracts.settings.workbench import WorkspaceSettings
 
 class GitWorkspaces:
     def __init__(
-        self, home: Path, blobs: Blobs, settings: WorkspaceSettings, redact: Redactor, credentials: Credentials
+        self, home: Path, blobs: Blobs, settings: WorkspaceSettings, redact: Redactor, credentials: GitAuthentication
     ) -> None:
         self._credentials = credentials
-        self._home, self._blobs, self._settings, self._redact = home, blobs, settings, redact
+        self._home = home
+        self._blobs = blobs
+        self._settings = settings
+        self._redact = redact
 
     async def mirror(self, repository: Repository) -> Mirror:
         return await Mirror(self._home, repository, self._credentials).fill()
 
     @asynccontextmanager
     async def open(self, repository: Repository, snapshot: str | None) -> AsyncIterator[GitWorkspace]:
-        mirror, parent = await self.mirror(repository), subfolder(self._home, "workspaces")
+        mirror = await self.mirror(repository)
+        parent = subfolder(self._home, "workspaces")
         with FileLock(self._home / "workspaces.lock"):
             folder = Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=parent))
             in_use = FileLock(folder / "in-use")
@@ -64,7 +68,8 @@ class GitWorkspaces:
     ) -> bytes:
         if snapshot is None and since in (None, repository.base):
             return b""
-        mirror = await (await self.mirror(repository)).fill(since)
+        mirror = await self.mirror(repository)
+        await mirror.fill(since)
         tree = await snapshots.write_tree(mirror, self._blobs, snapshot)
         options = ["--patch", "--no-renames", "--no-ext-diff", "--no-textconv", *(["--binary"] if binary else [])]
         return await mirror.git("diff-tree", *options, since or repository.base, tree)
@@ -73,31 +78,38 @@ class GitWorkspaces:
         return await snapshots.write_commit(await self.mirror(plan.repository), self._blobs, plan)
 
     async def head(self, repository: Repository, branch: str) -> str | None:
-        return await (await self.mirror(repository)).head(branch)
+        mirror = await self.mirror(repository)
+        return await mirror.head(branch)
 
     async def ancestor(self, repository: Repository, commit: str) -> str | None:
-        mirror = await (await self.mirror(repository)).fill(commit)
+        mirror = await self.mirror(repository)
+        await mirror.fill(commit)
         return await mirror.git.ask("merge-base", repository.base, commit)
 
     async def merge(self, repository: Repository, ours: str, theirs: str, ancestor: str | None = None) -> Merge:
         return await merge.merge(await self.mirror(repository), self._blobs, ours, theirs, ancestor)
 
     async def paths(self, repository: Repository) -> list[str]:
-        return list(await (await self.mirror(repository)).entries())
+        mirror = await self.mirror(repository)
+        return list(await mirror.entries())
 
     async def read(self, repository: Repository, paths: Sequence[str]) -> dict[str, str]:
-        return await (await self.mirror(repository)).read(paths)
+        mirror = await self.mirror(repository)
+        return await mirror.read(paths)
 
     async def pin(self, connection: str, name: str, host: CodeHost, base: str | None) -> Repository:
         """A code host's repository, at the tip of a branch."""
-        branch, location = base or await host.default_branch(name), host.clone_url(name)
+        branch = base or await host.default_branch(name)
+        location = host.clone_url(name)
         unpinned = Repository(location=location, base="", base_name=branch, connection=connection, name=name)
-        git = Git(Path("/"), as_user=True, config=await self._credentials(unpinned), patient=True)
-        if not (tip := await tip_of(git, location, branch)):
+        git = Git(Path("/"), as_user=True, config=await self._credentials(unpinned), retry_outages=True)
+        tip = await tip_of(git, location, branch)
+        if not tip:
             raise BadInput(f"{name} has no branch '{one_line(branch)}'. Push a first commit, or name another base.")
         return unpinned.but(base=tip)
 
     async def try_pushing(self, repository: Repository) -> None:
-        """Writes nothing, but the server checks the right to."""
-        git = await (await self.mirror(repository)).remote()
+        """Makes a dry-run push, for which the server checks the right to push."""
+        mirror = await self.mirror(repository)
+        git = await mirror.remote()
         await git("push", "--quiet", "--dry-run", repository.location, f"{repository.base}:refs/heads/forge-doctor")

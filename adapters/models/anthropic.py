@@ -99,7 +99,9 @@ class Messages:
         return None
 
     def parse(self, reply: Json) -> Reply:
-        blocks, usage, reason = reply["content"], reply["usage"], reply["stop_reason"]
+        blocks = reply["content"]
+        usage = reply["usage"]
+        reason = reply["stop_reason"]
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         calls = [block for block in blocks if block["type"] == "tool_use"]
         return Reply(

@@ -52,7 +52,8 @@ class ChatCompletions(OpenAIDialect):
         async for chunk in events:
             reply |= {key: chunk[key] for key in ("id", "usage") if chunk.get(key)}
             for choice in chunk.get("choices") or ():
-                delta, reason = choice.get("delta") or {}, choice.get("finish_reason") or reason
+                delta = choice.get("delta") or {}
+                reason = choice.get("finish_reason") or reason
                 for key, parts in texts.items():
                     parts.append(delta.get(key) or "")
                 for piece in delta.get("tool_calls") or ():
@@ -64,7 +65,8 @@ class ChatCompletions(OpenAIDialect):
 
     def parse(self, reply: Json) -> Reply:
         choice = reply["choices"][0]
-        message, reason = choice["message"], choice["finish_reason"]
+        message = choice["message"]
+        reason = choice["finish_reason"]
         stop = "refused" if message.get("refusal") else _STOPS.get(reason, "unknown")
         text = message.get("refusal") or message.get("content") or ""
         return Reply(
@@ -94,7 +96,8 @@ def _extend(calls: list[Json], piece: Json) -> None:
     if not same:
         calls.append({"index": piece.get("index"), "id": piece.get("id"), "function": {}})
     call = (same or calls)[-1]
-    function, added = call["function"], piece.get("function") or {}
+    function = call["function"]
+    added = piece.get("function") or {}
     function["name"] = function.get("name") or added.get("name")
     function["arguments"] = function.get("arguments", "") + (added.get("arguments") or "")
 

@@ -1,4 +1,4 @@
-"""Converting a Llama-family safetensors model with a byte-level BPE tokenizer to an 8-bit GGUF file."""
+"""Converts a Llama-family safetensors model with a byte-level BPE tokenizer to an 8-bit GGUF file."""
 
 import json
 import re
@@ -56,7 +56,8 @@ def _add_dimensions(writer: gguf.GGUFWriter, config: Any) -> None:
 
 
 def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: Any) -> None:
-    tokenizer, options = _read(folder / "tokenizer.json"), _read(folder / "tokenizer_config.json")
+    tokenizer = _read(folder / "tokenizer.json")
+    options = _read(folder / "tokenizer_config.json")
     first = tokenizer.get("pre_tokenizer") or {}
     stages = tuple(stage.get("type") for stage in first.get("pretokenizers", [first]))
     if stages not in _PRE_TOKENIZERS:
@@ -101,7 +102,8 @@ def _add_tensors(writer: gguf.GGUFWriter, folder: Path, config: Any) -> None:
 def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
     """Read here because the safetensors library cannot give bfloat16 to numpy."""
     with path.open("rb") as file:
-        header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), 100_000_000)))
+        header_bytes = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(min(header_bytes, 100_000_000)))
         start = file.tell()
         header.pop("__metadata__", None)
         for name, entry in header.items():

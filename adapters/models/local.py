@@ -56,8 +56,10 @@ class LocalModel:
                 await process.wait()
 
     async def _start(self, model: str) -> None:
-        program, weights = await find_program(LLAMA_SERVER), await asyncio.to_thread(gguf_file, model)
-        port, key = free_port(), secrets.token_hex(16)
+        program = await find_program(LLAMA_SERVER)
+        weights = await asyncio.to_thread(gguf_file, model)
+        port = free_port()
+        key = secrets.token_hex(16)
         inherited = {name: value for name, value in os.environ.items() if name.startswith(("LD_", "GGML_", "CUDA_"))}
         with tempfile.TemporaryFile() as log:
             process = await asyncio.create_subprocess_exec(

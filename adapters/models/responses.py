@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 
-from adapters.models.faults import classify
+from adapters.models.errors import translate_error
 from adapters.models.strict import strict
 from adapters.models.transport import HostedModel, Json, OpenAIDialect, api_key
 from contracts.conversation import (
@@ -63,7 +63,7 @@ class Responses(OpenAIDialect):
 
     def parse(self, reply: Json) -> Reply:
         if reply["status"] == "failed":
-            raise classify(200, reply.get("error"), {})
+            raise translate_error(200, reply.get("error"), {})
         output = reply["output"]
         parts = [part for item in output if item["type"] == "message" for part in item["content"]]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
@@ -93,7 +93,7 @@ def _items(message: ChatMessage, model: str) -> list[Json]:
 
 
 def _as_input(item: Json) -> Json:
-    """An output item, which may hold nulls and lack a list that an input item must have."""
+    """Converts an output item to an input item, which may hold no nulls and must have `logprobs`."""
     if item["type"] == "message":
         parts = [{"logprobs": [], **part} if part["type"] == "output_text" else part for part in item["content"]]
         item = item | {"content": parts}
@@ -102,7 +102,8 @@ def _as_input(item: Json) -> Json:
 
 def _usage(usage: Json) -> Usage:
     details = usage.get("input_tokens_details") or {}
-    read, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
+    read = details.get("cached_tokens") or 0
+    written = details.get("cache_write_tokens") or 0
     return Usage(
         calls=1,
         input_tokens=max(0, usage["input_tokens"] - read - written),

@@ -1,6 +1,7 @@
-"""Sending one streamed request, once, and translating its errors.
+"""Sends one streamed request, without retries, and translates its errors.
 
-This uses the HTTP client of the makers' SDKs. They take a second to import, for types and retries that Forge has too.
+It uses the HTTP client that the providers' SDKs use. The SDKs themselves take a second to import, and add only types
+and retries, which Forge already has.
 """
 
 import asyncio
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic_core import to_json
 
-from adapters.models.faults import classify
+from adapters.models.errors import translate_error
 from common.text import Redactor, storable_json
 from contracts.conversation import ModelRequest
 from contracts.errors import NeedsPerson, NoConnection, TransientError
@@ -31,6 +32,8 @@ _KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 20, "TCP_KEEPCNT": 5}
 
 
 class Dialect(Protocol):
+    """One provider's wire format."""
+
     def address(self, base_url: str | None) -> str: ...
 
     @property
@@ -54,7 +57,9 @@ class OpenAIDialect:
 
 class HostedModel:
     def __init__(self, dialect: Dialect, provider: ProviderSettings, key: str | None) -> None:
-        self._dialect, self._provider, self._address = dialect, provider, dialect.address(provider.base_url)
+        self._dialect = dialect
+        self._provider = provider
+        self._address = dialect.address(provider.base_url)
         self._headers = [
             ("authorization", f"Bearer {key or 'none'}"),
             ("content-type", "application/json"),
@@ -66,27 +71,30 @@ class HostedModel:
     async def reply(self, request: ModelRequest) -> Reply:
         import httpx2
 
-        self._client, where = self._client or _http_client(), self._address
-        body, options = to_json(self._dialect.body(request, self._provider)), {"trace": _keep_alive}
+        self._client = self._client or _http_client()
+        address = self._address
+        body = to_json(self._dialect.body(request, self._provider))
+        options = {"trace": _keep_alive}
         try:
             async with (
                 asyncio.timeout(self._provider.timeout_ms / 1000),
-                self._client.stream("POST", where, content=body, headers=self._headers, extensions=options) as response,
+                self._client.stream(
+                    "POST", address, content=body, headers=self._headers, extensions=options
+                ) as response,
             ):
                 reply = await self._read(response)
             if reply is None:
-                raise TransientError(f"The reply from {where} broke off.")
+                raise TransientError(f"The reply from {address} broke off.")
             return self._dialect.parse(storable_json(reply))  # type: ignore[arg-type]
         except TimeoutError:
-            raise TransientError(f"{where} gave no whole reply within provider.timeout_ms.") from None
+            raise TransientError(f"{address} gave no whole reply within provider.timeout_ms.") from None
         except httpx2.RequestError as error:
             raise TransientError(
-                f"{where} cannot be reached: {self._redact(str(error) or type(error).__name__)}."
+                f"{address} cannot be reached: {self._redact(str(error) or type(error).__name__)}."
             ) from None
         except (LookupError, TypeError, AttributeError, ValueError, httpx2.InvalidURL) as error:
-            message = (
-                f"The reply from {where} is not in the format of kind '{self._provider.kind}' ({type(error).__name__})."
-            )
+            cause = type(error).__name__
+            message = f"The reply from {address} is not in the format of kind '{self._provider.kind}' ({cause})."
             raise NeedsPerson("provider", f"{message} Check provider.kind and base_url, then resume.") from None
 
     async def close(self) -> None:
@@ -98,14 +106,14 @@ class HostedModel:
         from httpx2 import EventSource, RequestError
 
         if not response.is_success:  # a redirect too, which could take the key to another host
-            said = _json_or_text((await response.aread()).decode(errors="replace"))
-            said = f"it has moved to {response.headers['location']}" if response.has_redirect_location else said
-            raise classify(response.status_code, self._redact.json(said), response.headers, self._provider)
+            payload = _json_or_text((await response.aread()).decode(errors="replace"))
+            payload = f"it has moved to {response.headers['location']}" if response.has_redirect_location else payload
+            raise translate_error(response.status_code, self._redact.json(payload), response.headers, self._provider)
         if "event-stream" not in response.headers.get("content-type", ""):  # some servers ignore `stream`
             return self._unless_an_error(json.loads(await response.aread()))
         events = aiter(EventSource(response, MAX_EVENT_BYTES))
         reply = await self._dialect.assemble(self._decoded(events))
-        # Reading to the end keeps the connection. Nothing there may cost the reply.
+        # Reading to the end lets the connection be reused. The reply is complete, so errors here are ignored.
         with suppress(TimeoutError, RequestError):
             async with asyncio.timeout(DRAIN_SECONDS):
                 async for _ in events:
@@ -122,15 +130,15 @@ class HostedModel:
             if event is None or event.data.startswith("[DONE]"):
                 return
             if event.event == "error":
-                raise classify(200, self._redact.json(_json_or_text(event.data)), {}, self._provider)
+                raise translate_error(200, self._redact.json(_json_or_text(event.data)), {}, self._provider)
             if event.data and event.event != "ping":
                 yield self._unless_an_error(json.loads(event.data))
         raise TransientError("The reply did not end.")
 
-    def _unless_an_error(self, said: Json) -> Json:
-        if said.get("error") or said.get("type") == "error":
-            raise classify(200, self._redact.json(said), {}, self._provider)
-        return said
+    def _unless_an_error(self, payload: Json) -> Json:
+        if payload.get("error") or payload.get("type") == "error":
+            raise translate_error(200, self._redact.json(payload), {}, self._provider)
+        return payload
 
 
 def api_key(provider: ProviderSettings, environment: Mapping[str, str]) -> str | None:
@@ -157,7 +165,7 @@ def _http_client() -> "AsyncClient":
 
 
 async def _keep_alive(event: str, about: dict[str, Any]) -> None:
-    """A model may think for minutes in silence, and a NAT would drop the connection without a word."""
+    """A model may think for minutes in silence, and a NAT would drop the idle connection."""
     if event.endswith("connect_tcp.complete"):
         connection = about["return_value"].get_extra_info("socket")
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

@@ -1,4 +1,4 @@
-"""Finding a local model's GGUF file: given, downloaded from a hub repository, or converted once."""
+"""Finds a local model's GGUF file: given, downloaded from a hub repository, or converted once."""
 
 import re
 import sys
@@ -68,7 +68,8 @@ def download(model: str) -> Path:
     name = _HUB_NAME.fullmatch(model)
     if not name:
         raise InfrastructureError(f"'{model}' is neither a path nor owner/name. Check provider.default_model.")
-    repository, variant = name["repository"], name["variant"]
+    repository = name["repository"]
+    variant = name["variant"]
     try:
         files = list_repo_files(repository)
         if variant or not any(file.endswith(".safetensors") for file in files):

@@ -28,7 +28,7 @@ def to_document(markdown: str, marker: str) -> dict[str, Any]:
 
 
 def _converted(markdown: str) -> list[dict[str, Any]]:
-    """What the format cannot nest is dropped in conversion, and people must see all that they approve."""
+    """Falls back to a code block if conversion drops any word, because people must see all that they approve."""
     blocks: list[dict[str, Any]] = _valid(marklas.to_adf(markdown)).get("content", [])
     kept = json.dumps(blocks, ensure_ascii=False)
     if all(word in kept for word in re.findall(r"[^\W\d_]{2,}", markdown)):
@@ -55,7 +55,7 @@ def _text(node: dict[str, Any]) -> str:
 
 
 def _without_hidden(node: dict[str, Any]) -> dict[str, Any]:
-    """White text is there for a model to read, and for nobody else."""
+    """Removes white text, which people cannot see but a model would read."""
 
     def is_white(child: dict[str, Any]) -> bool:
         return any(

@@ -10,7 +10,7 @@ from adapters.providers import issues
 from adapters.providers.adapter import WebhookEvent
 from adapters.providers.credentials import Credentials
 from adapters.providers.http import MAX_PAGES, Api
-from adapters.providers.issues import IssuesApi, Json, login, marked, number_of, path_of, pull_of, remark_of
+from adapters.providers.issues import IssuesApi, Json, history_item, login, marked, number_of, path_of, pull_of
 from common.text import decode_output
 from contracts.errors import ProviderRefusal, TransientError
 from contracts.settings.projects import ConnectionSettings
@@ -27,6 +27,7 @@ from contracts.tickets.providers import (
 )
 
 _PAGE_ITEMS = 50
+_CHECK_STATES = {"pending": "pending", "success": "passed", "skipped": "passed"}
 _ACTIONS_JOB = re.compile(r"/actions/runs/(\d+)/jobs/(\d+)$")
 
 
@@ -82,9 +83,9 @@ class Gitea(IssuesApi):
         return True
 
     async def history(self, key: str) -> list[HistoryItem]:
-        """Not by pages, which are cut before what Forge may not see is taken out: an empty one is not the end."""
+        """Read without paging: Gitea filters each page after cutting it, so an empty page need not be the last."""
         return [
-            remark_of(each, "comment")
+            history_item(each, "comment")
             if each["type"] == "comment"
             else issues.label_change(each, each["user"], added=each["body"] == "1")
             for each in await self._api.get(f"{path_of(key)}/timeline") or ()
@@ -107,9 +108,10 @@ class Gitea(IssuesApi):
 
     async def relabel(self, key: str, add: Collection[str], remove: Collection[str]) -> None:
         scope = scope_of(key)
-        for label in await self._api.get(f"{path_of(key)}/labels") or () if remove else ():
-            if label["name"] in remove:
-                await self._api.delete(f"{path_of(key)}/labels/{label['id']}")
+        if remove:
+            for label in await self._api.get(f"{path_of(key)}/labels") or ():
+                if label["name"] in remove:
+                    await self._api.delete(f"{path_of(key)}/labels/{label['id']}")
         if add:
             await self.define_labels(scope, add)
             # By id: a name would add every label that has it, and an unknown one is silently dropped.
@@ -156,20 +158,19 @@ class Gitea(IssuesApi):
         return pull_of(repository, await self._api.write("POST", f"/repos/{repository}/pulls", body))
 
     async def reviews(self, key: str) -> list[HistoryItem]:
-        remarks, path = [], f"{path_of(key, 'pulls')}/reviews"
+        items = []
+        path = f"{path_of(key, 'pulls')}/reviews"
         async for review in self._each(path):
             if review["state"] in ("PENDING", "REQUEST_REVIEW"):
                 continue
-            remarks.append(
-                remark_of(
-                    review, "approval" if review["state"] == "APPROVED" else "review", resolved=review["dismissed"]
-                )
-            )
-            for each in await self._api.get(f"{path}/{review['id']}/comments") if review["comments_count"] else ():
+            items.append(issues.review_item(review, dismissed=review["dismissed"]))
+            if not review["comments_count"]:
+                continue
+            for each in await self._api.get(f"{path}/{review['id']}/comments"):
                 line = each["position"] or -each["original_position"]  # a thread is a line, on one side of the diff
                 where = {"thread": f"{line}:{each['path']}", "location": f"{each['path']}:{abs(line)}"}
-                remarks.append(remark_of(each, "inline", **where, resolved=bool(each["resolver"])))
-        return remarks
+                items.append(history_item(each, "inline", **where, resolved=bool(each["resolver"])))
+        return items
 
     async def reply(self, key: str, thread: str, text: str, marker: str) -> Receipt:
         line, _, path = thread.partition(":")
@@ -180,11 +181,10 @@ class Gitea(IssuesApi):
         }
         reviews = f"{path_of(key, 'pulls')}/reviews"
         # Its comments are stored before the review is submitted, so an interrupted one would go out again with this.
-        for left in [
-            each
-            async for each in self._each(reviews)
-            if each["state"] == "PENDING" and login(each["user"]) == await self.me()
-        ]:
+        pending = [each async for each in self._each(reviews) if each["state"] == "PENDING"]
+        for left in pending:
+            if login(left["user"]) != await self.me():
+                continue
             inside = await self._api.get(f"{reviews}/{left['id']}/comments")
             if inside and all(issues.unmarked(each["body"])[1] for each in inside):
                 await self._api.delete(f"{reviews}/{left['id']}")
@@ -195,9 +195,8 @@ class Gitea(IssuesApi):
             return await super().remove_comment(key, comment)
         reviews = f"{path_of(key, 'pulls')}/reviews"  # each reply is a review of its own
         for review in [each async for each in self._each(reviews) if each["comments_count"] == 1]:
-            if [str(each["id"]) for each in await self._api.get(f"{reviews}/{review['id']}/comments")] == [
-                number_of(comment)
-            ]:
+            inside = await self._api.get(f"{reviews}/{review['id']}/comments")
+            if [str(each["id"]) for each in inside] == [number_of(comment)]:
                 await self._api.delete(f"{reviews}/{review['id']}")
         return None
 
@@ -209,9 +208,7 @@ class Gitea(IssuesApi):
                 {
                     "id": str(each["id"]),
                     "name": name,
-                    "state": {"pending": "pending", "success": "passed", "skipped": "passed"}.get(
-                        each["status"], "failed"
-                    ),
+                    "state": _CHECK_STATES.get(each["status"], "failed"),
                     "summary": each["description"],
                     "job": f"{commit}/{name}" if _ACTIONS_JOB.search(each["target_url"]) else None,
                 }
@@ -228,5 +225,6 @@ class Gitea(IssuesApi):
             for each in recent["jobs"] or ()
             if each["head_sha"] == commit and f"/ {each['name']} (" in context
         ]
-        path = f"/repos/{repository}/actions/jobs/{max(ids, default=0)}/logs"
-        return decode_output(await self._api.tail(path, MAX_LOG_BYTES)) if ids else ""
+        if not ids:
+            return ""
+        return decode_output(await self._api.tail(f"/repos/{repository}/actions/jobs/{max(ids)}/logs", MAX_LOG_BYTES))

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote, urlsplit
 
 from adapters.providers import issues
@@ -10,7 +10,7 @@ from adapters.providers.adapter import WebhookEvent
 from adapters.providers.credentials import Credentials, basic
 from adapters.providers.github_app import Installation
 from adapters.providers.http import MAX_PAGES, Api
-from adapters.providers.issues import IssuesApi, Json, marked, number_of, path_of, pull_of, remark_of
+from adapters.providers.issues import IssuesApi, Json, history_item, marked, number_of, path_of, pull_of
 from common.text import clip, decode_output
 from contracts.errors import ProviderRefusal
 from contracts.settings.projects import ConnectionSettings
@@ -23,11 +23,15 @@ _NO_FAILURE = ("success", "neutral", "skipped")
 
 def api_root(url: str) -> str:
     host = urlsplit(url).netloc.removeprefix("api.")
-    return (
-        f"https://api.{host}"
-        if host == "github.com" or host.endswith(".ghe.com")
-        else f"{url.removesuffix('/api/v3')}/api/v3"
-    )
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return f"https://api.{host}"
+    return f"{url.removesuffix('/api/v3')}/api/v3"
+
+
+def _web_root(api_root: str) -> str:
+    if api_root.endswith("/api/v3"):
+        return api_root.removesuffix("/api/v3")
+    return api_root.replace("://api.", "://", 1)
 
 
 def connect(name: str, settings: ConnectionSettings, credentials: Credentials) -> "GitHub":
@@ -43,7 +47,7 @@ class GitHub(IssuesApi):
         self._credentials = credentials
         api = Api(name, settings, api_root(settings.url), self._bearer, headers=_HEADERS, write_interval_ms=1000)
         self._app = Installation(api, settings, credentials) if settings.app_id else None
-        super().__init__(api, api.root.removesuffix("/api/v3").replace("://api.", "://", not api.root.endswith("/v3")))
+        super().__init__(api, _web_root(api.root))
 
     async def _token(self) -> str:
         return await self._app.token() if self._app else self._credentials.token()
@@ -62,9 +66,8 @@ class GitHub(IssuesApi):
             return await super().probe(scope)
         await self._api.get(f"/repos/{scope}")
         granted = self._app.permissions
-        if lacking := [
-            f"{name} ({need})" for name, need in _APP_NEEDS.items() if granted.get(name) not in (need, "write")
-        ]:
+        lacking = [f"{name} ({need})" for name, need in _APP_NEEDS.items() if granted.get(name) not in (need, "write")]
+        if lacking:
             raise ProviderRefusal(f"The App lacks these permissions: {', '.join(lacking)}. Grant them.")
         return f"{await self.me()} may write to {scope}"
 
@@ -94,7 +97,7 @@ class GitHub(IssuesApi):
 
     async def history(self, key: str) -> list[HistoryItem]:
         return [
-            remark_of(each, "comment")
+            history_item(each, "comment")
             if each["event"] == "commented"
             else issues.label_change(each, each["actor"], added=each["event"] == "labeled")
             async for each in self._each(f"{path_of(key)}/timeline")
@@ -112,13 +115,13 @@ class GitHub(IssuesApi):
             await self._api.write("POST", f"{path_of(key)}/labels", {"labels": list(add)})
 
     async def create_ticket(self, new: NewTicket) -> Receipt:
-        return await self._adopt(new, await self._create(new))
+        return await self._add_sub_issue(new, await self._create(new))
 
     async def find_ticket(self, new: NewTicket) -> Receipt | None:
         found = await self._find(new)
-        return await self._adopt(new, found) if found else None
+        return await self._add_sub_issue(new, found) if found else None
 
-    async def _adopt(self, new: NewTicket, child: Json) -> Receipt:
+    async def _add_sub_issue(self, new: NewTicket, child: Json) -> Receipt:
         """Making a sub-issue is a second write, which finding the ticket again also completes."""
         path = f"{path_of(new.parent)}/sub_issues"
         try:
@@ -144,14 +147,12 @@ class GitHub(IssuesApi):
     async def reviews(self, key: str) -> list[HistoryItem]:
         path = path_of(key, "pulls")
         verdicts = [
-            remark_of(
-                each, "approval" if each["state"] == "APPROVED" else "review", resolved=each["state"] == "DISMISSED"
-            )
+            issues.review_item(each, dismissed=each["state"] == "DISMISSED")
             async for each in self._each(f"{path}/reviews")
             if each["state"] != "PENDING"
         ]
         inline = [
-            remark_of(
+            history_item(
                 each,
                 "inline",
                 thread=str(each.get("in_reply_to_id") or each["id"]),
@@ -202,10 +203,11 @@ def _of_status(status: Json) -> CheckRun:
 
 def _of_run(run: Json) -> CheckRun:
     output = "\n".join(filter(None, (run["output"].get(part) for part in ("title", "summary", "text"))))
+    conclusion: Literal["passed", "failed"] = "passed" if run.get("conclusion") in _NO_FAILURE else "failed"
     return CheckRun(
         id=f"run-{run['id']}",
         name=run["name"],
-        state="pending" if run["status"] != "completed" else "passed" if run["conclusion"] in _NO_FAILURE else "failed",
+        state=conclusion if run["status"] == "completed" else "pending",
         summary=clip(output, 4000),
         job=str(run["id"]) if (run.get("app") or {}).get("slug") == "github-actions" else None,
     )

@@ -27,7 +27,8 @@ class IssuesApi(ABC):
     overlap = timedelta(seconds=60)
 
     def __init__(self, api: Api, url: str) -> None:
-        self._api, self._url = api, url
+        self._api = api
+        self._url = url
         self._me: str | None = None
         self._labels: dict[str, dict[str, Any]] = {}
 
@@ -53,7 +54,8 @@ class IssuesApi(ABC):
         return ()
 
     async def probe(self, scope: str) -> str:
-        repository, me = await self._api.get(f"/repos/{scope}"), await self.me()
+        repository = await self._api.get(f"/repos/{scope}")
+        me = await self.me()
         if repository.get("archived") or not repository.get("permissions", {}).get("push"):
             raise ProviderRefusal(
                 f"{me} may not write to {scope}. Add that account as a collaborator with write access."
@@ -67,20 +69,21 @@ class IssuesApi(ABC):
             found = self._each(f"/repos/{scope}/issues", state="open", labels=MANAGED)
         else:
             found = self._updated(scope, self._api.now() - timedelta(seconds=seconds_ago) - self.overlap)
-        return [
-            Changed(Hint(kind="pull", scope=scope, key=f"{scope}#{each['number']}"), login(each["user"]) == me)
-            if each.get("pull_request")
-            else Changed(
-                Hint(kind="ticket", scope=scope, key=f"{scope}#{each['number']}"), MANAGED in _label_names(each)
-            )
-            async for each in found
-        ]
+        changes = []
+        async for each in found:
+            key = f"{scope}#{each['number']}"
+            if each.get("pull_request"):
+                changes.append(Changed(Hint(kind="pull", scope=scope, key=key), login(each["user"]) == me))
+            else:
+                changes.append(Changed(Hint(kind="ticket", scope=scope, key=key), MANAGED in _label_names(each)))
+        return changes
 
     async def ticket(self, key: str) -> Ticket:
         found = await self._api.get(path_of(key))
         if found.get("pull_request"):
             raise ProviderRefusal(f"{key} is a pull request. Name a ticket.")
-        labels, kind = _label_names(found), (found.get("type") or {}).get("name")
+        labels = _label_names(found)
+        kind = (found.get("type") or {}).get("name")
         return Ticket(
             key=key,
             url=found["html_url"],
@@ -95,7 +98,7 @@ class IssuesApi(ABC):
         )
 
     async def comments(self, key: str) -> list[HistoryItem]:
-        return [remark_of(each, "comment") async for each in self._each(f"{path_of(key)}/comments")]
+        return [history_item(each, "comment") async for each in self._each(f"{path_of(key)}/comments")]
 
     async def comment(self, key: str, text: str, marker: str) -> Receipt:
         return receipt_of(await self._api.write("POST", f"{path_of(key)}/comments", {"body": marked(text, marker)}))
@@ -114,11 +117,11 @@ class IssuesApi(ABC):
         for name in sorted(set(names) - known.keys()):
             colour = _COLOURS.get(name, "fbca04" if name.endswith("-pending") else "0e8a16")
             try:
-                known[name] = (
-                    await self._api.write("POST", f"/repos/{scope}/labels", {"name": name, "color": colour})
-                )["id"]
+                created = await self._api.write("POST", f"/repos/{scope}/labels", {"name": name, "color": colour})
+                known[name] = created["id"]
             except ProviderRefusal:
-                if name not in (known := await self._read_labels(scope)):  # else another worker has just made it
+                known = await self._read_labels(scope)  # another worker may just have created it
+                if name not in known:
                     raise
         self._labels[scope] = known
 
@@ -141,7 +144,8 @@ class IssuesApi(ABC):
         return created
 
     async def _find(self, new: NewTicket) -> Json | None:
-        me, scope = await self.me(), scope_of(new.parent)
+        me = await self.me()
+        scope = scope_of(new.parent)
         created = datetime.fromisoformat((await self._api.get(path_of(new.parent)))["created_at"])
         async for each in self._updated(scope, max(created, self._api.now() - _LOOK_BACK_FOR_A_TICKET) - self.overlap):
             if login(each["user"]) == me and unmarked(each.get("body"))[1] == new.marker:
@@ -184,8 +188,8 @@ def path_of(key: str, kind: str = "issues") -> str:
     return f"/repos/{scope}/{kind}/{number}"
 
 
-def number_of(remark: str) -> str:
-    return remark.rpartition("-")[2]
+def number_of(comment_id: str) -> str:
+    return comment_id.rpartition("-")[2]
 
 
 def marked(text: str, marker: str) -> str:
@@ -202,7 +206,7 @@ def login(user: Json | None) -> str:
     return str((user or {}).get("login") or "")
 
 
-def remark_of(found: Json, kind: Literal["comment", "review", "approval", "inline"], **more: Any) -> HistoryItem:
+def history_item(found: Json, kind: Literal["comment", "review", "approval", "inline"], **more: Any) -> HistoryItem:
     text, marker = unmarked(found.get("body"))
     at = found.get("submitted_at") or found["created_at"]
     return HistoryItem(
@@ -215,6 +219,10 @@ def remark_of(found: Json, kind: Literal["comment", "review", "approval", "inlin
         edited=kind == "comment" and found.get("updated_at", at) != at,
         **more,
     )
+
+
+def review_item(review: Json, *, dismissed: bool) -> HistoryItem:
+    return history_item(review, "approval" if review["state"] == "APPROVED" else "review", resolved=dismissed)
 
 
 def label_change(found: Json, actor: Json | None, *, added: bool) -> HistoryItem:
@@ -234,7 +242,8 @@ def ticket_receipt(parent: str, found: Json) -> Receipt:
 
 
 def pull_of(repository: str, found: Json) -> Pull:
-    head, (body, marker) = found["head"], unmarked(found.get("body"))
+    head = found["head"]
+    body, marker = unmarked(found.get("body"))
     own = (head.get("repo") or {}).get("id") == found["base"]["repo"]["id"]
     # Once its branch is deleted Gitea keeps the name only in the label.
     branch = head["label"] if head["ref"].startswith("refs/pull/") else head["ref"]

@@ -73,11 +73,10 @@ class Jira:
         return basic(self._settings.email or "", self._credentials.token())
 
     def size(self, text: str) -> int:
-        return (
-            len(text)
-            if len(text) > self.max_size
-            else len(json.dumps(adf.to_document(text, ""), ensure_ascii=False).encode("utf-16-le")) // 2
-        )
+        if len(text) > self.max_size:  # already too long, so the slow conversion is skipped
+            return len(text)
+        document = json.dumps(adf.to_document(text, ""), ensure_ascii=False)
+        return len(document.encode("utf-16-le")) // 2
 
     async def me(self) -> str:
         if self._me is None and "/ex/jira/" in self._site:  # a scoped token's address, which people cannot open
@@ -94,15 +93,14 @@ class Jira:
 
     async def probe(self, scope: str) -> str:
         await self.me()
-        found = (await self._api.get("/mypermissions", projectKey=scope, permissions=",".join(_PERMISSIONS)))[
-            "permissions"
-        ]
+        response = await self._api.get("/mypermissions", projectKey=scope, permissions=",".join(_PERMISSIONS))
+        found = response["permissions"]
         if lacking := [name for name in _PERMISSIONS if not found.get(name, {}).get("havePermission")]:
             raise ProviderRefusal(f"{self._settings.email} lacks {', '.join(lacking)} in {scope}. Grant them.")
         return f"{self._settings.email} may comment, edit, transition and create in {scope}"
 
     async def changed(self, scope: str, seconds_ago: float | None) -> list[Changed]:
-        await self.me()  # with a wrong token a search is answered as to a stranger, with nothing
+        await self.me()  # fails on a wrong token, which a search would answer with no results
         # A relative time, because an absolute one is read in the account's time zone.
         since = f'updated >= "-{math.ceil((seconds_ago or 0) / 60) + OVERLAP_MINUTES}m"'
         which = f'labels = "{MANAGED}" AND statusCategory != Done' if seconds_ago is None else since
@@ -191,7 +189,7 @@ class Jira:
         await self._api.delete(f"{_path(key)}/comment/{comment}")
 
     async def define_labels(self, scope: str, names: Collection[str]) -> None:
-        """A label exists by being used."""
+        """Does nothing, because Jira creates a label when it is first used."""
 
     async def relabel(self, key: str, add: Collection[str], remove: Collection[str]) -> None:
         changes = [*({"remove": each} for each in remove), *({"add": each} for each in add)]
@@ -224,33 +222,37 @@ class Jira:
         return Receipt(text=f"linked {url}")
 
     async def create_ticket(self, new: NewTicket) -> Receipt:
-        settings, parent = self._settings, (await self._fields(new.parent))["issuetype"]
+        settings = self._settings
+        parent = (await self._fields(new.parent))["issuetype"]
         # A child must be exactly one level below its parent. An epic under an epic or a story is only linked.
         level = parent.get("hierarchyLevel", 1 if parent["name"] == settings.epic_type else 0)
-        kind = await self._type(
-            scope_of(new.parent),
-            settings.epic_type if new.kind == "epic" else settings.task_type if level >= 1 else None,
-        )
-        fits = level == 2 if new.kind == "epic" else level in (0, 1)
+        if new.kind == "epic":
+            type_name: str | None = settings.epic_type
+            can_be_child = level == 2
+        else:
+            type_name = settings.task_type if level >= 1 else None
+            can_be_child = level in (0, 1)
+        type_id = await self._type(scope_of(new.parent), type_name)
         fields = {
             "project": {"key": scope_of(new.parent)},
-            "issuetype": {"id": kind},
+            "issuetype": {"id": type_id},
             "summary": new.title,
             "description": adf.to_document(
                 f"{new.text}\n\nPart of [{new.parent}]({self._url(new.parent)}).", new.marker
             ),
             "labels": [_label(new)],
         }
-        made = await self._api.write(
-            "POST", "/issue", {"fields": fields | ({"parent": {"key": new.parent}} if fits else {})}
-        )
+        if can_be_child:
+            fields["parent"] = {"key": new.parent}
+        made = await self._api.write("POST", "/issue", {"fields": fields})
         return self._receipt(made["key"])
 
     async def _type(self, scope: str, name: str | None) -> str:
-        """By id, since a name means any project's type. None is a subtask, whatever this project calls that."""
+        """The id of this project's issue type with that name, or of its subtask type for None."""
         offered = await self._all(f"/issue/createmeta/{scope}/issuetypes", "issueTypes")
         for each in offered:
-            if each["name"].casefold() == name.casefold() if name else each["subtask"]:
+            matches = each["name"].casefold() == name.casefold() if name else each["subtask"]
+            if matches:
                 return str(each["id"])
         names = one_line(", ".join(each["name"] for each in offered), 300)
         raise ProviderRefusal(
@@ -258,10 +260,11 @@ class Jira:
         )
 
     async def find_ticket(self, new: NewTicket) -> Receipt | None:
-        """Search lags, but reading by key does not, and keys count up. So read on from the newest that search knows."""
-        scope, me = scope_of(new.parent), await self.me()
+        """Searches first. The search index lags, so it then reads by key the tickets that are not indexed yet."""
+        scope = scope_of(new.parent)
+        me = await self.me()
 
-        def is_it(fields: Json) -> bool:
+        def is_the_ticket(fields: Json) -> bool:
             return _label(new) in fields["labels"] and _account(fields.get("creator")) == me
 
         # Asked first: whatever is indexed between the two searches is then found by one way or the other.
@@ -269,21 +272,20 @@ class Jira:
             "/search/jql", jql=f'project = "{scope}" ORDER BY key DESC', fields="labels", maxResults=20
         )
         async for each in self._search(f'project = "{scope}" AND labels = "{_label(new)}" ORDER BY key ASC'):
-            if is_it(each["fields"]):
+            if is_the_ticket(each["fields"]):
                 return self._receipt(each["key"])
-        known = {int(each["key"].rpartition("-")[2]) for each in newest["issues"]} or {
-            int(new.parent.rpartition("-")[2])
-        }
+        known = {_number(each["key"]) for each in newest["issues"]} or {_number(new.parent)}
         missing = 0
         for number in (each for each in count(min(known)) if each not in known):
             try:
-                if is_it(await self._fields(f"{scope}-{number}")):
+                if is_the_ticket(await self._fields(f"{scope}-{number}")):
                     return self._receipt(f"{scope}-{number}")
                 missing = 0
             except ProviderRefusal as refusal:
                 if refusal.status != 404:
                     raise
-                missing += number > max(known)
+                if number > max(known):
+                    missing += 1
             if missing >= MISSING_KEYS_IN_A_ROW:
                 break
         return None
@@ -302,6 +304,10 @@ def _path(key: str) -> str:
     if not re.fullmatch(r"\w+-\d+", key, re.ASCII):
         raise ProviderRefusal("That is no Jira key. Write PROJECT-NUMBER.")
     return f"/issue/{key}"
+
+
+def _number(key: str) -> int:
+    return int(key.rpartition("-")[2])
 
 
 def _label(new: NewTicket) -> str:

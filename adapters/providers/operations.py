@@ -26,55 +26,56 @@ class _Operation:
         text = (await self.blobs.get(digest)).decode(errors="replace")
         return whole(fitted(text, notice, lambda shown: connection.size(whole(shown)) <= connection.max_size))
 
-    async def own(self, connection: Connection, remarks: list[HistoryItem], marker: str) -> HistoryItem | None:
-        """Anyone can copy a marker, so the author counts too."""
+    async def find_own(self, connection: Connection, items: list[HistoryItem], marker: str) -> HistoryItem | None:
+        """Finds Forge's own comment with this marker. The author is checked because anyone can copy a marker."""
         me = await connection.me()
-        return next((each for each in remarks if each.marker == marker and each.author == me), None)
+        return next((each for each in items if each.marker == marker and each.author == me), None)
 
 
-class Commenting(_Operation):
+class PostComment(_Operation):
     defence: Defence = "twins_removed"
 
     async def look_up(self, effect: Effect, intent: effects.Comment) -> Receipt | None:
-        connection, key = self.connections[intent.place.connection], intent.place.key
-        remarks = await (
-            self.connections.host(intent.place.connection).reviews(key) if intent.thread else connection.comments(key)
-        )
-        found = await self.own(connection, remarks, effect.marker)
+        connection = self.connections[intent.place.connection]
+        key = intent.place.key
+        if intent.thread:
+            items = await self.connections.host(intent.place.connection).reviews(key)
+        else:
+            items = await connection.comments(key)
+        found = await self.find_own(connection, items, effect.marker)
         return Receipt(text=f"found {found.id}") if found else None
 
     async def send(self, effect: Effect, intent: effects.Comment) -> Receipt:
-        connection, key = self.connections[intent.place.connection], intent.place.key
+        connection = self.connections[intent.place.connection]
+        key = intent.place.key
         text = await self.text(connection, intent.text, intent.footer, intent.in_full)
         if intent.thread:
             return await self.connections.host(intent.place.connection).reply(key, intent.thread, text, effect.marker)
         return await connection.comment(key, text, effect.marker)
 
 
-class Editing(_Operation):
+class UpsertComment(_Operation):
     """The first edit of a slot posts the comment, as does one after a person has deleted it."""
 
     defence: Defence = "twins_removed"
 
     async def look_up(self, effect: Effect, intent: effects.Comment) -> Receipt | None:
-        return None  # sending looks first, and saying the same again changes nothing
+        return None  # `send` looks for the comment itself, and repeating an edit is harmless
 
     async def send(self, effect: Effect, intent: effects.Comment) -> Receipt:
-        connection, key, slot = (
-            self.connections[intent.place.connection],
-            intent.place.key,
-            intent.slot or effect.marker,
-        )
+        connection = self.connections[intent.place.connection]
+        key = intent.place.key
+        slot = intent.slot or effect.marker
         text = await self.text(connection, intent.text, intent.footer)
-        found = await self.own(connection, await connection.comments(key), slot)
-        if found and found.text == text:
+        found = await self.find_own(connection, await connection.comments(key), slot)
+        if found is None:
+            return await connection.comment(key, text, slot)
+        if found.text == text:
             return Receipt(text=f"found {found.id}")
-        return await (
-            connection.edit_comment(key, found.id, text, slot) if found else connection.comment(key, text, slot)
-        )
+        return await connection.edit_comment(key, found.id, text, slot)
 
 
-class Removing(_Operation):
+class DeleteComment(_Operation):
     defence: Defence = "repeatable"
 
     async def look_up(self, effect: Effect, intent: effects.RemoveComment) -> Receipt | None:
@@ -85,22 +86,24 @@ class Removing(_Operation):
         return Receipt(text=f"removed {intent.comment}")
 
 
-class Labelling(_Operation):
+class ChangeLabels(_Operation):
     defence: Defence = "repeatable"
 
     async def look_up(self, effect: Effect, intent: effects.Relabel) -> Receipt | None:
-        return None if any(await self._due(intent)) else _labels(intent)
+        return None if any(await self._missing_changes(intent)) else _labels(intent)
 
     async def send(self, effect: Effect, intent: effects.Relabel) -> Receipt:
-        await self.connections.tracker(intent.place.connection).relabel(intent.place.key, *await self._due(intent))
+        await self.connections.tracker(intent.place.connection).relabel(
+            intent.place.key, *await self._missing_changes(intent)
+        )
         return _labels(intent)
 
-    async def _due(self, intent: effects.Relabel) -> tuple[list[str], list[str]]:
+    async def _missing_changes(self, intent: effects.Relabel) -> tuple[list[str], list[str]]:
         now = (await self.connections.tracker(intent.place.connection).ticket(intent.place.key)).labels
         return [each for each in intent.add if each not in now], [each for each in intent.remove if each in now]
 
 
-class DefiningLabel(_Operation):
+class CreateLabel(_Operation):
     defence: Defence = "repeatable"
 
     async def look_up(self, effect: Effect, intent: effects.DefineLabel) -> Receipt | None:
@@ -111,17 +114,15 @@ class DefiningLabel(_Operation):
         return Receipt(text=f"defined {intent.subject}")
 
 
-class Moving(_Operation):
+class TransitionTicket(_Operation):
     defence: Defence = "repeatable"
 
     async def look_up(self, effect: Effect, intent: effects.MoveTicket) -> Receipt | None:
         tracker = self.connections.tracker(intent.place.connection)
-        issue = await tracker.ticket(intent.place.key)
-        return (
-            Receipt(text=f"it is {issue.status}")
-            if tracker.is_at(issue, intent.stage, self._status(effect, intent))
-            else None
-        )
+        ticket = await tracker.ticket(intent.place.key)
+        if tracker.is_at(ticket, intent.stage, self._status(effect, intent)):
+            return Receipt(text=f"it is {ticket.status}")
+        return None
 
     async def send(self, effect: Effect, intent: effects.MoveTicket) -> Receipt:
         status = self._status(effect, intent)
@@ -129,11 +130,11 @@ class Moving(_Operation):
         return Receipt(text=f"moved to {status}")
 
     def _status(self, effect: Effect, intent: effects.MoveTicket) -> str:
-        """From the settings as they are now, so that a replay uses a corrected name."""
+        """Read from the current settings, so that a replay uses a corrected name."""
         return self.connections.project(effect.project).settings.statuses.get(intent.stage, "Done")
 
 
-class Linking(_Operation):
+class AddTicketLink(_Operation):
     defence: Defence = "repeatable"
 
     async def look_up(self, effect: Effect, intent: effects.LinkTicket) -> Receipt | None:
@@ -143,7 +144,7 @@ class Linking(_Operation):
         return await self.connections.tracker(intent.place.connection).link(intent.place.key, intent.url, intent.title)
 
 
-class CreatingTicket(_Operation):
+class FileTicket(_Operation):
     defence: Defence = "operator"
 
     async def look_up(self, effect: Effect, intent: effects.CreateTicket) -> Receipt | None:
@@ -157,7 +158,7 @@ class CreatingTicket(_Operation):
         return NewTicket(intent.place.key, intent.kind, intent.title, text, effect.marker)
 
 
-class OpeningPull(_Operation):
+class OpenPullRequest(_Operation):
     defence: Defence = "twins_refused"
 
     async def look_up(self, effect: Effect, intent: effects.OpenPull) -> Receipt | None:
@@ -168,7 +169,8 @@ class OpeningPull(_Operation):
         return next((_opened(each) for each in found if each.state == "open" or each.marker == effect.marker), None)
 
     async def send(self, effect: Effect, intent: effects.OpenPull) -> Receipt:
-        repository, host = intent.repository, self.connections.host(intent.repository.connection)
+        repository = intent.repository
+        host = self.connections.host(repository.connection)
         text = await self.text(host, intent.text, intent.footer)
         try:
             return _opened(
@@ -188,7 +190,7 @@ class OpeningPull(_Operation):
             raise
 
 
-class UpdatingPull(_Operation):
+class UpdatePullRequest(_Operation):
     defence: Defence = "repeatable"
 
     async def look_up(self, effect: Effect, intent: effects.UpdatePull) -> Receipt | None:
@@ -203,17 +205,17 @@ class UpdatingPull(_Operation):
 
 def operations(connections: Connections, blobs: Blobs) -> EffectOperations:
     return {
-        "comment": Commenting(connections, blobs),
-        "reply": Commenting(connections, blobs),
-        "edit_comment": Editing(connections, blobs),
-        "remove_comment": Removing(connections, blobs),
-        "labels": Labelling(connections, blobs),
-        "define_label": DefiningLabel(connections, blobs),
-        "ticket_state": Moving(connections, blobs),
-        "link": Linking(connections, blobs),
-        "create_ticket": CreatingTicket(connections, blobs),
-        "open_pull_request": OpeningPull(connections, blobs),
-        "update_pull_request": UpdatingPull(connections, blobs),
+        "comment": PostComment(connections, blobs),
+        "reply": PostComment(connections, blobs),
+        "edit_comment": UpsertComment(connections, blobs),
+        "remove_comment": DeleteComment(connections, blobs),
+        "labels": ChangeLabels(connections, blobs),
+        "define_label": CreateLabel(connections, blobs),
+        "ticket_state": TransitionTicket(connections, blobs),
+        "link": AddTicketLink(connections, blobs),
+        "create_ticket": FileTicket(connections, blobs),
+        "open_pull_request": OpenPullRequest(connections, blobs),
+        "update_pull_request": UpdatePullRequest(connections, blobs),
     }
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 from podman.api import stream_frames
 
-from adapters.processes import Finished, Output, until_any
+from adapters.processes import HeadTailBuffer, ProcessResult, until_any
 from adapters.sandbox.engine import Engine
 from adapters.sandbox.environment import TMP_BYTES, USER_ID
 from contracts.errors import InfrastructureError
@@ -98,9 +98,10 @@ async def created(engine: Engine, spec: dict[str, Any]) -> AsyncIterator[str]:
                 await _remove(engine, container["Id"])
 
 
-async def run(engine: Engine, spec: dict[str, Any], execution: Execution) -> Finished:
-    began, stdout = time.monotonic(), Output(execution.max_output_chars)
-    stderr = Output(execution.max_output_chars) if execution.separate_stderr else stdout
+async def run(engine: Engine, spec: dict[str, Any], execution: Execution) -> ProcessResult:
+    began = time.monotonic()
+    stdout = HeadTailBuffer(execution.max_output_chars)
+    stderr = HeadTailBuffer(execution.max_output_chars) if execution.separate_stderr else stdout
     async with created(engine, spec | {"timeout": execution.timeout_ms // 1000 + GRACE_SECONDS}) as container:
         path = f"/containers/{container}"
         attached = await engine.in_thread(lambda: engine.open("post", f"{path}/attach", stdout="true", stderr="true"))
@@ -112,7 +113,8 @@ async def run(engine: Engine, spec: dict[str, Any], execution: Execution) -> Fin
                 stderr.add(err or b"")
 
         await engine.call("post", f"{path}/start")
-        collecting, ended = asyncio.ensure_future(engine.in_thread(collect)), asyncio.Event()
+        collecting = asyncio.ensure_future(engine.in_thread(collect))
+        ended = asyncio.Event()
         collecting.add_done_callback(lambda _: ended.set())
         code = None
         if await until_any(execution.timeout_ms / 1000, ended, execution.stop):
@@ -120,7 +122,7 @@ async def run(engine: Engine, spec: dict[str, Any], execution: Execution) -> Fin
             code = int(await engine.call("post", f"{path}/wait"))
     await asyncio.gather(collecting, return_exceptions=True)
     elapsed_ms = round((time.monotonic() - began) * 1000)
-    return Finished(code, bytes(stdout), bytes(stderr) if execution.separate_stderr else b"", elapsed_ms)
+    return ProcessResult(code, bytes(stdout), bytes(stderr) if execution.separate_stderr else b"", elapsed_ms)
 
 
 async def reap(engine: Engine) -> None:

@@ -68,7 +68,8 @@ class Engine:
 
 
 def socket_candidates() -> Iterator[Path]:
-    if (named := os.environ.get("CONTAINER_HOST", "")).startswith("unix://"):
+    named = os.environ.get("CONTAINER_HOST", "")
+    if named.startswith("unix://"):
         yield Path(named.removeprefix("unix://"))
         return
     yield Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}", "podman/podman.sock")

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from adapters.egress.route import Route
+from adapters.egress.route import EgressRoute
 from adapters.home import subfolder
-from adapters.processes import Finished
+from adapters.processes import ProcessResult
 from common.text import decode_output
 from contracts.ports.sandbox import HOME, Execution, Exit, Mount
 
@@ -22,16 +22,16 @@ _ETC = {
 
 
 @dataclass(frozen=True)
-class Enclosure:
-    """A cell: one sandbox's way of running a command, and the way out if there is one."""
+class SandboxCell:
+    """The `Cell` of bubblewrap and Podman: a function that runs a command, and the proxy if there is one."""
 
     execute: Callable[[Execution], Awaitable[Exit]]
-    way: Route | None = None
+    route: EgressRoute | None = None
 
     async def run(self, execution: Execution) -> Exit:
-        if self.way is None:
+        if self.route is None:
             return await self.execute(execution)
-        return self.way.with_refusals(await self.execute(self.way.equip(execution)))
+        return self.route.with_refusals(await self.execute(self.route.with_proxy(execution)))
 
 
 def environment_of(execution: Execution, toolchain_path: Sequence[str], home: str = HOME) -> dict[str, str]:
@@ -59,10 +59,11 @@ def etc_mounts(home: Path) -> list[Mount]:
     folder = subfolder(home, "sandbox")
     for name, text in _ETC.items():
         if not (folder / name).exists() or (folder / name).read_text() != text:
-            (partial := folder / f"{name}.{os.getpid()}").write_text(text)
+            partial = folder / f"{name}.{os.getpid()}"
+            partial.write_text(text)
             partial.replace(folder / name)
     return [Mount(folder / name, f"/etc/{name}") for name in _ETC]
 
 
-def exit_of(finished: Finished) -> Exit:
+def exit_of(finished: ProcessResult) -> Exit:
     return Exit(finished.code, decode_output(finished.stdout), decode_output(finished.stderr), finished.duration_ms)

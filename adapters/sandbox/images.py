@@ -1,4 +1,4 @@
-"""Getting the image that a cell runs on: there already, pulled, or built from the repository's Containerfile."""
+"""Finds the image that a cell runs on, pulls it, or builds it from the repository's Containerfile."""
 
 import json
 import tarfile
@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from adapters.egress.route import Route
-from adapters.processes import Output
+from adapters.egress.route import EgressRoute
+from adapters.processes import HeadTailBuffer
 from adapters.sandbox.engine import Engine
 from common.text import decode_output
 from contracts.errors import InfrastructureError
@@ -29,16 +29,16 @@ async def pull(engine: Engine, name: str) -> None:
         raise InfrastructureError(f"The image {name} could not be pulled. {remedy} The log ends:\n{log}")
 
 
-async def build(engine: Engine, tag: str, containerfile: str, context: Path, way: Route) -> None:
+async def build(engine: Engine, tag: str, containerfile: str, context: Path, route: EgressRoute) -> None:
     """Its RUN steps are repository code, so they get the network of a cell, as setup does."""
     remedy = "Correct it, or change sandbox.containerfile, then resume."
     if (context / containerfile).resolve() != context / containerfile or not (context / containerfile).is_file():
         raise InfrastructureError(f"The base commit has no file {containerfile}. {remedy}")
-    proxies = {name: value for name, value in way.env.items() if name.lower().endswith("_proxy")}
+    proxies = {name: value for name, value in route.env.items() if name.lower().endswith("_proxy")}
     options: Mapping[str, str] = {
         "t": tag,
         "dockerfile": json.dumps([containerfile]),
-        "nsoptions": json.dumps([{"Name": "network", "Host": False, "Path": f"/proc/{way.pid}/ns/net"}]),
+        "nsoptions": json.dumps([{"Name": "network", "Host": False, "Path": f"/proc/{route.pid}/ns/net"}]),
         "buildargs": json.dumps(proxies),
         "httpproxy": "false",
         "layers": "true",
@@ -58,9 +58,12 @@ async def build(engine: Engine, tag: str, containerfile: str, context: Path, way
 
 def _failure(response: Any) -> str | None:
     """The end of a progress stream that reported an error."""
-    log, failed = Output(3000), response.status_code == 404
+    log = HeadTailBuffer(3000)
+    failed = response.status_code == 404
     for line in filter(None, response.iter_lines()):
         entry = json.loads(line)
         failed = failed or bool(entry.get("error"))
         log.add(str(entry.get("error") or entry.get("stream") or entry.get("message") or "").encode())
-    return decode_output(bytes(log)) or "(nothing)" if failed else None
+    if not failed:
+        return None
+    return decode_output(bytes(log)) or "(nothing)"

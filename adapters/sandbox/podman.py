@@ -1,4 +1,4 @@
-"""The rootless Podman sandbox. Each command is a container; a cell's share one idle container's network."""
+"""The rootless Podman sandbox. Each command is a container, and those of a cell share an idle container's network."""
 
 import re
 import sys
@@ -8,11 +8,11 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from functools import partial
 from pathlib import Path
 
-from adapters.egress.route import EgressRouter, entering
+from adapters.egress.route import EgressRouter, nsenter_prefix
 from adapters.home import subfolder
 from adapters.sandbox import containers, images
 from adapters.sandbox.engine import Engine
-from adapters.sandbox.environment import Enclosure, environment_of, etc_mounts, exit_of
+from adapters.sandbox.environment import SandboxCell, environment_of, etc_mounts, exit_of
 from adapters.sandbox.toolchain import SYSTEM_PATH
 from common.text import one_line
 from contracts.errors import InfrastructureError, ProgramMissing
@@ -26,7 +26,9 @@ class Podman:
     python = "python3"
 
     def __init__(self, router: EgressRouter, home: Path) -> None:
-        self._way_out, self._settings, self._home = router, router.settings, home
+        self._router = router
+        self._settings = router.settings
+        self._home = home
         self._engine = Engine()
         self._paths: dict[str, Sequence[str]] = {}  # by image id, once the image has passed its trial
         self._namespaces: containers.Namespaces | None = None
@@ -38,9 +40,8 @@ class Podman:
         info = await self._engine.call("get", "/info")
         if not info["host"]["security"]["rootless"]:
             raise InfrastructureError("This Podman runs as root. Run Forge as an ordinary user, on that user's socket.")
-        limited = {"memory", "pids"} <= set(info["host"].get("cgroupControllers") or ()) and info["host"][
-            "cgroupVersion"
-        ] == "v2"
+        controllers = set(info["host"].get("cgroupControllers") or ())
+        limited = {"memory", "pids"} <= controllers and info["host"]["cgroupVersion"] == "v2"
         warning = "" if limited else ". Warning: it ignores sandbox.limits here, for want of delegated cgroups v2"
         return f"rootless Podman {info['version']['Version']}{warning}"
 
@@ -56,13 +57,13 @@ class Podman:
             if containerfile:
                 # A build needs no image to hold its network: a bare namespace will do.
                 holder = ["podman", "unshare", "unshare", "--net"]
-                async with checkout() as context, self._way_out.open(Egress(public=True), holder) as way:
-                    await images.build(self._engine, name, containerfile, context, way)
+                async with checkout() as context, self._router.open(Egress(public=True), holder) as route:
+                    await images.build(self._engine, name, containerfile, context, route)
             else:
                 await images.pull(self._engine, name)
         image = await images.inspect(self._engine, name)
         if image["Id"] not in self._paths:
-            await self._try_out(image["Id"], name, image["Config"].get("Env") or [])
+            await self._test_image(image["Id"], name, image["Config"].get("Env") or [])
         return str(image["Id"])
 
     async def sweep(self) -> None:
@@ -70,32 +71,32 @@ class Podman:
             await containers.reap(self._engine)
 
     @asynccontextmanager
-    async def open(self, platform: str, egress: Egress | None) -> AsyncIterator[Enclosure]:
+    async def open(self, platform: str, egress: Egress | None) -> AsyncIterator[SandboxCell]:
         idle = containers.specification(
-            platform, ["sleep", "2147483647"], [], self._settings.limits, await self._apart()
+            platform, ["sleep", "2147483647"], [], self._settings.limits, await self._own_namespaces()
         )
         async with containers.created(self._engine, idle) as holder:
             await self._engine.call("post", f"/containers/{holder}/start")
             execute = partial(self._run, platform, containers.namespaces_of(holder))
             if egress is None or sys.platform != "linux":  # a Podman machine's namespaces are out of reach
-                yield Enclosure(execute)
+                yield SandboxCell(execute)
                 return
             state = (await self._engine.call("get", f"/containers/{holder}/json"))["State"]
-            async with self._way_out.open(egress, entering(state["Pid"])) as way:
-                yield Enclosure(execute, way)
+            async with self._router.open(egress, nsenter_prefix(state["Pid"])) as route:
+                yield SandboxCell(execute, route)
 
-    async def _apart(self) -> containers.Namespaces:
+    async def _own_namespaces(self) -> containers.Namespaces:
         self._namespaces = self._namespaces or await containers.own_namespaces(self._engine)
         return self._namespaces
 
-    async def _try_out(self, image: str, name: str, variables: list[str]) -> None:
-        """Write inside and delete outside, which is what goes wrong with ownership, labels and shared folders."""
+    async def _test_image(self, image: str, name: str, variables: list[str]) -> None:
+        """Writes inside a container and deletes outside it, which fails if ownership, labels or mounts are wrong."""
         await self.probe()
         path = next((each[5:].split(":") for each in variables if each.startswith("PATH=")), list(SYSTEM_PATH))
         with tempfile.TemporaryDirectory(dir=subfolder(self._home, "sandbox"), ignore_cleanup_errors=True) as folder:
             mount = Mount(Path(folder), WORKSPACE, writable=True)
             trial = Execution(["mkdir", "-p", f"{WORKSPACE}/a/b"], 120_000, 2000, [mount], path=path)
-            ended = await self._run(image, await self._apart(), trial)
+            ended = await self._run(image, await self._own_namespaces(), trial)
             try:
                 Path(folder, "a/b").rmdir()
             except OSError as error:

@@ -1,4 +1,4 @@
-"""Finding the user's own toolchain, so that it can be mounted without the home folder around it."""
+"""Finds the user's own toolchain, so that it can be mounted without the home folder around it."""
 
 import asyncio
 import os
@@ -22,39 +22,42 @@ class HostToolchain(NamedTuple):
     path: list[str]
 
 
-class Finder:
-    """Remembers a program while it is there, since asking a version manager takes a tenth of a second."""
+class ToolchainFinder:
+    """Caches each program's path for as long as it exists, since asking a version manager takes a tenth of a second."""
 
     def __init__(self) -> None:
         self._found: dict[str, Path | None] = {}
 
     async def find(self, programs: Sequence[str]) -> HostToolchain:
         names = [name for name in dict.fromkeys(programs) if name.startswith("/") or "/" not in name]
-        new = [name for name in names if not ((known := self._found.get(name)) and known.exists())]
-        self._found |= zip(new, await asyncio.gather(*map(_behind_shim, new)), strict=True)
-        found = [program for name in names if (program := self._found[name])]
+        cached = {name for name, program in self._found.items() if program and program.exists()}
+        new = [name for name in names if name not in cached]
+        self._found |= zip(new, await asyncio.gather(*map(_resolve_shim, new)), strict=True)
+        found = list(filter(None, map(self._found.get, names)))
         folders = [folder for program in found for folder in _installations(program) if not _is_system(folder)]
         own = [str(program.parent) for program in found if str(program.parent) not in SYSTEM_PATH]
         return HostToolchain(found, list(dict.fromkeys(folders)), [*dict.fromkeys(own), *SYSTEM_PATH])
 
 
-async def _behind_shim(name: str) -> Path | None:
+async def _resolve_shim(name: str) -> Path | None:
     found = shutil.which(name)
     if not found or not Path(found).is_absolute():
         return None
     program = Path(found)
+    rustup = program.with_name("rustup")
     manager = None
     if program.parent.name == "shims":
         manager = next((each for each in _VERSION_MANAGERS if each in program.parent.parent.name), None)
-    elif (rustup := program.with_name("rustup")).exists() and rustup.samefile(program):
+    elif rustup.exists() and rustup.samefile(program):
         manager = "rustup"
     if manager is None:
         return program
     search = os.pathsep.join([os.environ["PATH"], str(program.parent), str(program.parent.parent / "bin")])
-    if not (asked := shutil.which(manager, path=search)):
+    manager_path = shutil.which(manager, path=search)
+    if not manager_path:
         return None
     # Asked from outside the repository, whose version files could name a program to run.
-    answer = await run_process([asked, "which", program.name], env=os.environ, timeout_ms=30_000)
+    answer = await run_process([manager_path, "which", program.name], env=os.environ, timeout_ms=30_000)
     return Path(os.fsdecode(answer.stdout).strip()) if answer.code == 0 else None
 
 
@@ -71,7 +74,8 @@ def _installations(program: Path) -> Iterator[Path]:
 
 
 def _is_installation(prefix: Path) -> bool:
-    home, real = Path.home().resolve(), prefix.resolve()
+    home = Path.home().resolve()
+    real = prefix.resolve()
     if home.is_relative_to(real) or real in [home / name for name in _SHARED_FOLDERS] or (prefix / ".git").exists():
         return False
     return any((prefix / name).is_dir() for name in ("lib", "libexec", "pkg", "dist"))

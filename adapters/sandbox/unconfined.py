@@ -25,7 +25,7 @@ class Unconfined:
         return "this machine"
 
     async def sweep(self) -> None:
-        """Nothing is kept track of."""
+        """Does nothing, because this sandbox keeps no record of its processes."""
 
     @asynccontextmanager
     async def open(self, platform: str, egress: Egress | None) -> AsyncIterator["Unconfined"]:

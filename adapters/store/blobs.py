@@ -5,16 +5,16 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from adapters.store.database import Tables, transaction
+from adapters.store.database import StorePart, transaction
 from adapters.store.schema import blobs
 from contracts.errors import InfrastructureError
 from contracts.values import digest_of
 
 
-class SqlBlobs(Tables):
+class SqlBlobs(StorePart):
     @cached_property
     def _put(self) -> sa.Insert:
-        """One that is there becomes young again, so that no clean-up under way takes it."""
+        """An existing blob gets a new `created_at`, so that a clean-up in progress does not remove it."""
         return self.upsert(
             blobs, {name: sa.bindparam(name) for name in ("digest", "content", "created_at")}, "created_at"
         )

@@ -1,17 +1,17 @@
-"""What keeps a fleet from doing too much at once: the operator's brakes, the turns of runs, and the day's cost."""
+"""Fleet-wide limits: the operator's pauses, the number of active runs, and the day's cost."""
 
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from adapters.store.database import Tables, transaction
+from adapters.store.database import StorePart, transaction
 from adapters.store.schema import brakes, runs, station_attempts
 from contracts.ports.store import EVERYTHING
 
 _TURNS_LOCK = 0x466F726766
 
 
-class SqlBrakes(Tables):
+class SqlBrakes(StorePart):
     @transaction
     def set(self, connection: sa.Connection, scope: str, actor: str | None) -> None:
         connection.execute(self.insert_if_absent(brakes), {"scope": scope, "actor": actor, "at": datetime.now(UTC)})
@@ -27,10 +27,10 @@ class SqlBrakes(Tables):
         ).first()
         if found is None:
             return None
-        what, flag = (
-            ("Everything", "--all") if found.scope == EVERYTHING else (f"The project {project}", f"--project {project}")
-        )
-        return f"{what} was paused by {found.actor or 'an operator'}. `forge resume {flag}` ends that."
+        actor = found.actor or "an operator"
+        if found.scope == EVERYTHING:
+            return f"Everything was paused by {actor}. `forge resume --all` ends that."
+        return f"The project {project} was paused by {actor}. `forge resume --project {project}` ends that."
 
     @transaction
     def take_turn(self, connection: sa.Connection, run_id: str, max_active_runs: int) -> bool:
@@ -50,7 +50,7 @@ class SqlBrakes(Tables):
 
     @transaction
     def explain(self, connection: sa.Connection, run_id: str, held: str | None) -> None:
-        """A run that is held gives its turn to one that can use it."""
+        """Records why a run is held. A held run gives up its turn, so that another run can be active."""
         this_run = runs.update().where(runs.c.run_id == run_id, runs.c.status == "running")
         connection.execute(this_run.values(held=held, **({"has_turn": None} if held else {})))
 

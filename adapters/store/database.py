@@ -26,7 +26,7 @@ _MIGRATION_LOCK = 0x466F726765
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-Owner = TypeVar("Owner", bound="Tables")
+PartType = TypeVar("PartType", bound="StorePart")
 
 
 class Database:
@@ -48,7 +48,7 @@ class Database:
                 self._migrated = self._migrated or self._migrate()
             with self.engine.begin() as connection:
                 yield connection
-        except sa.exc.DataError as error:  # no outage, so waiting would never end
+        except sa.exc.DataError as error:  # not an outage, so a retry cannot help
             cause = one_line(str(error.orig), 300)
             raise InfrastructureError(f"The store refused a value: {cause}. Please report it.") from error
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error, OSError) as error:
@@ -80,8 +80,8 @@ class Database:
                 yield connection
 
 
-class Tables:
-    """One part of the store."""
+class StorePart:
+    """The base of each class that implements one of the store's ports."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -90,7 +90,7 @@ class Tables:
         return self._insert(table).on_conflict_do_nothing()
 
     def upsert(self, table: sa.Table, row: dict[str, Any], *updated: str) -> sa.Insert:
-        """With no names, every column of a row that is there is updated."""
+        """If the row exists, updates the columns named in `updated`, or every column if none is named."""
         changes = {name: row[name] for name in updated or row}
         return (
             self._insert(table).values(row).on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
@@ -101,17 +101,17 @@ class Tables:
 
 
 def transaction(
-    method: Callable[Concatenate[Owner, sa.Connection, Arguments], Result],
-) -> Callable[Concatenate[Owner, Arguments], Coroutine[Any, Any, Result]]:
+    method: Callable[Concatenate[PartType, sa.Connection, Arguments], Result],
+) -> Callable[Concatenate[PartType, Arguments], Coroutine[Any, Any, Result]]:
     """Runs the method in one transaction, on a thread, so that heartbeats go on meanwhile."""
 
     @wraps(method)
-    async def run(owner: Owner, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+    async def run(part: PartType, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         def work() -> Result:
-            with owner.database.transaction() as connection:
-                return method(owner, connection, *arguments, **keywords)
+            with part.database.transaction() as connection:
+                return method(part, connection, *arguments, **keywords)
 
-        return await owner.database.in_thread(work)
+        return await part.database.in_thread(work)
 
     return run
 
@@ -135,8 +135,8 @@ def _create_engine(url: sa.URL | str) -> sa.Engine:
 
 
 def _postgresql(url: sa.URL) -> sa.Engine:
-    patience = {"connect_timeout": BUSY_SECONDS, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
-    engine = sa.create_engine(url, pool_pre_ping=True, pool_size=THREADS, connect_args=patience)
+    timeouts = {"connect_timeout": BUSY_SECONDS, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+    engine = sa.create_engine(url, pool_pre_ping=True, pool_size=THREADS, connect_args=timeouts)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

@@ -6,16 +6,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from adapters.store.database import Tables, transaction
+from adapters.store.database import StorePart, transaction
 from adapters.store.schema import effect_attempts, effects
 from contracts.effects import Effect, EffectAttempt, EffectRecord, EffectStatus
 from contracts.errors import Superseded
 from contracts.tickets.providers import Receipt
 
-_effect, _attempt = effects.c, effect_attempts.c
+_effect = effects.c
+_attempt = effect_attempts.c
 
 
-class SqlEffects(Tables):
+class SqlEffects(StorePart):
     @transaction
     def intend(self, connection: sa.Connection, effect: Effect) -> EffectRecord:
         now = datetime.now(UTC)
@@ -67,7 +68,10 @@ class SqlEffects(Tables):
         *,
         in_doubt: bool,
     ) -> None:
-        now, result = datetime.now(UTC), ("unknown" if in_doubt else "deferred") if status == "intended" else status
+        now = datetime.now(UTC)
+        result: str = status
+        if status == "intended":
+            result = "unknown" if in_doubt else "deferred"
         connection.execute(
             effect_attempts.update().where(_attempt.id == lease).values(result=result, evidence=evidence)
         )

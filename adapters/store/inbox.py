@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from adapters.store.database import Tables, transaction
+from adapters.store.database import StorePart, transaction
 from adapters.store.schema import cursors, deliveries, pulls
 from contracts.tickets.observations import InboxItem, WatchedPull
 from contracts.tickets.providers import scope_of
@@ -13,7 +13,7 @@ from contracts.tickets.providers import scope_of
 _delivery = deliveries.c
 
 
-class SqlInbox(Tables):
+class SqlInbox(StorePart):
     @transaction
     def receive(
         self, connection: sa.Connection, received: Sequence[InboxItem], cursor: tuple[str, datetime] | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from adapters.store.database import Tables, transaction
+from adapters.store.database import StorePart, transaction
 from adapters.store.schema import COUNTERS, messages, runs, station_attempts
 from contracts.conversation import MESSAGE, Message, TreeRecord, Usage, usage_of
 from contracts.errors import Superseded
@@ -28,7 +28,7 @@ _ADD_MESSAGE = messages.insert()
 _ATTEMPTS = station_attempts.select().where(_attempts.run_id == sa.bindparam("run")).order_by(_attempts.id)
 
 
-class SqlJournals(Tables):
+class SqlJournals(StorePart):
     @transaction
     def begin(self, connection: sa.Connection, run_id: str, step: str, node: str) -> int:
         # Attempts that begin at the same moment queue up on the run's row.

@@ -4,14 +4,14 @@ from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
-from adapters.store.database import Tables, transaction
+from adapters.store.database import StorePart, transaction
 from adapters.store.schema import observations, outbox
 from contracts.tickets.observations import LastSeen, LedgerEntry, OutboxItem
 
 _seen = observations.c
 
 
-class SqlLedger(Tables):
+class SqlLedger(StorePart):
     @transaction
     def last_seen(self, connection: sa.Connection, identities: Collection[str]) -> Mapping[str, LastSeen]:
         latest = sa.select(sa.func.max(_seen.id)).where(_seen.believed.in_(identities)).group_by(_seen.believed)

@@ -4,17 +4,18 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from adapters.store.database import Tables, transaction
+from adapters.store.database import StorePart, transaction
 from adapters.store.schema import definitions, publications
 from contracts.definition import Definition
 from contracts.errors import BadInput
 from contracts.ports.revisions import Publication
 
 
-class SqlRevisions(Tables):
+class SqlRevisions(StorePart):
     @transaction
     def publish(self, connection: sa.Connection, definition: Definition, actor: str | None, reason: str) -> bool:
-        name, revision = definition.name, definition.revision
+        name = definition.name
+        revision = definition.revision
         row = {"name": name, "revision": revision, "digest": definition.digest, "body": definition.canonical()}
         added = connection.scalar(self.insert_if_absent(definitions).values(row).returning(definitions.c.name))
         known = {

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from adapters.store import schema
-from adapters.store.database import Tables, transaction
+from adapters.store.database import StorePart, transaction
 from contracts.errors import BadInput
 from contracts.events import Event, RunStarted
 from contracts.ports.store import RunRecord
@@ -19,7 +19,7 @@ _EVENTS = (  # built once, since an agent asks before each call
 )
 
 
-class SqlRuns(Tables):
+class SqlRuns(StorePart):
     @transaction
     def append(self, connection: sa.Connection, run_id: str, events: Sequence[Event], status: RunStatus) -> None:
         if isinstance(events[0].body, RunStarted):

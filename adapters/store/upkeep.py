@@ -1,4 +1,4 @@
-"""Looking after the store as a whole: its figures, and removing what no run needs."""
+"""Maintains the store: reports its figures for metrics, and removes what no run needs."""
 
 import re
 from collections import Counter
@@ -8,13 +8,14 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from adapters.store import schema
-from adapters.store.database import Tables, transaction
+from adapters.store.database import StorePart, transaction
 from contracts.run import UNFINISHED
 
 BATCH = 500
 
 _DIGEST = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
-_blob, _run = schema.blobs.c, schema.runs.c
+_blob = schema.blobs.c
+_run = schema.runs.c
 
 
 class Figures(NamedTuple):
@@ -26,10 +27,12 @@ class Figures(NamedTuple):
     errands_owed: int
 
 
-class SqlUpkeep(Tables):
+class SqlUpkeep(StorePart):
     @transaction
     def figures(self, connection: sa.Connection) -> Figures:
-        count, deliveries, names = sa.func.count(), schema.deliveries.c, (*schema.COUNTERS, "cost_usd")
+        count = sa.func.count()
+        deliveries = schema.deliveries.c
+        names = (*schema.COUNTERS, "cost_usd")
         runs = connection.execute(sa.select(_run.project, _run.status, count).group_by(_run.project, _run.status))
         effects = connection.execute(sa.select(schema.effects.c.status, count).group_by(schema.effects.c.status))
         sums = connection.execute(sa.select(*(sa.func.sum(schema.station_attempts.c[name]) for name in names))).one()
@@ -52,21 +55,22 @@ class SqlUpkeep(Tables):
         )
 
     async def remove_blobs(self, before: datetime) -> int:
-        """Those last written before then, which no run that is live or has changed since can reach.
+        """Removes the blobs last written before `before`, unless an unfinished or more recent run refers to them.
 
         Runs share blobs, so this marks and sweeps. Anything that looks like a digest counts as one, which errs towards
         keeping and needs no knowledge of the formats.
         """
         unwanted = await self._written_before(before)
         for run_id in [None, *await self._kept_runs(before)] if unwanted else ():
-            named, seen = await self._named_by(run_id), set[str]()
+            named = await self._named_by(run_id)
+            seen: set[str] = set()
             while named := named - seen:
                 seen |= named
                 named = await self._named_in(sorted(named))
             unwanted -= seen
-        doomed = sorted(unwanted)
+        to_remove = sorted(unwanted)
         return sum(
-            [await self._remove(doomed[start : start + BATCH], before) for start in range(0, len(doomed), BATCH)]
+            [await self._remove(to_remove[start : start + BATCH], before) for start in range(0, len(to_remove), BATCH)]
         )
 
     @transaction
@@ -83,17 +87,18 @@ class SqlUpkeep(Tables):
 
     @transaction
     def _named_by(self, connection: sa.Connection, run_id: str | None) -> set[str]:
-        """None stands for the writes that belong to no run, and those still owed."""
+        """The digests in a run's rows. For None, those in the outbox and in the effects that belong to no run."""
         queries = [
             sa.select(each.c.body).where(each.c.run_id == run_id)
             for each in (schema.events, schema.messages, schema.effects)
         ]
-        queries += [sa.select(schema.outbox.c.body)] * (run_id is None)
+        if run_id is None:
+            queries.append(sa.select(schema.outbox.c.body))
         return {digest for query in queries for body in connection.scalars(query) for digest in _DIGEST.findall(body)}
 
     @transaction
     def _named_in(self, connection: sa.Connection, digests: list[str]) -> set[str]:
-        """Forge's own values, snapshots among them, are JSON objects."""
+        """The digests inside these blobs. Only JSON objects, such as snapshots, can refer to other blobs."""
         is_json = sa.func.substr(_blob.content, 1, 2, type_=sa.LargeBinary) == b'{"'
         queries = (
             sa.select(_blob.content).where(_blob.digest.in_(digests[start : start + BATCH]), is_json)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from adapters.git.workspace import GitWorkspace
 from adapters.git.workspaces import GitWorkspaces
-from adapters.workbench.commands import Commands
+from adapters.workbench.commands import ExecutionBuilder
 from adapters.workbench.services import running
 from adapters.workbench.setup import Installer
 from contracts.checks import Toolchain
@@ -16,22 +16,25 @@ from contracts.ports.workbench import Announce
 from contracts.run import Repository
 
 
-class Bench:
+class SandboxedWorkbench:
     def __init__(self, workspace: GitWorkspace, installer: Installer, resources: AsyncExitStack) -> None:
         self.workspace = workspace
         self.refused: list[str] = []
-        self._installer, self._commands, self._resources = installer, installer.commands, resources
+        self._installer = installer
+        self._commands = installer.commands
+        self._resources = resources
         self._cell: Cell | None = None
 
     async def run(self, argv: Sequence[str], cwd: str, timeout_ms: int, max_output_chars: int) -> Exit:
         cell = await self.prepare()
-        return self._noting(await cell.run(self._commands.on(self.workspace, argv, cwd, timeout_ms, max_output_chars)))
+        execution = self._commands.build(self.workspace, argv, cwd, timeout_ms, max_output_chars)
+        return self._record_refusals(await cell.run(execution))
 
     async def run_apart(self, execution: Execution, *, network: bool) -> Exit:
-        async with self._commands.sandbox.open(
-            await self._installer.platform(), Egress(public=True) if network else None
-        ) as cell:
-            return self._noting(await cell.run(execution))
+        platform = await self._installer.platform()
+        egress = Egress(public=True) if network else None
+        async with self._commands.sandbox.open(platform, egress) as cell:
+            return self._record_refusals(await cell.run(execution))
 
     async def set_up_again(self) -> None:
         await self._resources.aclose()  # no service may run while its files are replaced
@@ -49,23 +52,23 @@ class Bench:
         self._cell = cell
         return cell
 
-    def _noting(self, ended: Exit) -> Exit:
+    def _record_refusals(self, ended: Exit) -> Exit:
         self.refused += ended.refused
         return ended
 
 
 @dataclass(frozen=True)
-class Benches:
+class SandboxedWorkbenches:
     home: Path
     workspaces: GitWorkspaces
     sandbox: Sandbox
-    further_programs: Sequence[str]
+    extra_programs: Sequence[str]
 
     @asynccontextmanager
     async def open(
         self, repository: Repository, snapshot: str | None, toolchain: Toolchain, announce: Announce
-    ) -> AsyncIterator[Bench]:
-        commands = Commands(self.sandbox, toolchain, (*toolchain.programs, *self.further_programs))
+    ) -> AsyncIterator[SandboxedWorkbench]:
+        commands = ExecutionBuilder(self.sandbox, toolchain, (*toolchain.programs, *self.extra_programs))
         installer = Installer(self.home, self.workspaces, repository, commands, announce)
         async with self.workspaces.open(repository, snapshot) as workspace, AsyncExitStack() as resources:
-            yield Bench(workspace, installer, resources)
+            yield SandboxedWorkbench(workspace, installer, resources)

@@ -30,7 +30,7 @@ from contracts.values import Value, digest_of
 ENTRIES_KEPT = 6  # for each repository
 
 
-class Output(Value):
+class SetupOutput(Value):
     version: Literal[1] = 1
     paths: tuple[str, ...]  # what setup added to the workspace
     refused: tuple[str, ...]
@@ -41,15 +41,16 @@ class CacheEntry:
     folder: Path
 
     @property
-    def output(self) -> Output | None:
+    def output(self) -> SetupOutput | None:
         try:
-            return Output.model_validate_json((self.folder / "output.json").read_bytes())
+            return SetupOutput.model_validate_json((self.folder / "output.json").read_bytes())
         except (OSError, ValueError):
             return None
 
-    async def take_from(self, workspace: GitWorkspace, output: Output) -> None:
+    async def take_from(self, workspace: GitWorkspace, output: SetupOutput) -> None:
         await asyncio.to_thread(files.remove, self.folder)
-        tree, updates = subfolder(self.folder, "tree"), subfolder(self.folder, "updates")
+        tree = subfolder(self.folder, "tree")
+        updates = subfolder(self.folder, "updates")
         for path in output.paths:
             (tree / path).parent.mkdir(parents=True, exist_ok=True)
             (workspace.root / path).rename(tree / path)
@@ -60,10 +61,11 @@ class CacheEntry:
         (self.folder / "output.json").write_text(output.model_dump_json())
 
     async def copy_into(self, workspace: GitWorkspace, *, updates: bool) -> None:
-        """With `updates`, the lock files too, as setup left them."""
+        """Copies setup's output into the workspace and, with `updates`, the lock files as setup left them."""
         await self.copy_home(workspace)
         for path in self.output.paths if self.output else ():
-            await _copy(self.folder / "tree" / path, await asyncio.to_thread(files.clear, workspace.root, path))
+            target = await asyncio.to_thread(files.clear, workspace.root, path)
+            await _copy(self.folder / "tree" / path, target)
         for source in (self.folder / "updates").rglob("*") if updates else ():
             path = source.relative_to(self.folder / "updates").as_posix()
             if status := files.status_of(self.folder / "updates", path):
@@ -77,7 +79,8 @@ class CacheEntry:
 
 class SetupCache:
     def __init__(self, home: Path, repository: Repository) -> None:
-        self._folder, self._base = home / "setups" / digest_of(repository.location)[:24], repository.base
+        self._folder = home / "setups" / digest_of(repository.location)[:24]
+        self._base = repository.base
 
     @asynccontextmanager
     async def holding(self, recipe: str, snapshot: str | None) -> AsyncIterator[CacheEntry]:
@@ -87,7 +90,7 @@ class SetupCache:
         await asyncio.to_thread(self._prune)
 
     async def warm_up(self, workspace: GitWorkspace, entry: CacheEntry, mirror: Mirror) -> None:
-        """Lend the downloads of a commit in this one's own history, which it trusts already."""
+        """Copies in the downloads of an ancestor commit. Only ancestors are trusted, as part of the base's history."""
         for folder in self._newest_first(f"{entry.folder.name.partition('-')[0]}-*-base"):
             commit = folder.name.split("-")[1]
             if await mirror.git.ask("merge-base", "--is-ancestor", commit, self._base) is not None:

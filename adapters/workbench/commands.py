@@ -1,4 +1,4 @@
-"""How a command on a workspace is put to the sandbox: the same way for setup, services, checks and the agent."""
+"""Builds the `Execution` for a command in a workspace, the same for setup, services, checks and the agent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,16 +13,17 @@ _INSTALLED_PROGRAMS = (".venv/bin", "node_modules/.bin")
 
 
 @dataclass(frozen=True)
-class Commands:
+class ExecutionBuilder:
     sandbox: Sandbox
     toolchain: Toolchain
     programs: Sequence[str]
 
-    def on(
+    def build(
         self, workspace: GitWorkspace, argv: Sequence[str], cwd: str, timeout_ms: int, max_output_chars: int
     ) -> Execution:
         mounts = [*workspace.mounts(writable=True), Mount(workspace.home, HOME, writable=True)]
-        root, folder = PurePosixPath(self.sandbox.path_of(mounts[0])), PurePosixPath(cwd)
+        root = PurePosixPath(self.sandbox.path_of(mounts[0]))
+        folder = PurePosixPath(cwd)
         # Only where setup ran, so that a repository with no setup cannot put its own `python3` first.
         installed = [
             each for each in (folder, *folder.parents) if str(each) in {step.cwd for step in self.toolchain.setup}
@@ -40,7 +41,7 @@ class Commands:
 
 
 async def run_or_127(cell: Cell, execution: Execution) -> Exit:
-    """For setup and services, where a missing program is one more way to fail."""
+    """Reports a missing program as exit status 127, which setup and services treat like any other failure."""
     try:
         return await cell.run(execution)
     except ProgramMissing as missing:

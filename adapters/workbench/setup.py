@@ -1,4 +1,4 @@
-"""Running setup once, and giving each workspace its own copy of the output."""
+"""Runs setup once, and gives each workspace its own copy of the output."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,8 +9,8 @@ from pathlib import Path
 from adapters.dependency_files import is_dependency_file
 from adapters.git.workspace import GitWorkspace
 from adapters.git.workspaces import GitWorkspaces
-from adapters.workbench.cache import CacheEntry, Output, SetupCache
-from adapters.workbench.commands import Commands, run_or_127
+from adapters.workbench.cache import CacheEntry, SetupCache, SetupOutput
+from adapters.workbench.commands import ExecutionBuilder, run_or_127
 from contracts.errors import EnvironmentFailure
 from contracts.ports.sandbox import WORKSPACE, Egress
 from contracts.ports.workbench import Announce
@@ -22,11 +22,18 @@ LOG_CHARS = 200_000
 
 class Installer:
     def __init__(
-        self, home: Path, workspaces: GitWorkspaces, repository: Repository, commands: Commands, announce: Announce
+        self,
+        home: Path,
+        workspaces: GitWorkspaces,
+        repository: Repository,
+        commands: ExecutionBuilder,
+        announce: Announce,
     ) -> None:
         self.commands = commands
         self._cache = SetupCache(home, repository)
-        self._workspaces, self._repository, self._announce = workspaces, repository, announce
+        self._workspaces = workspaces
+        self._repository = repository
+        self._announce = announce
         self._platform: str | None = None
         self._installed = False
 
@@ -72,23 +79,23 @@ class Installer:
         steps = [step.canonical() for step in toolchain.setup]
         return digest_of(canonical_json([dict(files), list(steps), dict(toolchain.env), await self.platform()]))
 
-    async def _fill(self, entry: CacheEntry, snapshot: str | None) -> Output:
-        """In a workspace that no agent has touched, so the output depends on nothing but the entry's key."""
+    async def _fill(self, entry: CacheEntry, snapshot: str | None) -> SetupOutput:
+        """Runs setup in a fresh workspace, so that the output depends only on the entry's key."""
         async with self._workspaces.open(self._repository, snapshot) as scratch:
             await self._cache.warm_up(scratch, entry, await self._workspaces.mirror(self._repository))
             output = await self._run(scratch)
             await entry.take_from(scratch, output)
         return output
 
-    async def _run(self, workspace: GitWorkspace) -> Output:
+    async def _run(self, workspace: GitWorkspace) -> SetupOutput:
         refused: list[str] = []
         egress = Egress(public=True, ecosystems=_ecosystems(workspace))
-        decoy = await asyncio.to_thread(workspace.disposable_git_folder)
+        git_copy = await asyncio.to_thread(workspace.disposable_git_folder)
         async with self.commands.sandbox.open(await self.platform(), egress) as cell:
             for step in self.commands.toolchain.setup:
                 await self._announce(f"Setting up: {step.name}")
-                execution = self.commands.on(workspace, step.argv, step.cwd, step.timeout_ms, LOG_CHARS)
-                mounts = [decoy if mount.target == decoy.target else mount for mount in execution.mounts]
+                execution = self.commands.build(workspace, step.argv, step.cwd, step.timeout_ms, LOG_CHARS)
+                mounts = [git_copy if mount.target == git_copy.target else mount for mount in execution.mounts]
                 ended = await run_or_127(cell, replace(execution, mounts=mounts))
                 refused += ended.refused
                 if ended.code != 0:
@@ -96,7 +103,7 @@ class Installer:
                     raise EnvironmentFailure(
                         f"Setup failed: `{step.name}` ({ended.describe()}). {remedy}", ended.explained()
                     )
-        return Output(paths=tuple(await workspace.untracked()), refused=tuple(dict.fromkeys(refused)))
+        return SetupOutput(paths=tuple(await workspace.untracked()), refused=tuple(dict.fromkeys(refused)))
 
     @asynccontextmanager
     async def _base(self) -> AsyncIterator[Path]:
@@ -106,6 +113,6 @@ class Installer:
 
 
 def _ecosystems(workspace: GitWorkspace) -> tuple[str, ...]:
-    """Only the indexes that the repository can have a use for lend it their credentials."""
+    """The ecosystems that the repository uses. Setup gets the credentials of their indexes only."""
     signs = {"python": (".py", "pyproject.toml"), "npm": ("package.json",), "go": ("go.mod",)}
     return tuple(name for name, endings in signs.items() if any(path.endswith(endings) for path in workspace.base))

@@ -1,4 +1,4 @@
-"""Asking a person before a tool runs the agent's own changes with the network. Approval binds to one tree."""
+"""Asks a person before a tool runs the agent's changes with network access. An approval covers one tree."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Discovering tools: the shipped folder first, then the operator's, each in name order."""
+"""Finds plugin folders: the shipped ones first and then the operator's, each in name order."""
 
 import hashlib
 from collections.abc import Iterator
@@ -29,8 +29,8 @@ def discover(shipped: Path, custom: Path | None) -> dict[str, Plugin]:
 
 
 def source_digest(folder: Path) -> str:
-    """Of every file that the plugin's process can see, the manifest included."""
-    digest, size = hashlib.sha256(), 0
+    """The digest of every file that the plugin's process can see, the manifest included."""
+    size = 0
     paths = []
     for path in folder.rglob("*"):
         if path.is_symlink() or not (path.is_dir() or path.is_file()):
@@ -41,6 +41,7 @@ def source_digest(folder: Path) -> str:
         if size > MAX_PLUGIN_BYTES or len(paths) > MAX_PLUGIN_FILES:
             limit = f"{MAX_PLUGIN_FILES} files or {MAX_PLUGIN_BYTES:,} bytes"
             raise BadInput(f"{folder} holds more than {limit}. Install libraries into tools.plugin_python.")
+    digest = hashlib.sha256()
     for path in sorted(paths):
         digest.update(bytes(path.relative_to(folder)) + b"\0" + hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()
@@ -55,8 +56,8 @@ def _load(folder: Path, known: dict[str, Plugin], *, trusted: bool) -> Plugin:
         raise BadInput(f"{folder} has no tool.toml. Add one, or move the folder out of tools.plugins_path.")
     document = Document.read(folder / "tool.toml")
     manifest = document.parse(Manifest)
-    if twin := known.get(manifest.name):
-        raise document.refusal([Problem(("name",), f"{twin.folder} has this name already; choose another")])
+    if duplicate := known.get(manifest.name):
+        raise document.refusal([Problem(("name",), f"{duplicate.folder} has this name already; choose another")])
     if not (folder / manifest.entrypoint).is_file():
         raise document.refusal([Problem(("entrypoint",), f"{manifest.entrypoint} is not in the folder; add it")])
     return Plugin(manifest, folder, None if trusted else source_digest(folder))

@@ -1,4 +1,4 @@
-"""The first thing in a custom plugin's process: `launcher.py STDIN (exec|no-exec) ENTRYPOINT ARGUMENTS...`.
+"""Starts a custom plugin inside its process: `launcher.py STDIN (exec|no-exec) ENTRYPOINT ARGUMENTS...`.
 
 Mounts and namespaces enforce read, write and network. They cannot enforce `exec`, since the sandbox must
 start Python itself, so this asks the kernel to refuse every later execve. It imports nothing of Forge's.
@@ -36,7 +36,8 @@ def forbid_exec() -> bool:
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in instructions))
     program = struct.pack("HP", len(instructions), ctypes.addressof(code))
-    prctl, word = ctypes.CDLL(None).prctl, ctypes.c_ulong
+    prctl = ctypes.CDLL(None).prctl
+    word = ctypes.c_ulong
     refused = prctl(_NO_NEW_PRIVILEGES, word(1), word(0), word(0), word(0))
     return not (refused or prctl(_SET_SECCOMP, word(_FILTER_MODE), program, word(0), word(0)))
 
@@ -48,7 +49,8 @@ def main() -> None:
         print("forge-launcher: this system cannot deny `exec` to a plugin. Declare it.", file=sys.stderr)
         sys.exit(125)
     # Cached bytecode is outside the plugin's digest, so it is neither read nor written.
-    sys.pycache_prefix, sys.dont_write_bytecode = "/dev/null/none", True
+    sys.pycache_prefix = "/dev/null/none"
+    sys.dont_write_bytecode = True
     sys.path.insert(0, str(Path(sys.argv[0]).parent))
     runpy.run_path(sys.argv[0], run_name="__main__")
 

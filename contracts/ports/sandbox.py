@@ -26,7 +26,7 @@ class Egress(NamedTuple):
 
 @dataclass(frozen=True)
 class Execution:
-    """A command and all that it is given. It inherits nothing."""
+    """A command with its mounts and environment. It inherits nothing from the worker."""
 
     argv: Sequence[str]
     timeout_ms: int
@@ -45,7 +45,7 @@ class Exit(NamedTuple):
     output: str
     stderr: str
     duration_ms: int
-    refused: tuple[str, ...] = ()  # what the proxy turned away meanwhile, as host:port
+    refused: tuple[str, ...] = ()  # what the proxy refused while it ran, as host:port
 
     def describe(self) -> str:
         if self.code is None:
@@ -59,7 +59,7 @@ class Exit(NamedTuple):
 
 
 class Cell(Protocol):
-    """Commands of one cell share a private loopback and a way out, and nothing else."""
+    """A group of sandboxed commands that share a private loopback network and an egress proxy, and nothing else."""
 
     async def run(self, execution: Execution) -> Exit:
         """Returns when the command does, leaving no process. Raises ProgramMissing or InfrastructureError."""
@@ -68,7 +68,7 @@ class Cell(Protocol):
 class Sandbox(Protocol):
     @property
     def python(self) -> str:
-        """What runs a custom plugin, unless the operator names another."""
+        """The interpreter of custom plugins, unless the operator names another."""
 
     def path_of(self, mount: Mount) -> str:
         """Where a command finds this mount."""
@@ -79,7 +79,7 @@ class Sandbox(Protocol):
     async def platform(
         self, programs: Sequence[str], commit: str, checkout: Callable[[], AbstractAsyncContextManager[Path]]
     ) -> str:
-        """Makes ready what commands run on, and names it. Setup's output is good only on the same one."""
+        """Prepares the image or host toolchain that commands run on, and returns its id for setup's cache key."""
 
     def open(self, platform: str, egress: Egress | None) -> AbstractAsyncContextManager[Cell]:
         """With no egress there is no proxy at all."""

@@ -18,19 +18,19 @@ class Workbench(Protocol):
 
     @property
     def refused(self) -> Sequence[str]:
-        """Every host that the proxy has turned away, during setup too."""
+        """Every host that the proxy has refused, during setup too."""
 
     async def prepare(self) -> object:
         """Set up and start the services, once. Raises NeedsPerson if that fails."""
 
     async def run(self, argv: Sequence[str], cwd: str, timeout_ms: int, max_output_chars: int) -> Exit:
-        """Prepares first, if need be."""
+        """Runs a command in the workspace, after `prepare` if that has not run yet."""
 
     async def run_apart(self, execution: Execution, *, network: bool) -> Exit:
-        """In a cell of its own, away from repository code."""
+        """Runs a command in a cell of its own, which no repository code shares."""
 
     async def set_up_again(self) -> None:
-        """On the tree as it is now, bringing in the lock files that setup updates."""
+        """Runs setup on the current tree, and copies in the lock files that it updates."""
 
 
 class Workbenches(Protocol):

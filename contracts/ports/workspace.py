@@ -1,4 +1,4 @@
-"""Workspaces are caches: the truth is a base commit and a snapshot in the store."""
+"""The ports for workspaces. Any worker can rebuild a workspace from a base commit and a snapshot in the store."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -60,10 +60,10 @@ class Workspace(Protocol):
         """The files that declare dependencies and have changed since setup ran."""
 
     def mounts(self, *, writable: bool) -> list[Mount]:
-        """The tree itself comes first."""
+        """The first mount is the working tree."""
 
     def locate(self, path: str) -> Path:
-        """Where a model's path really is. Raises ToolError if that is outside, or in git's folder."""
+        """Resolves a path that a model gave. Raises ToolError if that is outside, or in git's folder."""
 
     async def locate_for_writing(self, path: str) -> Path:
         """As `locate`, and refuses frozen, submodule and LFS paths."""
@@ -72,10 +72,10 @@ class Workspace(Protocol):
         """Sorted, without what git ignores."""
 
     async def refusals(self, paths: Sequence[str]) -> dict[str, str]:
-        """Those of `paths` that may not be written, with the reasons."""
+        """Maps each of `paths` that may not be written to the reason."""
 
     async def capture(self, *, only_written: bool = False) -> Capture:
-        """`only_written`: nothing can have changed but what was located for writing."""
+        """Stores a snapshot. With `only_written`, it looks only at the paths given to `locate_for_writing`."""
 
     async def undo_edits(self) -> None:
         """Go back to the latest snapshot. What git ignores stays."""
@@ -88,13 +88,13 @@ class Merge(NamedTuple):
 
 class Workspaces(Protocol):
     async def diff(self, repository: Repository, snapshot: str | None, *, since: str | None = None) -> bytes:
-        """Against the base, or against the commit `since`."""
+        """The snapshot's diff against the base commit, or against the commit `since`."""
 
     async def head(self, repository: Repository, branch: str) -> str | None:
-        """Where the branch is now, in the repository itself."""
+        """The branch's current commit in the source repository."""
 
     async def ancestor(self, repository: Repository, commit: str) -> str | None:
-        """The latest one that the commit and the base share."""
+        """The merge base of the commit and the repository's base."""
 
     async def merge(self, repository: Repository, ours: str, theirs: str, ancestor: str | None = None) -> Merge:
         """The result is a snapshot of `repository`, whose base may be any commit."""
@@ -102,7 +102,7 @@ class Workspaces(Protocol):
     async def paths(self, repository: Repository) -> list[str]: ...
 
     async def read(self, repository: Repository, paths: Sequence[str]) -> dict[str, str]:
-        """Those that the base commit has, and that are small."""
+        """The text of each path at the base commit. Missing and large files are left out."""
 
     async def commit(self, plan: CommitPlan) -> str:
         """The id of the planned commit. No repository of the user's is written."""

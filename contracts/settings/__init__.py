@@ -44,14 +44,15 @@ class Settings(Value):
     repository_checks: Mapping[RepositoryName, CheckSettings] = {}
 
     def for_project(self, name: str | None) -> "Settings":
-        """With the project's choice of models laid over the roles."""
+        """A copy in which the project's choices of model override the roles'."""
         agents = dict(self.agents)
-        for role, choice in self.projects[name].models.items() if name and name in self.projects else ():
+        choices = self.projects[name].models if name and name in self.projects else {}
+        for role, choice in choices.items():
             agents[role] = agents.get(role, AgentSettings()).but(**dict(choice), stronger_model=None)
         return self.but(agents=agents)
 
     def projects_at(self, connection: str | None, scope: str, *, pulls: bool = False) -> list[str]:
-        """Those whose tickets, or whose pull requests, are there."""
+        """The projects that take tickets from this scope or, with `pulls`, open pull requests in it."""
         return [
             name
             for name, each in self.projects.items()
@@ -68,6 +69,5 @@ class Settings(Value):
         named.append(self.temporal.api_key_env)
         for each in self.connections.values():
             named += [each.token_env, each.private_key_env, each.webhook_secret_env]
-        return set(
-            filter(None, [*named, *DEFAULT_KEY_VARIABLES.values(), self.memory.database_url_env, OPERATOR_TOKEN])
-        )
+        named += [*DEFAULT_KEY_VARIABLES.values(), self.memory.database_url_env, OPERATOR_TOKEN]
+        return set(filter(None, named))

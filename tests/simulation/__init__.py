@@ -32,7 +32,7 @@ def _without_deduplication():
 
 
 def _without_look_up():
-    yield mock.patch.object(operations.CreatingTicket, "look_up", mock.AsyncMock(return_value=None))
+    yield mock.patch.object(operations.FileTicket, "look_up", mock.AsyncMock(return_value=None))
 
 
 def _without_fencing():

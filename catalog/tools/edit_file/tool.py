@@ -36,7 +36,8 @@ def _with_endings_of(match: re.Match[str], new: str) -> str:
 
 
 def _explain_miss(text: str, old: str) -> str:
-    lines, wanted = _NEWLINE.split(text)[:MAX_LINES_COMPARED], _NEWLINE.split(old.strip("\r\n"))
+    lines = _NEWLINE.split(text)[:MAX_LINES_COMPARED]
+    wanted = _NEWLINE.split(old.strip("\r\n"))
     missing = next((each for each in wanted if each.strip() and each not in text), None)
     if missing is None:
         return "`old` was not found: its lines are in the file, but not together like that. Read the file again."

@@ -19,7 +19,8 @@ def _read(path: Path, start_line: int, max_lines: int, max_chars: int) -> str:
     if encoding is None:
         return f"A binary file: {describe(path)}"
     shown: list[str] = []
-    room, number = max_chars, 0
+    room = max_chars
+    number = 0
     with path.open(encoding=encoding.codec, errors="replace", newline="\n") as file:
         for number, line in enumerate(_lines(file, max_chars // 2), start=1):
             if number < start_line:
@@ -36,7 +37,8 @@ def _read(path: Path, start_line: int, max_lines: int, max_chars: int) -> str:
 def _lines(file: TextIO, max_chars: int) -> Iterator[str]:
     """Never holds more than `max_chars` of a line."""
     while line := file.readline(max_chars):
-        rest, left_out = line, 0
+        rest = line
+        left_out = 0
         while not rest.endswith("\n") and (rest := file.readline(max_chars)):
             left_out += len(rest)
         yield (f"{line}[... {left_out:,} more characters on this line]\n" if left_out else line.replace("\r\n", "\n"))

@@ -5,7 +5,8 @@ MAX_ARGV_BYTES = 100_000
 
 
 async def run(context: ToolContext, argv: list[str], cwd: str = ".") -> str:
-    root, allowed = context.workspace.root, context.allowed_commands
+    root = context.workspace.root
+    allowed = context.allowed_commands
     if not argv or argv[0] not in allowed:
         raise ToolError(f"argv[0] must be exactly one of: {', '.join(allowed)}. Put each argument in its own item.")
     if "\0" in "".join(argv) or len("".join(argv).encode()) > MAX_ARGV_BYTES:

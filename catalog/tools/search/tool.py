@@ -17,7 +17,9 @@ MAX_PATTERN_CHARS = 2000
 
 
 async def run(context: ToolContext, pattern: str, path: str = ".", glob: str = "*") -> str:
-    compiled, root, start = _compile(pattern), context.workspace.root, context.workspace.locate(path)
+    compiled = _compile(pattern)
+    root = context.workspace.root
+    start = context.workspace.locate(path)
     if not start.exists() or not start.is_relative_to(root):
         raise ToolError(f"'{path}' is not in the repository. Leave it out to search everything.")
     relative = start.relative_to(root).as_posix()
@@ -68,7 +70,8 @@ def _matches(path: Path, pattern: regex.Pattern[str], deadline: float) -> Iterat
     encoding = sniff(path) if path.is_file() and path.resolve() == path else None
     if encoding is None:
         return
-    number, reported = 1, 0
+    number = 1
+    reported = 0  # the last line that was yielded
     with path.open(encoding=encoding.codec, errors="replace") as file:
         while chunk := file.read(CHUNK_CHARS) + file.readline(CHUNK_CHARS):
             counted = 0

@@ -12,4 +12,5 @@ async def run(context: ToolContext, path: str, content: str) -> str:
         if "\r" not in content and 0 < before.count("\r\n") == before.count("\n"):
             content = content.replace("\n", "\r\n")
     file.parent.mkdir(parents=True, exist_ok=True)
-    return f"Wrote {file.write_bytes(encode(content, encoding)):,} bytes to {path}."
+    size = file.write_bytes(encode(content, encoding))
+    return f"Wrote {size:,} bytes to {path}."
