@@ -88,3 +88,9 @@ def _redact_json(value: JsonValue, secrets: Sequence[str]) -> JsonValue:
     if isinstance(value, list):
         return [_redact_json(item, secrets) for item in value]
     return _redact_text(value, secrets) if isinstance(value, str) else value
+
+
+def first_word(text: str) -> tuple[str, str]:
+    """The first word and the text after it. Either may be empty."""
+    word, rest = [*text.split(maxsplit=1), "", ""][:2]
+    return word, rest

@@ -1,21 +1,23 @@
-"""The `resolve_input` station: what is this repository built from? The most specific input wins."""
+"""The `resolve_input` station: chooses the artifact that this repository's change is built from."""
 
 from collections.abc import Mapping, Sequence
 
 from pydantic import Field
 
-from contracts.effects import MoveTicket, ticket_subject
+from contracts.effects import MoveTicket
 from contracts.events import Reduction
 from contracts.facts import Facts
 from contracts.run import SourceTicket
 from contracts.station import NoOptions, Ports, Station, StepContext
-from contracts.tickets.providers import Place, Receipt, Stage
+from contracts.tickets.providers import Receipt
 from contracts.values import Digest, Value
-from stations.support import drafts
+from stations.support.drafts.document import Draft, format_drafts, included_drafts
+from stations.support.drafts.tickets import move_tickets
 from stations.support.prompt.templates import render
 
 ARTIFACT = "assignment"
-DOCUMENTS = ("plan", "spec", "rca", "prd")  # after the tasks and the epics, and before the ticket
+DRAFTS = ("tasks", "epics")
+INPUTS = (*DRAFTS, "plan", "spec", "rca", "prd")  # most specific first; with none of them, the goal is used
 
 
 class Request(Value):
@@ -32,57 +34,44 @@ class Outcome(Value):
 
 
 def project(context: StepContext, options: NoOptions) -> Request:
-    inputs = {
-        name: digest for name, digest in context.facts.artifacts.items() if name in ("tasks", "epics", *DOCUMENTS)
-    }
     return Request(
         repository=context.repository.known_as,
         goal=context.spec.goal,
-        inputs=inputs,
+        inputs={name: digest for name, digest in context.facts.artifacts.items() if name in INPUTS},
         ticket=context.spec.ticket,
         receipts=context.receipts,
     )
 
 
 async def operate(request: Request, ports: Ports) -> Outcome:
-    chosen = next((name for name in ("tasks", "epics", *DOCUMENTS) if name in request.inputs), "goal")
-    listed = await drafts.included(chosen, request.inputs, ports) if chosen in ("tasks", "epics") else []
-    own = [each for each in listed if each.repository in (None, request.repository)]
-    if listed and not own:
+    chosen = next((name for name in INPUTS if name in request.inputs), "goal")
+    drafts = await included_drafts(chosen, request.inputs, ports) if chosen in DRAFTS else []
+    own = [each for each in drafts if each.repository in (None, request.repository)]
+    if drafts and not own:
         return Outcome()
-    digests = {**request.inputs, "goal": request.goal}
     text = render(
-        "assignment", chosen=chosen, digests=digests, own=own, listed=drafts.show(own), repository=request.repository
+        "assignment",
+        chosen=chosen,
+        digests={**request.inputs, "goal": request.goal},
+        own=own,
+        listed=format_drafts(own),
+        repository=request.repository,
     )
-    started = request.ticket and "started" in ports.connected().settings.statuses
-    ids = list(dict.fromkeys(filter(None, [*(each.id for each in own), *(each.epic for each in own)])))
-    return Outcome(
-        assignment=await ports.keep_text(text + "\n"),
-        moves=moves(ids, "started", request.ticket, request.receipts) if started else (),
-    )
-
-
-def moves(
-    ids: Sequence[str], stage: Stage, ticket: SourceTicket | None, receipts: Mapping[str, Receipt]
-) -> tuple[MoveTicket, ...]:
-    """For those of the drafts that became tickets."""
-    keys = {each: receipt.key for each in ids if (receipt := receipts.get(ticket_subject(each)))}
-    return tuple(
-        MoveTicket(
-            operation="ticket_state",
-            subject=f"{stage}:{each}",
-            place=Place(connection=ticket.connection, key=key),
-            stage=stage,
-        )
-        for each, key in keys.items()
-        if ticket and key
-    )
+    return Outcome(assignment=await ports.keep_text(text + "\n"), moves=_start_tickets(own, request, ports))
 
 
 def reduce(request: Request, outcome: Outcome) -> Reduction:
     if outcome.assignment is None:
         return Reduction(outcome="nothing")
     return Reduction(outcome="ready", writes=Facts(artifacts={ARTIFACT: outcome.assignment}), effects=outcome.moves)
+
+
+def _start_tickets(drafts: Sequence[Draft], request: Request, ports: Ports) -> tuple[MoveTicket, ...]:
+    """Moves the tickets of these drafts and of their epics, if the project has a status for started work."""
+    if request.ticket is None or "started" not in ports.connected().settings.statuses:
+        return ()
+    ids = [each.id for each in drafts] + [each.epic for each in drafts if each.epic]
+    return move_tickets(ids, "started", request.ticket.connection, request.receipts)
 
 
 STATION = Station(NoOptions, Request, Outcome, project, operate, reduce)

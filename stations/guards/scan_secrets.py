@@ -3,9 +3,13 @@
 import re
 
 from common.text import one_line
-from contracts.station import Ports
+from contracts.events import Reduction
+from contracts.station import NoOptions, Ports, Station
 from stations.support.checks.concerns import added_by_file
-from stations.support.inspection import Request, guard
+from stations.support.inspection import Outcome, Request, gate_on_findings, project, report_findings
+
+ARTIFACT = "secrets"
+QUESTION = "Allow what looks like secrets"
 
 _SECRETS = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY",
@@ -17,15 +21,20 @@ _SECRETS = {
 }
 
 
-async def _secrets(request: Request, ports: Ports) -> list[str]:
-    """Says where, and never what."""
-    diff = (await ports.workspaces.diff(request.repository, request.snapshot)).decode(errors="replace")
-    return [
+async def operate(request: Request, ports: Ports) -> Outcome:
+    """The report gives the file and the kind of each secret, and never its value."""
+    diff = await ports.workspaces.diff(request.repository, request.snapshot)
+    findings = [
         f"{one_line(path, 300)}: {kind}"
-        for path, added in added_by_file(diff).items()
+        for path, added in added_by_file(diff.decode(errors="replace")).items()
         for kind, pattern in _SECRETS.items()
         if re.search(pattern, added)
     ]
+    return await report_findings(QUESTION, findings, request, ports)
 
 
-STATION = guard("secrets", "Allow what looks like secrets", _secrets)
+def reduce(request: Request, outcome: Outcome) -> Reduction:
+    return gate_on_findings(QUESTION, ARTIFACT, outcome)
+
+
+STATION = Station(NoOptions, Request, Outcome, project, operate, reduce)

@@ -1,6 +1,28 @@
 """The `touches` station: routes by whether the change touches the given paths."""
 
-from contracts.station import Station
-from stations.support.inspection import Outcome, Paths, Request, find_match, project, route
+from pydantic import Field
 
-STATION: Station[Paths, Request, Outcome] = Station(Paths, Request, Outcome, project, find_match, route)
+from contracts.checks import Glob
+from contracts.events import Reduction
+from contracts.station import Ports, Station, StepContext
+from contracts.values import Value
+from stations.support.inspection import Outcome, Request, changed_paths, route
+
+
+class Options(Value):
+    paths: tuple[Glob, ...] = Field(min_length=1)
+
+
+def project(context: StepContext, options: Options) -> Request:
+    return Request(repository=context.repository, snapshot=context.facts.snapshot, paths=options.paths)
+
+
+async def operate(request: Request, ports: Ports) -> Outcome:
+    return Outcome(found=bool(await changed_paths(request, ports, request.paths)))
+
+
+def reduce(request: Request, outcome: Outcome) -> Reduction:
+    return route(outcome)
+
+
+STATION = Station(Options, Request, Outcome, project, operate, reduce)

@@ -1,4 +1,4 @@
-"""The `approval_gate` station: it opens a gate on an artifact, and answers what people ask about it."""
+"""The `approval_gate` station: opens a gate on an artifact, and answers what people ask about it."""
 
 from collections.abc import Mapping
 
@@ -10,9 +10,11 @@ from contracts.facts import Facts
 from contracts.gates import Answer, Gate
 from contracts.station import Ports, Station, StepContext
 from contracts.values import Digest, Name, Value
-from stations.support import drafts
 from stations.support.assignment import Assignment
-from stations.support.prompt.first_prompt import consult
+from stations.support.conversations import consult
+from stations.support.drafts.document import format_drafts, parse_drafts
+from stations.support.drafts.edits import edit_drafts
+from stations.support.drafts.rules import DraftRules
 from stations.support.reports import Document
 
 _TEN_YEARS_MS = 10 * 365 * 86_400_000
@@ -75,19 +77,20 @@ async def operate(request: Request, ports: Ports) -> Outcome:
     try:
         report = await consult(request.assignment, ports, "answer", Document, request.inputs, question=request.question)
         answer = report.artifact or report.summary
-    except (NeedsPerson, StepFailure) as trouble:  # a question must never take the gate away
+    except (NeedsPerson, StepFailure) as trouble:  # the gate stays open even if the question cannot be answered
         answer = f"There is no answer. {trouble}"
     return Outcome(answer=await ports.keep_text(f"> {request.question}\n\n{answer}\n"))
 
 
 async def _edit(request: Request, instruction: str, ports: Ports) -> Outcome:
     name = request.gate.artifact
-    rules = await drafts.Rules.of(name, request.assignment, request.inputs, ports)
+    rules = await DraftRules.of(name, request.assignment, request.inputs, ports)
     try:
-        edited = drafts.edit(drafts.parse(await ports.read_text(request.gate.digest)), instruction, rules)
+        drafts = parse_drafts(await ports.read_text(request.gate.digest))
+        edited = edit_drafts(drafts, instruction, rules)
     except ValueError as error:
         return Outcome(answer=await ports.keep_text(f"The {name} stay as they were: {error}\n"))
-    return Outcome(edited=await ports.keep_text(drafts.show(edited)))
+    return Outcome(edited=await ports.keep_text(format_drafts(edited)))
 
 
 def reduce(request: Request, outcome: Outcome) -> Reduction:

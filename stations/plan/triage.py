@@ -7,18 +7,24 @@ from contracts.facts import Facts
 from contracts.gates import Gate
 from contracts.ports.agent import Report
 from contracts.station import Ports, Station, StepContext
-from contracts.values import Value
-from stations.plan.write_artifact import Written
+from contracts.values import Digest, Value
 from stations.support.assignment import Assignment
-from stations.support.prompt.first_prompt import consult
+from stations.support.conversations import consult
+
+ARTIFACT = "questions"
 
 
-class TriageOptions(Value):
+class Options(Value):
     task: str = ""
 
 
-class Triage(Assignment):
+class Request(Assignment):
     task: str = ""
+
+
+class Outcome(Value):
+    artifact: Digest | None  # None: the goal is clear
+    options: int = 0  # always 0; stored outcomes have it
 
 
 class Questions(Report):
@@ -27,28 +33,30 @@ class Questions(Report):
     )
 
 
-def project_triage(context: StepContext, options: TriageOptions) -> Triage:
-    return Triage(**dict(Assignment.of(context)), task=options.task)
+def project(context: StepContext, options: Options) -> Request:
+    return Request(**dict(Assignment.of(context)), task=options.task)
 
 
-async def triage(assignment: Triage, ports: Ports) -> Written:
-    questions = (await consult(assignment, ports, "triage", Questions, {}, task=assignment.task)).questions
-    return Written(artifact=await ports.keep_text("".join(f"- {each}\n" for each in questions)) if questions else None)
+async def operate(request: Request, ports: Ports) -> Outcome:
+    report = await consult(request, ports, "triage", Questions, {}, task=request.task)
+    if not report.questions:
+        return Outcome(artifact=None)
+    return Outcome(artifact=await ports.keep_text("".join(f"- {each}\n" for each in report.questions)))
 
 
-def reduce_triage(assignment: Assignment, written: Written) -> Reduction:
-    if written.artifact is None:
+def reduce(request: Request, outcome: Outcome) -> Reduction:
+    if outcome.artifact is None:
         return Reduction(outcome="ready")
     gate = Gate(
         question="Answer the questions",
-        artifact="questions",
-        digest=written.artifact,
+        artifact=ARTIFACT,
+        digest=outcome.artifact,
         outcomes={"revise": "answered"},
         takes_replies=True,
         label="triage-pending",
         waits_for="the reporter, or an approver",
     )
-    return Reduction(gate=gate, writes=Facts(artifacts={"questions": written.artifact}))
+    return Reduction(gate=gate, writes=Facts(artifacts={ARTIFACT: outcome.artifact}))
 
 
-STATION = Station(TriageOptions, Triage, Written, project_triage, triage, reduce_triage)
+STATION = Station(Options, Request, Outcome, project, operate, reduce)

@@ -1,4 +1,4 @@
-"""The `write_artifact` and `triage` stations: a role reads the code, and writes for a person to read."""
+"""The `write_artifact` station: a role reads the code, and writes a document for a person."""
 
 from collections.abc import Mapping
 
@@ -7,10 +7,11 @@ from contracts.facts import Facts
 from contracts.station import Ports, Station, StepContext
 from contracts.values import Digest, Name, Value
 from stations.support.assignment import Assignment
-from stations.support.prompt.first_prompt import consult
+from stations.support.conversations import consult
 from stations.support.prompt.templates import render
 from stations.support.reports import AgentReport, Document, Finding
 
+MAX_OPTIONS = 4
 MAX_READINGS = 3
 
 
@@ -27,17 +28,18 @@ class Request(Value):
     inputs: Mapping[str, Digest]
 
 
-class Written(Value):
-    artifact: Digest | None
-    options: int = 0
+class Outcome(Value):
+    artifact: Digest
+    options: int = 0  # how many alternatives the document offers
 
 
 def project(context: StepContext, options: Options) -> Request:
     return Request(assignment=Assignment.of(context), options=options, inputs=context.facts.artifacts)
 
 
-async def write(request: Request, ports: Ports) -> Written:
-    options, follow_ups = request.options, dict[str, str]()
+async def operate(request: Request, ports: Ports) -> Outcome:
+    options = request.options
+    follow_ups: dict[str, str] = {}
     for reading in range(1, MAX_READINGS + 1):
         report = await consult(
             request.assignment,
@@ -48,7 +50,7 @@ async def write(request: Request, ports: Ports) -> Written:
             follow_ups=follow_ups,
             options=options,
         )
-        offered = (report.options or [])[:4] if options.offer_options else []
+        offered = (report.options or [])[:MAX_OPTIONS] if options.offer_options else []
         text = render("document", text=report.artifact or report.summary, options=offered)
         doubts = await _read_again(request, text, reading, ports)
         if not doubts:
@@ -56,7 +58,13 @@ async def write(request: Request, ports: Ports) -> Written:
         follow_ups[f"reading-{reading}"] = render("doubts", doubts=doubts, settled=False)
     else:
         text += "\n\n" + render("doubts", doubts=doubts, settled=True)
-    return Written(artifact=await ports.keep_text(text + "\n"), options=len(offered))
+    return Outcome(artifact=await ports.keep_text(text + "\n"), options=len(offered))
+
+
+def reduce(request: Request, outcome: Outcome) -> Reduction:
+    kind = request.options.kind
+    writes = Facts(artifacts={kind: outcome.artifact}, options={kind: outcome.options})
+    return Reduction(outcome="written", writes=writes)
 
 
 async def _read_again(request: Request, text: str, reading: int, ports: Ports) -> list[Finding]:
@@ -76,10 +84,4 @@ async def _read_again(request: Request, text: str, reading: int, ports: Ports) -
     return verdict.findings or []
 
 
-def reduce_written(request: Request, written: Written) -> Reduction:
-    kind = request.options.kind
-    writes = Facts.model_validate({"artifacts": {kind: written.artifact}, "options": {kind: written.options}})
-    return Reduction(outcome="written", writes=writes)
-
-
-STATION = Station(Options, Request, Written, project, write, reduce_written)
+STATION = Station(Options, Request, Outcome, project, operate, reduce)

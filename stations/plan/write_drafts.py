@@ -1,6 +1,5 @@
-"""The `write_drafts` and `create_tickets` stations: a feature is broken down, and approved drafts become tickets."""
+"""The `write_drafts` station: breaks a feature down into draft epics or tasks."""
 
-from collections.abc import Mapping
 from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -8,17 +7,16 @@ from pydantic import BaseModel, Field, model_validator
 from contracts.events import Reduction
 from contracts.facts import Facts
 from contracts.ports.agent import Report
-from contracts.run import SourceTicket
-from contracts.station import Ports, Station, StepContext
-from contracts.tickets.providers import Receipt
+from contracts.station import Ports, Station
 from contracts.values import Digest, Value
-from stations.support import drafts
-from stations.support.assignment import Assignment
-from stations.support.prompt.first_prompt import consult
+from stations.support.conversations import consult
+from stations.support.drafts.document import Draft, format_drafts
+from stations.support.drafts.request import Options, Request, project
+from stations.support.drafts.rules import MAX_DRAFTS, DraftRules
 
 
-class Options(Value):
-    kind: drafts.Kind
+class Outcome(Value):
+    artifact: Digest
 
 
 class Item(BaseModel):
@@ -32,52 +30,34 @@ class Items(Report):
     items: list[Item] | None = None
 
 
-class Request(Value):
-    assignment: Assignment
-    kind: drafts.Kind
-    inputs: Mapping[str, Digest]
-    ticket: SourceTicket | None
-    receipts: Mapping[str, Receipt] = Field(alias="made")
-
-
-class Written(Value):
-    artifact: Digest
-
-
-def project(context: StepContext, options: Options) -> Request:
-    return Request(
-        assignment=Assignment.of(context),
-        kind=options.kind,
-        inputs=context.facts.artifacts,
-        ticket=context.spec.ticket,
-        receipts=context.receipts,
+async def operate(request: Request, ports: Ports) -> Outcome:
+    rules = await DraftRules.of(request.kind, request.assignment, request.inputs, ports)
+    report = await consult(
+        request.assignment, ports, "write_drafts", _report_type(rules), request.inputs, kind=request.kind, rules=rules
     )
+    return Outcome(artifact=await ports.keep_text(format_drafts(_drafts(report, rules))))
 
 
-async def write(request: Request, ports: Ports) -> Written:
-    rules = await drafts.Rules.of(request.kind, request.assignment, request.inputs, ports)
+def reduce(request: Request, outcome: Outcome) -> Reduction:
+    return Reduction(outcome="written", writes=Facts(artifacts={request.kind: outcome.artifact}))
+
+
+def _report_type(rules: DraftRules) -> type[Items]:
+    """The rules are checked when the model calls `finish`, so that it can correct its own mistakes."""
 
     class Checked(Items):
         @model_validator(mode="after")
         def _follows_the_rules(self) -> Self:
-            if self.status in ("completed", "findings") and not 1 <= len(self.drafts()) <= drafts.MAX_DRAFTS:
-                raise ValueError(f"give between 1 and {drafts.MAX_DRAFTS} items")
+            if self.status in ("completed", "findings") and not 1 <= len(_drafts(self, rules)) <= MAX_DRAFTS:
+                raise ValueError(f"give between 1 and {MAX_DRAFTS} items")
             return self
 
-        def drafts(self) -> list[drafts.Draft]:
-            numbered = enumerate(self.items or (), start=1)
-            return [
-                rules.checked(drafts.Draft(id=f"{rules.letter}{number}", **dict(each))) for number, each in numbered
-            ]
-
-    report = await consult(
-        request.assignment, ports, "write_drafts", Checked, request.inputs, kind=request.kind, rules=rules
-    )
-    return Written(artifact=await ports.keep_text(drafts.show(report.drafts())))
+    return Checked
 
 
-def reduce_written(request: Request, written: Written) -> Reduction:
-    return Reduction(outcome="written", writes=Facts(artifacts={request.kind: written.artifact}))
+def _drafts(report: Items, rules: DraftRules) -> list[Draft]:
+    numbered = enumerate(report.items or (), start=1)
+    return [rules.checked(Draft(id=f"{rules.letter}{number}", **dict(item))) for number, item in numbered]
 
 
-STATION = Station(Options, Request, Written, project, write, reduce_written)
+STATION = Station(Options, Request, Outcome, project, operate, reduce)

@@ -9,9 +9,9 @@ from common.markdown import code, inert
 from contracts.facts import PendingComment
 from contracts.ports.agent import Report
 from contracts.station import NoOptions, Ports, Station
-from stations.support.pull_context import pending_comment
-from stations.support.pull_follow_up import Request, Response, at_the_head, converse, project, reduce, take_follow_up
-from stations.support.review_threads import Thread
+from stations.support.pull.context import pending_comment
+from stations.support.pull.follow_up import Outcome, Request, edit_branch, project, read_heads, reduce, take_follow_up
+from stations.support.pull.review_threads import Thread
 
 
 class Answer(BaseModel):
@@ -24,48 +24,58 @@ class Answers(Report):
     answers: list[Answer] | None = Field(default=None, description="One for each thread.")
 
 
-async def address_review(request: Request, ports: Ports) -> Response:
+async def operate(request: Request, ports: Ports) -> Outcome:
     progress, follow_up = await take_follow_up(request, ports)
-    merge_base, _ = await at_the_head(request.pull_context, ports)
+    merge_base, _ = await read_heads(request.pull_context, ports)
+    threads = follow_up.threads
+    report, change = await edit_branch(
+        request, merge_base, ports, "address_review", _report_type(len(threads)), threads=threads
+    )
+    replies = await _replies(report.answers or (), threads, ports, changed=change.snapshot is not None)
+    progress = progress.but(pending_comments=replies)
+    if follow_up.by_bots:
+        progress = progress.but(bot_rounds=progress.bot_rounds + 1)
+    if change.snapshot is None:
+        return Outcome(progress=progress)
+    return Outcome(progress=progress, merge_base=merge_base.but(purpose="Address review"), change=change)
+
+
+def _report_type(thread_count: int) -> type[Answers]:
+    """The answers are counted when the model calls `finish`, so that it can add those it left out."""
 
     class Complete(Answers):
         @model_validator(mode="after")
         def _every_thread(self) -> Self:
             given = sorted(each.thread for each in self.answers or () if each.reply.strip() or each.action == "none")
-            if self.status in ("completed", "findings") and given != list(range(1, len(follow_up.threads) + 1)):
-                raise ValueError(
-                    f"give exactly one answer, with its reply, for each thread from 1 to {len(follow_up.threads)}"
-                )
+            if self.status in ("completed", "findings") and given != list(range(1, thread_count + 1)):
+                raise ValueError(f"give exactly one answer, with its reply, for each thread from 1 to {thread_count}")
             return self
 
-    assignment, ending = await converse(
-        request, merge_base, ports, "address_review", Complete, threads=follow_up.threads
-    )
-    replies = await _replies(ending.report.answers or (), follow_up.threads, ports, changed=bool(ending.snapshot))
-    progress = progress.but(bot_rounds=progress.bot_rounds + follow_up.by_bots, pending_comments=replies)
-    if ending.snapshot is None:
-        return Response(progress=progress)
-    return Response(
-        progress=progress, merge_base=merge_base.but(purpose="Address review"), change=assignment.after(ending)
-    )
+    return Complete
 
 
 async def _replies(
     answers: Sequence[Answer], threads: Sequence[Thread], ports: Ports, *, changed: bool
 ) -> list[PendingComment]:
     """Inline threads get a reply each, and the rest share one comment."""
-    openings = {
+    prefixes = {
         "changed": "Changed. " if changed else "No file was changed, although the agent says: ",
         "objected": "Not changed. ",
     }
-    inline, shared = [], []
-    for answer in (each for each in answers if each.action != "none"):
-        thread, text = threads[answer.thread - 1], openings.get(answer.action, "") + inert(answer.reply.strip())
+    replies = []
+    shared = []
+    for answer in answers:
+        if answer.action == "none":
+            continue
+        thread = threads[answer.thread - 1]
+        text = prefixes.get(answer.action, "") + inert(answer.reply.strip())
         if thread.inline:
-            inline.append(await pending_comment(text, ports, thread.inline))
+            replies.append(await pending_comment(text, ports, thread.inline))
         else:
             shared.append(f"To {code(thread.author)}: {text}")
-    return inline + ([await pending_comment("\n\n".join(shared), ports)] if shared else [])
+    if shared:
+        replies.append(await pending_comment("\n\n".join(shared), ports))
+    return replies
 
 
-STATION = Station(NoOptions, Request, Response, project, address_review, reduce)
+STATION = Station(NoOptions, Request, Outcome, project, operate, reduce)

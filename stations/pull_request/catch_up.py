@@ -1,6 +1,6 @@
-"""The `catch_up` station: merge in the base branch, or what a person pushed under work that is not pushed yet.
+"""The `catch_up` station: merges in the base branch, or the commits that a person pushed while Forge was working.
 
-A push only ever adds commits, so `rebase` is a merge too.
+Forge never rewrites a branch, so the `rebase` command leads to a merge too.
 """
 
 import re
@@ -14,15 +14,16 @@ from common.markdown import code
 from common.text import one_line
 from contracts.effects import CommitPlan
 from contracts.errors import NeedsPerson
-from contracts.facts import Change
-from contracts.ports.agent import Report, Task
-from contracts.ports.workspace import Merge, Snapshot
+from contracts.facts import Change, MergeBase, PullProgress
+from contracts.ports.agent import Report
+from contracts.ports.workspace import Merge
 from contracts.station import Ports, Station, StepContext
 from contracts.values import Value
-from stations.support.assignment import Assignment
-from stations.support.prompt.first_prompt import opening
-from stations.support.pull_context import PullContext, pending_comment
-from stations.support.pull_follow_up import Response, at_the_head, reduce, standing_on
+from stations.support.conversations import converse
+from stations.support.prompt.first_prompt import FirstPrompt
+from stations.support.pull.context import PullContext, pending_comment
+from stations.support.pull.follow_up import Outcome, assignment_on, read_heads, reduce
+from stations.support.snapshots import changed_files
 
 MAX_TRIES = 3
 
@@ -42,82 +43,84 @@ def project(context: StepContext, options: Options) -> Request:
     return Request(pull_context=PullContext.of(context), options=options)
 
 
-async def operate(request: Request, ports: Ports) -> Response:
-    return await (_base if request.options.source == "base" else _branch)(request.pull_context, ports)
+async def operate(request: Request, ports: Ports) -> Outcome:
+    if request.options.source == "base":
+        return await _merge_base_branch(request.pull_context, ports)
+    return await _merge_pushed_commits(request.pull_context, ports)
 
 
-async def _base(pull_context: PullContext, ports: Ports) -> Response:
-    progress, repository = pull_context.followed(), pull_context.assignment.repository
-    merge_base, tip = await at_the_head(pull_context, ports)
-    merge = (
-        None if merge_base.fork == tip else await ports.workspaces.merge(repository.but(base=tip), merge_base.head, tip)
-    )
-    if merge is None or merge.snapshot is None:
-        said = (
-            f"{code(repository.base_name)} already holds this change."
-            if merge
-            else f"The branch already holds all of {code(repository.base_name)}."
-        )
-        return Response(progress=progress.but(pending_comments=(await pending_comment(said, ports),)))
-    merge_base = merge_base.but(base=tip, fork=tip, purpose=f"Merge {repository.base_name}")
-    change = await _resolved(standing_on(merge_base, pull_context, merge.snapshot), merge, merge_base.head, ports)
-    return Response(progress=progress, merge_base=merge_base, change=change)
+async def _merge_base_branch(pull_context: PullContext, ports: Ports) -> Outcome:
+    progress = pull_context.require_progress()
+    repository = pull_context.assignment.repository
+    base_name = repository.base_name
+    merge_base, tip = await read_heads(pull_context, ports)
+    if merge_base.fork == tip:
+        return await _nothing_to_merge(f"The branch already holds all of {code(base_name)}.", progress, ports)
+    merge = await ports.workspaces.merge(repository.but(base=tip), merge_base.head, tip)
+    if merge.snapshot is None:
+        return await _nothing_to_merge(f"{code(base_name)} already holds this change.", progress, ports)
+    merge_base = merge_base.but(base=tip, fork=tip, purpose=f"Merge {base_name}")
+    change = await _resolve(merge, merge_base, pull_context, ports)
+    return Outcome(progress=progress, merge_base=merge_base, change=change)
 
 
-async def _branch(pull_context: PullContext, ports: Ports) -> Response:
-    before, assignment = pull_context.merge_base, pull_context.assignment
+async def _nothing_to_merge(reason: str, progress: PullProgress, ports: Ports) -> Outcome:
+    return Outcome(progress=progress.but(pending_comments=(await pending_comment(reason, ports),)))
+
+
+async def _merge_pushed_commits(pull_context: PullContext, ports: Ports) -> Outcome:
+    assignment = pull_context.assignment
     if assignment.snapshot is None:
-        return Response(progress=pull_context.followed())
-    now, _ = await at_the_head(pull_context, ports)
-    merging = before.base != before.head  # then that merge is still to be committed, onto the new head
-    merge_base = before.but(head=now.head) if merging else now.but(purpose=before.purpose)
+        return Outcome(progress=pull_context.require_progress())
+    before = pull_context.merge_base
+    now, _ = await read_heads(pull_context, ports)
+    # Unpushed work that is itself a merge keeps its base, and will be committed onto the new head.
+    is_merge = before.base != before.head
+    merge_base = before.but(head=now.head) if is_merge else now.but(purpose=before.purpose)
     plan = CommitPlan(
         repository=assignment.repository,
         snapshot=assignment.snapshot,
         message=await ports.keep_text("Not pushed\n"),
         author="Forge <forge@localhost>",
         time=datetime.fromtimestamp(0, UTC),
-        onto=before.head if merging else None,
+        onto=before.head if is_merge else None,
     )
     ours = await ports.workspaces.commit(plan)
     merge = await ports.workspaces.merge(assignment.repository.but(base=merge_base.base), ours, now.head, before.head)
-    change = await _resolved(standing_on(merge_base, pull_context, merge.snapshot), merge, merge_base.head, ports)
+    change = await _resolve(merge, merge_base, pull_context, ports)
     summary = "\n\n".join(filter(None, [assignment.change.summary, change.summary]))
-    return Response(progress=pull_context.followed(), merge_base=merge_base, change=change.but(summary=summary))
+    return Outcome(progress=pull_context.require_progress(), merge_base=merge_base, change=change.but(summary=summary))
 
 
-async def _resolved(assignment: Assignment, merge: Merge, head: str, ports: Ports) -> Change:
+async def _resolve(merge: Merge, merge_base: MergeBase, pull_context: PullContext, ports: Ports) -> Change:
+    """The merged tree, after the agent has resolved any conflicts."""
+    assignment = assignment_on(merge_base, pull_context, merge.snapshot)
     if not merge.conflicts:
         return assignment.change
 
     async def variables() -> dict[str, object]:
         return {"conflicts": merge.conflicts}
 
+    conversation = f"merge-{merge_base.head[:12]}-{merge_base.base[:12]}"
+    prompt = FirstPrompt("resolve_conflicts", variables)
     follow_ups: dict[str, str] = {}
     for number in range(MAX_TRIES):
-        task = Task(
-            conversation=f"merge-{head[:12]}-{assignment.repository.base[:12]}",
-            role=assignment.role,
-            repository=assignment.repository,
-            snapshot=merge.snapshot,
-            toolchain=assignment.toolchain,
-            opening=opening(assignment, ports, "resolve_conflicts", variables),
-            report=Report,
-            follow_ups=follow_ups,
-            edits=True,
-        )
-        ending = await ports.agent.perform(task)
-        if not (left := one_line(", ".join(await _still_marked(merge.conflicts, ending.snapshot, ports)), 1000)):
-            return assignment.after(ending).but(summary=ending.report.summary or "")
+        result = await converse(assignment, ports, conversation, prompt, Report, follow_ups=follow_ups, edits=True)
+        left = one_line(", ".join(await _with_markers(merge.conflicts, result.snapshot, ports)), 1000)
+        if not left:
+            return assignment.after(result).but(summary=result.report.summary or "")
         follow_ups[f"markers-{ports.resumes}-{number}"] = f"Conflict markers remain in: {left}. Resolve them."
     raise NeedsPerson("stuck", f"Conflict markers remain in {left}. Retry with a note that says how to resolve them.")
 
 
-async def _still_marked(paths: Sequence[str], snapshot: str | None, ports: Ports) -> list[str]:
-    files = Snapshot.model_validate_json(await ports.blobs.get(snapshot)).files if snapshot else {}
-    return [
-        path for path in paths if (file := files.get(path)) and _CONFLICT.search(await ports.blobs.get(file.content))
-    ]
+async def _with_markers(paths: Sequence[str], snapshot: str | None, ports: Ports) -> list[str]:
+    files = await changed_files(snapshot, ports)
+    marked = []
+    for path in paths:
+        file = files.get(path)
+        if file and _CONFLICT.search(await ports.blobs.get(file.content)):
+            marked.append(path)
+    return marked
 
 
-STATION = Station(Options, Request, Response, project, operate, reduce)
+STATION = Station(Options, Request, Outcome, project, operate, reduce)

@@ -1,5 +1,6 @@
 """The `repair_ci` station: decides whether the change caused a CI failure, and if so repairs it."""
 
+from collections.abc import Iterable
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -7,8 +8,8 @@ from pydantic import Field, model_validator
 from common.markdown import code, inert
 from contracts.ports.agent import Report
 from contracts.station import NoOptions, Ports, Station
-from stations.support.pull_context import pending_comment
-from stations.support.pull_follow_up import Request, Response, at_the_head, converse, project, reduce, take_follow_up
+from stations.support.pull.context import pending_comment
+from stations.support.pull.follow_up import Outcome, Request, edit_branch, project, read_heads, reduce, take_follow_up
 
 
 class Diagnosis(Report):
@@ -21,24 +22,26 @@ class Diagnosis(Report):
         return self
 
 
-async def repair_ci(request: Request, ports: Ports) -> Response:
+async def operate(request: Request, ports: Ports) -> Outcome:
     progress, follow_up = await take_follow_up(request, ports)
-    merge_base, _ = await at_the_head(request.pull_context, ports)
+    merge_base, _ = await read_heads(request.pull_context, ports)
     if merge_base.head != follow_up.head:
-        return Response(progress=progress)  # someone has pushed, so those results have lapsed
-    assignment, ending = await converse(request, merge_base, ports, "repair_ci", Diagnosis, logs=follow_up.logs)
-    caused, names = bool(ending.report.caused_by_change), ", ".join(map(code, follow_up.logs))
-    progress = progress.but(ci_repairs=progress.ci_repairs + caused)
-    if caused and ending.snapshot:
-        return Response(
-            progress=progress, merge_base=merge_base.but(purpose="Repair CI"), change=assignment.after(ending)
-        )
-    verdict = "Forge found no repair" if caused else "the change does not seem to be the cause"
-    text = (
-        f"{names} failed, and {verdict}.\n\n{inert(ending.report.summary or '')}\n\n"
+        return Outcome(progress=progress)  # someone has pushed since, so those results are out of date
+    report, change = await edit_branch(request, merge_base, ports, "repair_ci", Diagnosis, logs=follow_up.logs)
+    if report.caused_by_change:
+        progress = progress.but(ci_repairs=progress.ci_repairs + 1)
+        if change.snapshot:
+            return Outcome(progress=progress, merge_base=merge_base.but(purpose="Repair CI"), change=change)
+    comment = await pending_comment(_explanation(report, follow_up.logs), ports)
+    return Outcome(progress=progress.but(pending_comments=(comment,)))
+
+
+def _explanation(report: Diagnosis, failed: Iterable[str]) -> str:
+    verdict = "Forge found no repair" if report.caused_by_change else "the change does not seem to be the cause"
+    return (
+        f"{', '.join(map(code, failed))} failed, and {verdict}.\n\n{inert(report.summary or '')}\n\n"
         "Rerun it, or say `/forge skip-gate NAME`."
     )
-    return Response(progress=progress.but(pending_comments=(await pending_comment(text, ports),)))
 
 
-STATION = Station(NoOptions, Request, Response, project, repair_ci, reduce)
+STATION = Station(NoOptions, Request, Outcome, project, operate, reduce)

@@ -47,12 +47,24 @@ class Assignment(Value):
     def snapshot(self) -> str | None:
         return self.change.snapshot
 
-    def after(self, ending: TaskResult[ReportType]) -> Change:
-        report, snapshot, held_back, refused_hosts = ending
-        return combine(
-            self.change,
-            Change(snapshot=snapshot, summary=report.summary or "", held_back=held_back, refused_hosts=refused_hosts),
+    def at(self, snapshot: str | None) -> "Assignment":
+        """The same assignment on another tree."""
+        return self.but(change=self.change.but(snapshot=snapshot))
+
+    def after(self, result: TaskResult[ReportType]) -> Change:
+        """The whole change, once a conversation has added to it."""
+        added = Change(
+            snapshot=result.snapshot,
+            summary=result.report.summary or "",
+            held_back=result.held_back,
+            refused_hosts=result.refused_hosts,
         )
+        return combine(self.change, added)
+
+    async def diff(self, ports: Ports) -> str:
+        """The whole change, including the part that is already pushed."""
+        diff = await ports.workspaces.diff(self.repository, self.snapshot, since=self.fork)
+        return diff.decode(errors="replace")
 
     def workbench(self, snapshot: str | None, ports: Ports) -> AbstractAsyncContextManager[Workbench]:
         return ports.workbenches.open(self.repository, snapshot, self.toolchain, ports.note)

@@ -1,23 +1,16 @@
-"""Stations that look at the change without a model: the routers, the secret scan and the protected paths."""
+"""What the guards and the routers share. They inspect the change without a model."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
-from pydantic import Field
-
-from contracts.checks import Glob
 from contracts.events import Reduction
 from contracts.facts import Facts
 from contracts.gates import Gate
-from contracts.ports.workspace import Snapshot
 from contracts.run import Repository
-from contracts.station import NoOptions, Ports, Station, StepContext
+from contracts.station import NoOptions, Ports, StepContext
 from contracts.values import Digest, Value
+from stations.support.snapshots import changed_files
 
 MAX_LISTED = 100
-
-
-class Paths(Value):
-    paths: tuple[Glob, ...] = Field(min_length=1)
 
 
 class Request(Value):
@@ -31,48 +24,37 @@ class Outcome(Value):
     report: Digest | None = None
 
 
-def project(context: StepContext, options: NoOptions | Paths) -> Request:
-    paths = options.paths if isinstance(options, Paths) else ()
-    return Request(repository=context.repository, snapshot=context.facts.snapshot, paths=paths)
+def project(context: StepContext, options: NoOptions) -> Request:
+    return Request(repository=context.repository, snapshot=context.facts.snapshot)
 
 
 async def changed_paths(request: Request, ports: Ports, patterns: Sequence[str]) -> list[str]:
     from pathspec import GitIgnoreSpec
 
-    files = Snapshot.model_validate_json(await ports.blobs.get(request.snapshot)).files if request.snapshot else {}
-    return sorted(GitIgnoreSpec.from_lines(patterns).match_files(files))
+    return sorted(GitIgnoreSpec.from_lines(patterns).match_files(await changed_files(request.snapshot, ports)))
 
 
-async def find_match(request: Request, ports: Ports) -> Outcome:
-    return Outcome(found=bool(await changed_paths(request, ports, request.paths or ["*"])))
-
-
-def route(request: Request, outcome: Outcome) -> Reduction:
+def route(outcome: Outcome) -> Reduction:
     return Reduction(outcome="yes" if outcome.found else "no")
 
 
-def guard(
-    artifact: str, question: str, find: Callable[[Request, Ports], Awaitable[list[str]]]
-) -> Station[NoOptions, Request, Outcome]:
-    """Passes by itself when it finds nothing, and otherwise waits for a person, whom `--yes` does not stand in for."""
+async def report_findings(question: str, findings: Sequence[str], request: Request, ports: Ports) -> Outcome:
+    """The report names the snapshot, so an approval of the report applies to that tree alone."""
+    if not findings:
+        return Outcome(found=False)
+    listed = "".join(f"- {each}\n" for each in findings[:MAX_LISTED])
+    report = await ports.keep_text(f"{question}, in snapshot {request.snapshot}:\n\n{listed}")
+    return Outcome(found=True, report=report)
 
-    async def operate(request: Request, ports: Ports) -> Outcome:
-        found = await find(request, ports)
-        # The report names the tree, so an approval of it is an approval of that tree alone.
-        text = "".join(
-            [f"{question}, in snapshot {request.snapshot}:\n\n", *(f"- {each}\n" for each in found[:MAX_LISTED])]
-        )
-        return Outcome(found=bool(found), report=await ports.keep_text(text) if found else None)
 
-    def reduce(request: Request, outcome: Outcome) -> Reduction:
-        if outcome.report is None:
-            return Reduction(outcome="clear")
-        gate = Gate(
-            question=question,
-            artifact=artifact,
-            digest=outcome.report,
-            outcomes={"approve": "clear", "revise": "revise"},
-        )
-        return Reduction(gate=gate, writes=Facts(artifacts={artifact: outcome.report}))
-
-    return Station(NoOptions, Request, Outcome, project, operate, reduce)
+def gate_on_findings(question: str, artifact: str, outcome: Outcome) -> Reduction:
+    """Passes if nothing was found. Otherwise it waits for a person, even in a run that was started with `--yes`."""
+    if outcome.report is None:
+        return Reduction(outcome="clear")
+    gate = Gate(
+        question=question,
+        artifact=artifact,
+        digest=outcome.report,
+        outcomes={"approve": "clear", "revise": "revise"},
+    )
+    return Reduction(gate=gate, writes=Facts(artifacts={artifact: outcome.report}))

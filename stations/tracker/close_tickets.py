@@ -1,18 +1,18 @@
-"""The `close_tickets` station: status rolls up from merged pull requests to tasks, epics and the ticket itself."""
+"""The `close_tickets` station: closes the tasks whose pull requests have merged, their epics, and the ticket itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pydantic import Field
 
 from common.markdown import inert
-from contracts.effects import Comment, Intent, MoveTicket, ticket_subject
+from contracts.effects import Comment, Intent, MoveTicket
 from contracts.events import Reduction
 from contracts.run import SourceTicket
 from contracts.station import Ports, Station, StepContext
 from contracts.tickets.providers import Receipt
 from contracts.values import Digest, Name, Value
-from stations.change.resolve_input import moves
-from stations.support import drafts
+from stations.support.drafts.document import Draft, included_drafts
+from stations.support.drafts.tickets import move_tickets, ticket_key
 
 
 class Options(Value):
@@ -45,43 +45,52 @@ def project(context: StepContext, options: Options) -> Request:
 
 
 async def operate(request: Request, ports: Ports) -> Outcome:
-    ticket, options = request.ticket, request.options
+    ticket = request.ticket
     if ticket is None or not request.merged:
         return Outcome()
-    tasks, epics = [await drafts.included(kind, request.inputs, ports) for kind in ("tasks", "epics")]
+    tasks = await included_drafts("tasks", request.inputs, ports)
+    epics = await included_drafts("epics", request.inputs, ports)
     unfinished = [each for each in tasks if each.repository not in request.merged]
-    own = (
-        []
-        if options.itself
-        else [each for each in tasks if each.repository == request.repository and each not in unfinished]
-    )
-    built = {task.epic for task in (tasks if options.itself else own)}
-    considered = [each.id for each in epics if each.id in built or (options.itself and not tasks)]
-    done = [
-        *(each.id for each in own),
-        *(each for each in considered if each not in {task.epic for task in unfinished}),
-    ]
-    intents: list[Intent] = [*moves(done, "done", ticket, request.receipts)]
-    if options.post in request.inputs and options.post:
-        text = await ports.keep_text(inert(await ports.read_text(request.inputs[options.post])))
-        intents.append(Comment(operation="comment", subject=options.post, place=ticket.place, text=text))
-    if options.itself and unfinished:
-        left = ", ".join(
-            (receipts.key or each.id) if (receipts := request.receipts.get(ticket_subject(each.id))) else each.id
-            for each in unfinished
-        )
-        text = await ports.keep_text(
-            f"This stays open: Forge found nothing to change for {left}, so no pull request was merged "
-            "there. If you agree, close them and this."
-        )
-        intents.append(Comment(operation="comment", subject="left-open", place=ticket.place, text=text))
-    elif options.itself:
-        intents.append(MoveTicket(operation="ticket_state", subject="done", place=ticket.place, stage="done"))
+    done = _finished_drafts(request, tasks, epics, unfinished)
+    intents: list[Intent] = [*move_tickets(done, "done", ticket.connection, request.receipts)]
+    post = request.options.post
+    if post and post in request.inputs:
+        text = await ports.keep_text(inert(await ports.read_text(request.inputs[post])))
+        intents.append(Comment(operation="comment", subject=post, place=ticket.place, text=text))
+    if request.options.itself:
+        intents.append(await _close_or_explain(ticket, unfinished, request.receipts, ports))
     return Outcome(intents=tuple(intents))
 
 
 def reduce(request: Request, outcome: Outcome) -> Reduction:
     return Reduction(outcome="done", effects=outcome.intents)
+
+
+def _finished_drafts(
+    request: Request, tasks: Sequence[Draft], epics: Sequence[Draft], unfinished: Sequence[Draft]
+) -> list[str]:
+    """The ids of the tasks and epics that this step closes. An epic stays open while it has an unfinished task."""
+    if request.options.itself:
+        own_tasks: list[Draft] = []  # each repository's own step has closed its tasks
+        candidates = {task.epic for task in tasks} if tasks else {epic.id for epic in epics}
+    else:
+        own_tasks = [each for each in tasks if each.repository == request.repository and each not in unfinished]
+        candidates = {task.epic for task in own_tasks}
+    complete = candidates - {task.epic for task in unfinished}
+    return [task.id for task in own_tasks] + [epic.id for epic in epics if epic.id in complete]
+
+
+async def _close_or_explain(
+    ticket: SourceTicket, unfinished: Sequence[Draft], receipts: Mapping[str, Receipt], ports: Ports
+) -> Intent:
+    if not unfinished:
+        return MoveTicket(operation="ticket_state", subject="done", place=ticket.place, stage="done")
+    names = ", ".join(ticket_key(each.id, receipts) or each.id for each in unfinished)
+    text = await ports.keep_text(
+        f"This stays open: Forge found nothing to change for {names}, so no pull request was merged "
+        "there. If you agree, close them and this."
+    )
+    return Comment(operation="comment", subject="left-open", place=ticket.place, text=text)
 
 
 STATION = Station(Options, Request, Outcome, project, operate, reduce)

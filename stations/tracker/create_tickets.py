@@ -3,38 +3,44 @@
 from common.markdown import code, inert
 from contracts.effects import CreateTicket, ticket_subject
 from contracts.events import Reduction
+from contracts.run import SourceTicket
 from contracts.station import Ports, Station
 from contracts.tickets.providers import Place
 from contracts.values import Value
-from stations.plan.write_drafts import Options, Request, project
-from stations.support import drafts
+from stations.support.drafts.document import Draft, included_drafts
+from stations.support.drafts.request import Options, Request, project
+from stations.support.drafts.tickets import ticket_key
 
 
-class Tickets(Value):
+class Outcome(Value):
     intents: tuple[CreateTicket, ...] = ()
 
 
-async def create(request: Request, ports: Ports) -> Tickets:
+async def operate(request: Request, ports: Ports) -> Outcome:
     if request.ticket is None:
-        return Tickets()
-    intents = []
-    for draft in await drafts.included(request.kind, request.inputs, ports):
-        epic = request.receipts.get(ticket_subject(draft.epic or ""))
-        where = f"\n\nRepository: {code(draft.repository)}" if draft.repository else ""
-        intent = CreateTicket(
-            operation="create_ticket",
-            subject=ticket_subject(draft.id),
-            place=Place(connection=request.ticket.connection, key=(epic and epic.key) or request.ticket.key),
-            kind="epic" if request.kind == "epics" else "task",
-            title=inert(draft.title),
-            text=await ports.keep_text(inert(draft.text) + where),
-        )
-        intents += [intent] * (intent.subject not in request.receipts)
-    return Tickets(intents=tuple(intents))
+        return Outcome()
+    drafts = await included_drafts(request.kind, request.inputs, ports)
+    new = [each for each in drafts if ticket_subject(each.id) not in request.receipts]
+    return Outcome(intents=tuple([await _creation(each, request.ticket, request, ports) for each in new]))
 
 
-def reduce_created(request: Request, tickets: Tickets) -> Reduction:
-    return Reduction(outcome="created", effects=tickets.intents)
+def reduce(request: Request, outcome: Outcome) -> Reduction:
+    return Reduction(outcome="created", effects=outcome.intents)
 
 
-STATION = Station(Options, Request, Tickets, project, create, reduce_created)
+async def _creation(draft: Draft, source: SourceTicket, request: Request, ports: Ports) -> CreateTicket:
+    epic_key = ticket_key(draft.epic, request.receipts) if draft.epic else None
+    text = inert(draft.text)
+    if draft.repository:
+        text += f"\n\nRepository: {code(draft.repository)}"
+    return CreateTicket(
+        operation="create_ticket",
+        subject=ticket_subject(draft.id),
+        place=Place(connection=source.connection, key=epic_key or source.key),
+        kind="epic" if request.kind == "epics" else "task",
+        title=inert(draft.title),
+        text=await ports.keep_text(text),
+    )
+
+
+STATION = Station(Options, Request, Outcome, project, operate, reduce)

@@ -15,7 +15,7 @@ from contracts.run import FINISHED
 from contracts.tickets.observations import Observation, OutboxMessage, WatchedPull
 from contracts.tickets.providers import HistoryItem, Pull, scope_of
 from contracts.values import digest_of
-from stations.support.review_threads import discussion
+from stations.support.pull.review_threads import discussion
 from tickets import comment_commands
 from tickets.comment_targets import fields_of
 from tickets.intake.reader import IntakeResult, Reader, identity_of

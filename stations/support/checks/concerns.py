@@ -1,4 +1,4 @@
-"""Signs in a diff that the checks were made easier instead of the code better."""
+"""Finds signs in a diff that it weakens the checks, such as a removed or skipped test."""
 
 import posixpath
 import re
@@ -25,12 +25,11 @@ _CHECK_CONFIGURATION = re.compile(r"(^|/)(conftest\.py|pytest\.ini|tox\.ini|Make
 
 
 def find_concerns(diff: str, checks: Sequence[Check] = ()) -> tuple[str, ...]:
-    files = sections_of(diff)
-    added = {name for _, section in files for name in _tests(_lines(section, "+"))}
-    found = [
-        one_line(concern, 200) for path, section in files for concern in _of_file(path, section, added, _judges(checks))
-    ]
-    return tuple(found[:MAX_CONCERNS])
+    sections = sections_of(diff)
+    tests_added = {name for _, section in sections for name in _tests(_lines(section, "+"))}
+    programs = _check_programs(checks)
+    found = [concern for path, section in sections for concern in _of_file(path, section, tests_added, programs)]
+    return tuple(one_line(concern, 200) for concern in found[:MAX_CONCERNS])
 
 
 def added_by_file(diff: str) -> dict[str, str]:
@@ -41,15 +40,14 @@ def sections_of(diff: str) -> list[tuple[str, str]]:
     return [(_path(section), section) for section in re.split(r"^diff --git ", diff, flags=re.MULTILINE)[1:]]
 
 
-def _of_file(path: str, section: str, tests_added: set[str], judges: set[str]) -> Iterator[str]:
-    removed, added = _lines(section, "-"), _lines(section, "+")
+def _of_file(path: str, section: str, tests_added: set[str], programs: set[str]) -> Iterator[str]:
+    removed = _lines(section, "-")
+    added = _lines(section, "+")
     if "[secret]" in added:
         yield f"{path}: has [secret] where the value of a secret was hidden from the model"
-    if (
-        (path in judges and not TEST_FILE.search(path))
-        or _CHECK_CONFIGURATION.search(path)
-        or (path.endswith("package.json") and '"test"' in removed)
-    ):
+    is_check_program = path in programs and not TEST_FILE.search(path)
+    changes_test_script = path.endswith("package.json") and '"test"' in removed
+    if is_check_program or changes_test_script or _CHECK_CONFIGURATION.search(path):
         yield f"{path}: changes how the checks run"
     if not TEST_FILE.search(path) and "#[test]" not in section:
         return
@@ -61,7 +59,7 @@ def _of_file(path: str, section: str, tests_added: set[str], judges: set[str]) -
         yield f"{path}: skips a test"
 
 
-def _judges(checks: Sequence[Check]) -> set[str]:
+def _check_programs(checks: Sequence[Check]) -> set[str]:
     """The files that a check could run as its program, its script, or in place of a module it names."""
     names = [(check.cwd, word) for check in checks for word in check.argv[:2]]
     for check in checks:

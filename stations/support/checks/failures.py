@@ -1,4 +1,4 @@
-"""The failure set: what is wrong according to a check's output, in names that stay put between runs."""
+"""Reads a check's output, and gives each failure a name that is the same from one run to the next."""
 
 import re
 
@@ -36,12 +36,14 @@ _SOMETHING_RAN = re.compile(r"^Ran [1-9]\d* tests? in ", re.MULTILINE)
 
 
 def derive(output: str) -> tuple[frozenset[str], bool]:
-    """The failures of a check that did not pass, and whether the code is too broken to tell them all."""
-    broken, failed = _names(_BROKEN, output), _names(_FAILED, output)
+    """The failures of a check that did not pass, and whether the code is too broken to list them all."""
+    broken = _names(_BROKEN, output)
+    failed = _names(_FAILED, output)
     if broken or failed:
         return frozenset(sorted(broken | failed)[:MAX_FAILURES]), bool(broken)
     tail = _VOLATILE.sub("#", "\n".join(output.strip().splitlines()[-30:]))
-    return frozenset({f"{one_line(tail.rpartition(chr(10))[2], 100) or 'no output'} [{digest_of(tail)[:8]}]"}), True
+    last_line = one_line(tail.rpartition("\n")[2], 100) or "no output"
+    return frozenset({f"{last_line} [{digest_of(tail)[:8]}]"}), True
 
 
 def ran_nothing(output: str) -> bool:

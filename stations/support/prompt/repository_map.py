@@ -29,7 +29,7 @@ _COMMON_WORDS = _WORD.findall(
 )
 
 
-class Collection(Value):
+class RepositoryMap(Value):
     tree: str
     files: tuple[str, ...]  # quoted, guidance first
     skills: tuple[Skill, ...]
@@ -38,22 +38,23 @@ class Collection(Value):
     @model_validator(mode="after")
     def _invariants(self) -> Self:
         size = len(self.tree) + sum(map(len, self.files))
-        require(size <= self.max_chars, "a collection stays within max_context_chars")
+        require(size <= self.max_chars, "a repository map stays within max_context_chars")
         return self
 
 
-def collect(workspace: Workspace, files: Sequence[str], topic: str, bounds: WorkspaceSettings) -> Collection:
+def map_repository(workspace: Workspace, files: Sequence[str], topic: str, bounds: WorkspaceSettings) -> RepositoryMap:
     tree = _tree(files, bounds.max_files, bounds.max_context_chars // 3)
     room = bounds.max_context_chars - len(tree)
     relevant = _relevant(workspace.root, files, topic, bounds.max_file_chars)
     guides = ["AGENTS.md", *(guide for path in relevant for guide in guides_for(path))]
     quoted = []
     for path in dict.fromkeys([*guides, *relevant]):
-        if (text := _quote(workspace, path, bounds.max_file_chars)) and len(text) <= room:
+        text = _quote(workspace, path, bounds.max_file_chars)
+        if text and len(text) <= room:
             quoted.append(text)
             room -= len(text)
     skills = find_skills(workspace, files)
-    return Collection(tree=tree, files=tuple(quoted), skills=skills, max_chars=bounds.max_context_chars)
+    return RepositoryMap(tree=tree, files=tuple(quoted), skills=skills, max_chars=bounds.max_context_chars)
 
 
 def _tree(files: Sequence[str], max_lines: int, max_chars: int) -> str:
@@ -66,9 +67,15 @@ def _tree(files: Sequence[str], max_lines: int, max_chars: int) -> str:
 
 
 def _folded(files: Sequence[str], depth: int) -> Iterator[str]:
-    entries = Counter("/".join(path.split("/")[:depth]) + "/" if path.count("/") >= depth else path for path in files)
+    entries = Counter(_cut_at(path, depth) for path in files)
     for entry, count in entries.items():
         yield one_line(entry, 300) + (f" ({count:,} files)" if entry.endswith("/") else "")
+
+
+def _cut_at(path: str, depth: int) -> str:
+    """The path itself, or the folder at that depth if the path goes deeper."""
+    parts = path.split("/")
+    return "/".join(parts[:depth]) + "/" if len(parts) > depth else path
 
 
 def _relevant(root: Path, files: Sequence[str], topic: str, max_chars: int) -> list[str]:
@@ -85,7 +92,7 @@ def _relevant(root: Path, files: Sequence[str], topic: str, max_chars: int) -> l
 
 
 def _by_rarity(shared: Mapping[str, set[str]], weight: float) -> Counter[str]:
-    """A word that few files have says more. One that all have, such as the project's name, says nothing."""
+    """Scores each file by the words that it shares with the topic. The fewer files have a word, the more it counts."""
     spread = Counter(word for words in shared.values() for word in words)
     return Counter({path: sum(round(100 * weight / spread[word]) for word in words) for path, words in shared.items()})
 

@@ -1,176 +1,159 @@
-"""Driving a repair session: assess, let the repair role try, assess again. Each revision is journalled."""
+"""Drives a repair session: assess the tree, let the repair role try, assess again. The journal keeps each candidate."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
+from dataclasses import dataclass
 
-from common.text import clip, one_line
+from common.text import clip
 from contracts.conversation import Note
-from contracts.errors import Blocked, NeedsPerson, PauseKind, StepFailure
-from contracts.facts import Change, Facts, Verification
-from contracts.ports.agent import Report, Task, TaskResult
+from contracts.errors import Blocked, StepFailure
+from contracts.facts import Verification
+from contracts.ports.agent import Report, TaskResult
+from contracts.ports.workspace import UNCHANGED
 from contracts.station import Ports
-from contracts.values import Value, digest_of
-from stations.support.assignment import Assignment, combine
+from contracts.values import digest_of
+from stations.support.assignment import Assignment
 from stations.support.checks.assessment import Assessment, Severity
 from stations.support.checks.concerns import find_concerns
-from stations.support.checks.verification import baseline, failing_checks
-from stations.support.prompt.first_prompt import opening
+from stations.support.checks.verification import baseline
+from stations.support.conversations import converse
+from stations.support.prompt.first_prompt import MAX_DIFF_CHARS, FirstPrompt
 from stations.support.prompt.templates import render
+from stations.support.repair.pause import pause_for_help
+from stations.support.repair.result import RepairResult
 from stations.support.repair.session import Candidate, RepairSession
 
-MAX_DIFF_CHARS = 30_000
-MAX_LISTED = 10
+MAX_SUMMARY_CHARS = 600
 
 Assess = Callable[[str | None], Awaitable[Assessment]]
 
 
-class RepairResult(Value):
-    """A tree with nothing left against it."""
-
-    verification: Verification
-    held_back: tuple[str, ...]
-    summary: str  # of the repair that succeeded
-
-    def facts(self, before: Change) -> Facts:
-        snapshot = self.verification.snapshot
-        change = combine(before, Change(snapshot=snapshot, summary=self.summary, held_back=self.held_back))
-        return Facts(change=change if change != before else None, verification=self.verification)
-
-
 async def repair_until_clean(assignment: Assignment, ports: Ports, assess: Assess) -> RepairResult:
-    session = await _open(assignment, ports, assess)
-    while not session.clean:
-        if session.exhausted:
-            reason = f"Repair gave up after {len(session.attempts)} attempts. Resume with a note that says what to try."
-            raise await _pause("repair_exhausted", reason, session, assignment, ports)
+    """Raises NeedsPerson if the session is exhausted or the repair role is blocked."""
+    return await _RepairLoop(assignment, ports, assess).run()
+
+
+@dataclass(frozen=True)
+class _RepairLoop:
+    assignment: Assignment
+    ports: Ports
+    assess: Assess
+
+    async def run(self) -> RepairResult:
+        session = await self._open()
+        while not session.clean:
+            if session.exhausted:
+                count = len(session.attempts)
+                reason = f"Repair gave up after {count} attempts. Resume with a note that says what to try."
+                raise await pause_for_help("repair_exhausted", reason, session, self.assignment, self.ports)
+            try:
+                session = await self._record(session, await self._attempt(session))
+            except Blocked as blocked:
+                if blocked.snapshot != session.latest.snapshot:  # it may have fixed something before it stopped
+                    session = await self._record(session, TaskResult(Report(status="blocked"), blocked.snapshot))
+                if not session.clean:
+                    raise await pause_for_help("blocked", str(blocked), session, self.assignment, self.ports) from None
+        return await self._result(session)
+
+    async def _open(self) -> RepairSession:
+        """Starts a session or loads the saved one, which is renewed if a person has given it a reason to go on."""
+        turns = self.ports.settings.limits.max_repair_turns
+        terms = digest_of(self.assignment.toolchain.canonical() + str(len(self.assignment.waivers)))
+        saved = [entry for entry in await self.ports.journal.read("repair") if isinstance(entry, Note)]
+        if not saved:
+            first = Candidate(assessment=await self.assess(self.assignment.snapshot))
+            return await self._save(RepairSession(candidates=(first,), turns_left=turns, terms=terms))
+        session = RepairSession.model_validate(saved[-1].data)
+        terms_changed = session.terms != terms
+        was_resumed = session.exhausted and saved[-1].resumes < self.ports.resumes
+        if session.clean or not (terms_changed or was_resumed):
+            return session
+        reassessed = session.latest.but(assessment=await self.assess(session.latest.snapshot), strategy=None)
+        return await self._save(session.renewed(reassessed, max(1, turns)).but(terms=terms))
+
+    async def _attempt(self, session: RepairSession) -> TaskResult[Report]:
+        follow_ups = {
+            f"revision-{number}": render("repair_again", evidence=await self.ports.read_text(each.assessment.evidence))
+            for number, each in enumerate(session.candidates, start=1)
+            if number > session.since + 1
+        }
         try:
-            session = await _record(await _attempt(session, assignment, ports), session, assess, ports)
-        except Blocked as blocked:
-            if blocked.snapshot != session.latest.snapshot:  # it may have mended some things before it stopped
-                session = await _record(TaskResult(Report(status="blocked"), blocked.snapshot), session, assess, ports)
-            if not session.clean:
-                raise await _pause("blocked", str(blocked), session, assignment, ports) from None
-    latest = session.latest.assessment
-    stale = [
-        f"{path}: changed after setup last ran, so the checks did not test it" for path in latest.stale_dependencies
-    ]
-    verification = Verification(
-        snapshot=latest.snapshot,
-        results=latest.results,
-        concerns=(
-            *find_concerns(await diff_text(assignment, latest.snapshot, ports), assignment.toolchain.checks),
-            *stale,
-        ),
-        repairs=len(session.attempts),
-        refused_hosts=latest.refused_hosts,
-    )
-    return RepairResult(
-        verification=verification,
-        held_back=session.latest.held_back,
-        summary=f"Then repaired: {said}" if (said := session.latest.summary) else "",
-    )
+            return await converse(
+                self.assignment.at(session.starting_point.snapshot),
+                self.ports,
+                f"repair-{session.since + 1}-{session.strategy}",
+                FirstPrompt("repair", lambda: self._prompt_variables(session)),
+                Report,
+                follow_ups=follow_ups,
+                edits=True,
+                stronger=session.strategy == "rethink",
+                may_run_checks=True,
+            )
+        except StepFailure as failure:  # giving up counts as an attempt, and the tree that it left is assessed
+            return TaskResult(Report(status="error", summary=str(failure)), failure.snapshot)
 
-
-async def diff_text(assignment: Assignment, snapshot: str | None, ports: Ports) -> str:
-    return (await ports.workspaces.diff(assignment.repository, snapshot, since=assignment.fork)).decode(
-        errors="replace"
-    )
-
-
-async def _open(assignment: Assignment, ports: Ports, assess: Assess) -> RepairSession:
-    turns = ports.settings.limits.max_repair_turns
-    terms = digest_of(assignment.toolchain.canonical() + str(len(assignment.waivers)))
-    saved = [entry for entry in await ports.journal.read("repair") if isinstance(entry, Note)]
-    if not saved:
-        first = Candidate(assessment=await assess(assignment.snapshot))
-        return await _save(RepairSession(revisions=(first,), turns_left=turns, terms=terms), ports)
-    session = RepairSession.model_validate(saved[-1].data)
-    if session.clean or not (session.terms != terms or (session.exhausted and saved[-1].resumes < ports.resumes)):
-        return session
-    again = session.latest.but(assessment=await assess(session.latest.snapshot), strategy=None)
-    return await _save(session.renewed(again, max(1, turns)).but(terms=terms), ports)
-
-
-async def _record(ending: TaskResult[Report], session: RepairSession, assess: Assess, ports: Ports) -> RepairSession:
-    summary = clip(ending.report.summary or "", 600)
-    assessment = await assess(ending.snapshot)
-    if assessment.snapshot is None and session.revisions[0].snapshot and not assessment.failures:
-        evidence = await ports.keep_text(
-            "The checks pass only because the whole change has been undone. The goal must still be met."
-        )
-        assessment = assessment.but(
-            by_source={"the change": ["it was undone"]}, severity=Severity.BROKEN, evidence=evidence
-        )
-    revision = Candidate(assessment=assessment, strategy=session.strategy, summary=summary, held_back=ending.held_back)
-    return await _save(session.after(revision), ports)
-
-
-async def _save(session: RepairSession, ports: Ports) -> RepairSession:
-    left = len(session.latest.assessment.failures)
-    text = f"Revision {len(session.revisions)}: {left} failing" if left else "Nothing is failing"
-    if left and not session.exhausted:
-        text += f"; repairing ({session.strategy})"
-    await ports.journal.append("repair", Note(text=text, data=session.model_dump(mode="json")))
-    return session
-
-
-async def _attempt(session: RepairSession, assignment: Assignment, ports: Ports) -> TaskResult[Report]:
-    start = session.starting_point
-
-    async def variables() -> dict[str, object]:
+    async def _prompt_variables(self, session: RepairSession) -> dict[str, object]:
+        start = session.starting_point.assessment
+        failing_before = (await baseline(self.assignment, self.ports)).failures
         return {
             "strategy": session.strategy,
-            "evidence": await ports.read_text(start.assessment.evidence),
-            "diff": clip(await diff_text(assignment, start.snapshot, ports), MAX_DIFF_CHARS),
+            "evidence": await self.ports.read_text(start.evidence),
+            "diff": clip(await self.assignment.at(start.snapshot).diff(self.ports), MAX_DIFF_CHARS),
             "attempts": session.attempts,
-            "predating": sorted(set(start.assessment.failures) & set((await baseline(assignment, ports)).failures)),
-            "stale": start.assessment.stale_dependencies,
+            "predating": sorted(set(start.failures) & set(failing_before)),
+            "stale": start.stale_dependencies,
         }
 
-    follow_ups = {
-        f"revision-{number}": render("repair_again", evidence=await ports.read_text(each.assessment.evidence))
-        for number, each in enumerate(session.revisions, start=1)
-        if number > session.since + 1
-    }
-    task = Task(
-        conversation=f"repair-{session.since + 1}-{session.strategy}",
-        role=assignment.role,
-        repository=assignment.repository,
-        snapshot=start.snapshot,
-        toolchain=assignment.toolchain,
-        opening=opening(assignment, ports, "repair", variables),
-        report=Report,
-        follow_ups=follow_ups,
-        edits=True,
-        stronger=session.strategy == "rethink",
-        failing_checks=partial(failing_checks, assignment, ports),
-    )
-    try:
-        return await ports.agent.perform(task)
-    except StepFailure as failure:  # giving up is an attempt too, and the checks judge what it left
-        return TaskResult(Report(status="error", summary=str(failure)), failure.snapshot)
+    async def _record(self, session: RepairSession, attempt: TaskResult[Report]) -> RepairSession:
+        assessment = await self.assess(attempt.snapshot)
+        was_undone = assessment.snapshot is None and session.candidates[0].snapshot is not None
+        if was_undone and not assessment.failures:
+            evidence = await self.ports.keep_text(
+                "The checks pass only because the whole change has been undone. The goal must still be met."
+            )
+            assessment = assessment.but(
+                by_source={"the change": ["it was undone"]}, severity=Severity.BROKEN, evidence=evidence
+            )
+        candidate = Candidate(
+            assessment=assessment,
+            strategy=session.strategy,
+            summary=clip(attempt.report.summary or "", MAX_SUMMARY_CHARS),
+            held_back=attempt.held_back,
+        )
+        return await self._save(session.after(candidate))
+
+    async def _save(self, session: RepairSession) -> RepairSession:
+        """The note names the latest tree, so that `forge diff` shows it even if a formatter made it and no tool did."""
+        note = Note(
+            text=_progress_line(session),
+            data=session.model_dump(mode="json"),
+            snapshot=session.latest.snapshot or UNCHANGED,
+            base=self.assignment.repository.base,
+            fork=self.assignment.fork,
+        )
+        await self.ports.journal.append("repair", note)
+        return session
+
+    async def _result(self, session: RepairSession) -> RepairResult:
+        latest = session.latest
+        assessment = latest.assessment
+        diff = await self.assignment.at(latest.snapshot).diff(self.ports)
+        untested = [
+            f"{path}: changed after setup last ran, so the checks did not test it"
+            for path in assessment.stale_dependencies
+        ]
+        verification = Verification(
+            snapshot=latest.snapshot,
+            results=assessment.results,
+            concerns=(*find_concerns(diff, self.assignment.toolchain.checks), *untested),
+            repairs=len(session.attempts),
+            refused_hosts=assessment.refused_hosts,
+        )
+        summary = f"Then repaired: {latest.summary}" if latest.summary else ""
+        return RepairResult(verification=verification, held_back=latest.held_back, summary=summary)
 
 
-async def _pause(
-    kind: PauseKind, reason: str, session: RepairSession, assignment: Assignment, ports: Ports
-) -> NeedsPerson:
-    artifacts: dict[str, str] = {}
-    for name, revision in (("latest", session.latest), ("best", session.best)):
-        diff = await ports.workspaces.diff(assignment.repository, revision.snapshot)
-        artifacts |= {f"{name}-diff": await ports.blobs.put(diff), f"{name}-evidence": revision.assessment.evidence}
-    latest, before = session.latest.assessment, (await baseline(assignment, ports)).failures
-    new, old = ([each for each in latest.failures if (each in before) == predates] for predates in (False, True))
-    lines = [
-        clip(reason, 800),
-        *_listed("Failing since the change", new),
-        *_listed("Failing before the change too", old),
-    ]
-    # Nobody is offered a waiver of new failures that they were not shown.
-    failing = [result.name for result in latest.results if not result.acceptable and len(new) <= MAX_LISTED]
-    waivable = {check: latest.by_source[check] for check in failing}
-    return NeedsPerson(kind, "\n".join(lines), artifacts=artifacts, waivable=waivable)
-
-
-def _listed(heading: str, failures: list[str]) -> list[str]:
-    more = [f"  and {len(failures) - MAX_LISTED} more"] if len(failures) > MAX_LISTED else []
-    return [f"{heading}:", *(f"  {one_line(each, 140)}" for each in failures[:MAX_LISTED]), *more] if failures else []
+def _progress_line(session: RepairSession) -> str:
+    if session.clean:
+        return "Nothing is failing"
+    line = f"Revision {len(session.candidates)}: {len(session.latest.assessment.failures)} failing"
+    return line if session.exhausted else f"{line}; repairing ({session.strategy})"

@@ -1,15 +1,15 @@
-"""The repair session: a pure record of revisions that says what to try next.
+"""The repair session: a pure record of candidates that says what to try next.
 
-1. Each attempt yields a revision, with the failures that Forge itself derived.
-2. A revision better than the best so far is progress, and renews the strategy's tries.
+1. Each attempt yields a candidate, with the failures that Forge itself derived.
+2. A candidate better than the best so far is progress, and renews the strategy's tries.
 3. Failures seen before, whether repeated or oscillating, end the strategy at once.
 4. A strategy without tries gives way to the next. After the last, or the last turn, the session is exhausted.
-5. An infrastructure error yields no revision, so it costs nothing.
+5. An infrastructure error yields no candidate, so it costs nothing.
 """
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from contracts.values import Value, require
 from stations.support.checks.assessment import Assessment
@@ -21,6 +21,8 @@ _NEXT: dict[Strategy, Strategy | None] = {"targeted": "diagnose", "diagnose": "r
 
 
 class Candidate(Value):
+    """A tree that the session has assessed."""
+
     assessment: Assessment
     strategy: Strategy | None = None  # None: not an attempt, but what the session began or resumed with
     summary: str = ""
@@ -33,31 +35,31 @@ class Candidate(Value):
 
 class RepairSession(Value):
     version: Literal[1] = 1
-    revisions: tuple[Candidate, ...]
+    candidates: tuple[Candidate, ...] = Field(alias="revisions")
     turns_left: int
     strategy: Strategy | None = "targeted"
     tries_left: int = TRIES_PER_STRATEGY
-    terms: str = ""  # the checks and waivers that the latest revision was assessed under
-    since: int = 0  # the revision after which this strategy began; each strategy has its own conversation
+    terms: str = ""  # the checks and waivers that the latest candidate was assessed under
+    since: int = 0  # the candidate after which this strategy began; each strategy has its own conversation
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
-        require(0 <= self.since < len(self.revisions), "a strategy begins at a revision")
+        require(0 <= self.since < len(self.candidates), "a strategy begins at a candidate")
         require(self.turns_left >= 0 and self.tries_left >= 1, "counts are never negative")
-        require(all(each.assessment.failures for each in self.revisions[:-1]), "a clean revision is the last")
+        require(all(each.assessment.failures for each in self.candidates[:-1]), "a clean candidate is the last")
         return self
 
     @property
     def latest(self) -> Candidate:
-        return self.revisions[-1]
+        return self.candidates[-1]
 
     @property
     def best(self) -> Candidate:
-        return _best(self.revisions)
+        return _best(self.candidates)
 
     @property
     def attempts(self) -> list[Candidate]:
-        return [revision for revision in self.revisions if revision.strategy]
+        return [candidate for candidate in self.candidates if candidate.strategy]
 
     @property
     def clean(self) -> bool:
@@ -69,28 +71,28 @@ class RepairSession(Value):
 
     @property
     def starting_point(self) -> Candidate:
-        """What the current strategy's conversation opens with."""
-        before = self.revisions[: self.since + 1]
+        """The candidate that the current strategy's conversation starts from."""
+        before = self.candidates[: self.since + 1]
         return _best(before) if self.strategy == "rethink" else before[-1]
 
-    def after(self, revision: Candidate) -> "RepairSession":
+    def after(self, candidate: Candidate) -> "RepairSession":
         require(not self.clean and not self.exhausted, "only an open session takes an attempt")
-        assessment = revision.assessment
-        seen = any(each.assessment.fingerprint == assessment.fingerprint for each in self.revisions)
-        session = self.but(revisions=(*self.revisions, revision), turns_left=self.turns_left - 1)
+        assessment = candidate.assessment
+        seen = any(each.assessment.fingerprint == assessment.fingerprint for each in self.candidates)
+        session = self.but(candidates=(*self.candidates, candidate), turns_left=self.turns_left - 1)
         if assessment.badness < self.best.assessment.badness:
             return session.but(tries_left=TRIES_PER_STRATEGY)
         if not seen and self.tries_left > 1:
             return session.but(tries_left=self.tries_left - 1)
         strategy = _NEXT[self.strategy] if self.strategy else None
-        return session.but(strategy=strategy, tries_left=TRIES_PER_STRATEGY, since=len(self.revisions))
+        return session.but(strategy=strategy, tries_left=TRIES_PER_STRATEGY, since=len(self.candidates))
 
     def renewed(self, reassessed: Candidate, turns: int) -> "RepairSession":
-        """A person resumed: the whole budget again, from the latest work."""
+        """The session after a person has resumed it: it continues from the latest tree, with a full budget."""
         return RepairSession(
-            revisions=(*self.revisions, reassessed), turns_left=turns, terms=self.terms, since=len(self.revisions)
+            candidates=(*self.candidates, reassessed), turns_left=turns, terms=self.terms, since=len(self.candidates)
         )
 
 
-def _best(revisions: tuple[Candidate, ...]) -> Candidate:
-    return min(revisions, key=lambda revision: revision.assessment.badness)
+def _best(candidates: tuple[Candidate, ...]) -> Candidate:
+    return min(candidates, key=lambda candidate: candidate.assessment.badness)

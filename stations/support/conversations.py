@@ -1,0 +1,67 @@
+"""Gives an assignment to the agent. Every conversation that a station holds starts here."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from contracts.ports.agent import ReportType, Task, TaskResult
+from contracts.station import Ports
+from stations.support.assignment import Assignment
+from stations.support.checks.verification import failing_checks
+from stations.support.prompt.first_prompt import FirstPrompt, compose, read_inputs
+
+
+async def converse(
+    assignment: Assignment,
+    ports: Ports,
+    conversation: str,
+    prompt: FirstPrompt,
+    report: type[ReportType],
+    *,
+    follow_ups: Mapping[str, str] | None = None,
+    edits: bool = False,
+    expects_change: bool = False,
+    stronger: bool = False,
+    may_run_checks: bool = False,
+) -> TaskResult[ReportType]:
+    """Holds a conversation on the assignment's tree, or continues it from the journal.
+
+    The journal stores the conversation's name and the keys of its follow-ups. Changing either repeats model calls
+    in the runs that are under way.
+    """
+    task = Task(
+        conversation=conversation,
+        role=assignment.role,
+        repository=assignment.repository,
+        snapshot=assignment.snapshot,
+        toolchain=assignment.toolchain,
+        opening=partial(compose, prompt, assignment, ports),
+        report=report,
+        follow_ups=follow_ups or {},
+        edits=edits,
+        expects_change=expects_change,
+        stronger=stronger,
+        fork=assignment.fork,
+        failing_checks=partial(failing_checks, assignment, ports) if may_run_checks else None,
+    )
+    return await ports.agent.perform(task)
+
+
+async def consult(
+    assignment: Assignment,
+    ports: Ports,
+    template: str,
+    report: type[ReportType],
+    inputs: Mapping[str, str],
+    *,
+    conversation: str | None = None,
+    follow_ups: Mapping[str, str] | None = None,
+    **given: object,
+) -> ReportType:
+    """Holds a conversation that changes nothing. By default it is named for its template."""
+
+    async def variables() -> dict[str, object]:
+        return {"inputs": await read_inputs(inputs, ports), **given}
+
+    prompt = FirstPrompt(template, variables)
+    result = await converse(assignment, ports, conversation or template, prompt, report, follow_ups=follow_ups)
+    return result.report

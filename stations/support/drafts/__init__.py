@@ -1,0 +1,1 @@
+"""Draft epics and tasks: their Markdown, their rules, and the tickets that they become."""

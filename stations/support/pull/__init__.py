@@ -1,0 +1,1 @@
+"""What the stations around a pull request share."""

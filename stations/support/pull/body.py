@@ -1,0 +1,74 @@
+"""Writes a pull request's body: a description of the change, followed by the evidence for it."""
+
+from collections.abc import Mapping
+
+from common.markdown import inert
+from common.text import clip
+from contracts.checks import CheckResult
+from contracts.conversation import Usage
+from contracts.gates import Decision
+from contracts.station import Ports, StepContext
+from contracts.values import Digest, Value
+from stations.support.assignment import Assignment
+from stations.support.conversations import consult
+from stations.support.prompt.first_prompt import MAX_DIFF_CHARS
+from stations.support.prompt.templates import render
+from stations.support.pull.context import PullContext
+from stations.support.reports import Document
+
+MAX_DESCRIPTION_CHARS = 20_000
+MAX_EVIDENCE_CHARS = 6000
+MAX_TEMPLATE_CHARS = 10_000
+
+_TEMPLATES = [
+    f"{folder}{name}.md"
+    for folder in (".github/", ".gitea/", "", "docs/")
+    for name in ("pull_request_template", "PULL_REQUEST_TEMPLATE")
+]
+
+
+class Evidence(Value):
+    checks: tuple[CheckResult, ...]
+    concerns: tuple[str, ...]
+    approvals: tuple[Decision, ...]
+    artifacts: Mapping[str, Digest]
+
+    @classmethod
+    def of(cls, context: StepContext) -> "Evidence":
+        verification = context.facts.current_verification
+        return cls(
+            checks=verification.results if verification else (),
+            concerns=verification.concerns if verification else (),
+            approvals=tuple(each.but(text=None) for each in context.decisions if each.answer != "revise"),
+            artifacts={name: digest for name, digest in context.facts.artifacts.items() if name in ("proof", "review")},
+        )
+
+
+async def write_description(assignment: Assignment, ports: Ports) -> Digest:
+    """The change's summary. If the repository has a pull request template, a model fills that in instead."""
+    text = assignment.change.summary
+    if templates := await ports.workspaces.read(assignment.repository, _TEMPLATES):
+        diff = clip(await assignment.diff(ports), MAX_DIFF_CHARS)
+        form = clip(next(iter(templates.values())), MAX_TEMPLATE_CHARS)
+        filled = await consult(assignment, ports, "fill_template", Document, {}, form=form, summary=text, diff=diff)
+        text = filled.artifact or text
+    return await ports.keep_text(inert(clip(text, MAX_DESCRIPTION_CHARS)))
+
+
+async def write_body(
+    pull_context: PullContext, description: Digest, evidence: Evidence, commit: str, ports: Ports
+) -> Digest:
+    texts = {
+        name: inert(clip(await ports.read_text(digest), MAX_EVIDENCE_CHARS))
+        for name, digest in evidence.artifacts.items()
+    }
+    body = render(
+        "pull_request",
+        description=await ports.read_text(description),
+        pull_context=pull_context,
+        evidence=evidence,
+        commit=commit,
+        texts=texts,
+        usage=Usage.summed(each.usage for each in await ports.attempts()),
+    )
+    return await ports.keep_text(body)

@@ -1,0 +1,77 @@
+"""Reads a pull request's open review threads, and leaves out everything that outsiders wrote."""
+
+from collections.abc import Collection, Sequence
+
+from common.markdown import addresses_forge, visible
+from common.text import clip
+from contracts.ports.projects import Project, TrustPolicy
+from contracts.ports.providers import CodeHost
+from contracts.tickets.providers import HistoryItem
+from contracts.values import Value
+from stations.support.pull.context import PullContext
+
+MAX_THREADS = 30  # the rest wait for the next round
+MAX_THREAD_CHARS = 8000
+
+
+class Thread(Value):
+    inline: str | None  # where a reply goes; None: the pull request's own conversation
+    location: str | None
+    author: str
+    text: str
+    unanswered: tuple[str, ...]
+    by_bots: bool  # no human approver wrote any of the unanswered comments
+
+
+async def discussion(host: CodeHost, key: str) -> list[HistoryItem]:
+    """A pull request's comments, reviews and inline comments, oldest first."""
+    return sorted([*await host.comments(key), *await host.reviews(key)], key=lambda item: item.at)
+
+
+async def open_threads(project: Project, pull_context: PullContext, handled: Collection[str]) -> list[Thread]:
+    """The threads with an unanswered comment. Those of human approvers come first."""
+    reporter = pull_context.ticket.reporter if pull_context.ticket else None
+    trust = project.trust.on_host(pull_context.assignment.repository.known_as, reporter)
+    me = await project.host.me()
+    threads = []
+    for items in _by_thread(await discussion(project.host, pull_context.key)):
+        if not _unanswered(items, handled):
+            continue  # which saves looking up its authors
+        heard = [each for each in items if await _is_heard(each, me, trust)]
+        if unanswered := _unanswered(heard, handled):
+            threads.append(await _thread(heard, unanswered, trust))
+    return sorted(threads, key=lambda each: each.by_bots)[:MAX_THREADS]
+
+
+def _by_thread(items: Sequence[HistoryItem]) -> list[list[HistoryItem]]:
+    grouped: dict[str, list[HistoryItem]] = {}
+    for item in items:
+        is_command = not item.marker and addresses_forge(item.text)
+        if item.kind != "approval" and visible(item.text) and not is_command:
+            grouped.setdefault(item.thread or item.id, []).append(item)
+    return list(grouped.values())
+
+
+def _unanswered(items: Sequence[HistoryItem], handled: Collection[str]) -> list[HistoryItem]:
+    return [each for each in items if not (each.marker or each.resolved or each.id in handled)]
+
+
+async def _is_heard(item: HistoryItem, me: str, trust: TrustPolicy) -> bool:
+    if item.marker:
+        return item.author == me  # anyone can copy a marker
+    return await trust.level_of(item.author) != "outsider"
+
+
+async def _thread(heard: Sequence[HistoryItem], unanswered: Sequence[HistoryItem], trust: TrustPolicy) -> Thread:
+    humans = [each.author for each in unanswered if not each.author.endswith("[bot]")]
+    levels = [await trust.level_of(each) for each in humans]
+    text = "\n\n".join(f"{'Forge' if each.marker else each.who}: {visible(each.text)}" for each in heard)
+    first = unanswered[0]
+    return Thread(
+        inline=first.thread,
+        location=first.location,
+        author=first.who,
+        text=clip(text, MAX_THREAD_CHARS),
+        unanswered=tuple(each.id for each in unanswered),
+        by_bots="approver" not in levels,
+    )
