@@ -1,6 +1,6 @@
-"""A ticket as a model may read it: the words and text files of those whom the project hears, with nothing hidden."""
+"""Turns a ticket into a run's goal. It leaves out hidden text, and the comments and files of outsiders."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from common.markdown import addresses_forge, quote_file, visible
 from common.text import clip, one_line
@@ -12,34 +12,33 @@ from contracts.run import MAX_GOAL_CHARS
 from contracts.tickets.providers import HistoryItem, Ticket
 
 MAX_COMMENTS = 30
+MAX_COMMENT_CHARS = 8000
+MAX_ATTACHMENT_CHARS = 20_000
 
 
-async def goal_of(tracker: Tracker, issue: Ticket, history: Sequence[HistoryItem], trust_policy: TrustPolicy) -> str:
+async def goal_of(tracker: Tracker, ticket: Ticket, history: Sequence[HistoryItem], trust: TrustPolicy) -> str:
     plain = [each for each in history if each.kind == "comment" and not each.marker and not addresses_forge(each.text)]
-    heard = [each for each in plain if await trust_policy.level_of(each.author) != "outsider"][-MAX_COMMENTS:]
-    comments = [f"## Comment by {one_line(each.who)}\n\n{clip(visible(each.text), 8000)}" for each in heard]
-    files = await attachments(
-        tracker, issue.key, heard, {issue.reporter, *(each.author for each in heard)}, of_the_ticket=True
-    )
+    heard = [each for each in plain if await trust.level_of(each.author) != "outsider"][-MAX_COMMENTS:]
+    holders = [ticket.key, *(each.id for each in heard)]
+    authors = {ticket.reporter, *(each.author for each in heard)}
     parts = [
-        one_line(visible(issue.title), 500) or issue.key,
-        clip(visible(issue.description), MAX_GOAL_CHARS // 2),
-        *comments,
-        *files,
+        one_line(visible(ticket.title), 500) or ticket.key,
+        clip(visible(ticket.description), MAX_GOAL_CHARS // 2),
+        *(f"## Comment by {one_line(each.who)}\n\n{clip(visible(each.text), MAX_COMMENT_CHARS)}" for each in heard),
+        *await quote_attachments(tracker, ticket.key, holders, authors),
     ]
     return clip("\n\n".join(filter(None, parts)), MAX_GOAL_CHARS - 100)
 
 
-async def attachments(
-    tracker: Tracker, key: str, comments: Sequence[HistoryItem], authors: set[str], *, of_the_ticket: bool
-) -> list[str]:
+async def quote_attachments(tracker: Tracker, key: str, holders: Sequence[str], authors: Collection[str]) -> list[str]:
+    """The text files that are attached to the holders. A holder is a comment's id, or the key for the description."""
     try:
-        files = await tracker.attachments(key, [key] * of_the_ticket + [each.id for each in comments], authors)
+        files = await tracker.attachments(key, holders, authors)
     except ProviderRefusal:
         return ["The attachments could not be read."]
-    texts = {
-        name: content[len(found.mark) :].decode(found.codec, "replace")
-        for name, content in files.items()
-        if (found := Encoding.of(content))
-    }
-    return [quote_file(one_line(name), clip(text.replace("\r\n", "\n"), 20_000)) for name, text in texts.items()]
+    quoted = []
+    for name, content in files.items():
+        if encoding := Encoding.of(content):
+            text = content[len(encoding.mark) :].decode(encoding.codec, "replace").replace("\r\n", "\n")
+            quoted.append(quote_file(one_line(name), clip(text, MAX_ATTACHMENT_CHARS)))
+    return quoted

@@ -1,4 +1,4 @@
-"""Proposal review: the PRD and the spec are also put before people as pull requests, a commit for each version."""
+"""Publishes the PRD and the spec as pull requests for review, with a commit for each version."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -43,35 +43,18 @@ class ProposalPublisher:
     async def _propose(
         self, state: State, ticket: SourceTicket, notice: Notice, connection: str, name: str, now: datetime
     ) -> str | None:
-        spec, branch, title = (
-            state.spec,
-            f"{state.spec.branch}-{notice.name}",
-            f"{PROPOSED[notice.name or '']}: {state.spec.title}",
-        )
-
-        def effect(intent: Intent) -> Effect:
-            return Effect(
-                key=f"{spec.run_id}:{notice.event}:{intent.subject}",
-                run_id=spec.run_id,
-                step=None,
-                project=spec.project,
-                intent=intent,
-            )
-
-        journalled = await self.store.effects.find(
-            f"{spec.run_id}:{notice.event}:{branch_subject(connection, name, branch)}"
-        )
-        gate = state.gates.get((notice.target and notice.target.step) or "")
-        if not (gate and gate.digest == notice.artifact):
-            return None  # it has been answered since
-        push = (
-            journalled[0].effect.intent
-            if journalled
-            else await self._push(state, ticket, notice, await self.pin(connection, name), branch, now)
-        )
+        branch = f"{state.spec.branch}-{notice.name}"
+        journalled = await self.store.effects.find(_key(state, notice, branch_subject(connection, name, branch)))
+        if not _is_still_waiting(state, notice):
+            return None
+        if journalled:
+            push = journalled[0].effect.intent
+        else:
+            push = await self._push(state, ticket, notice, await self.pin(connection, name), branch, now)
         if not isinstance(push, Push):
             return None
-        await self.executor.apply(effect(push))
+        await self.executor.apply(_effect(state, notice, push))
+        title = f"{PROPOSED[notice.name or '']}: {state.spec.title}"
         text = (
             f"For [{ticket.key}]({ticket.url}). "
             "An approver's review comments have Forge revise it, and merging approves it."
@@ -84,20 +67,20 @@ class ProposalPublisher:
             title=one_line(inert(title), 200),
             text=await self.store.blobs.put(text.encode()),
         )
-        return (await self.executor.apply(effect(intent))).url
+        return (await self.executor.apply(_effect(state, notice, intent))).url
 
     async def _push(
         self, state: State, ticket: SourceTicket, notice: Notice, repository: Repository, branch: str, now: datetime
     ) -> Push:
-        blobs, head = self.store.blobs, await self.workspaces.head(repository, branch)
+        blobs = self.store.blobs
+        head = await self.workspaces.head(repository, branch)
         path = f"{re.sub(r'[^A-Za-z0-9]+', '-', ticket.key)}/{notice.name}.md"
         snapshot = Snapshot(version=1, files={path: FileVersion(mode="100644", content=notice.artifact or "")})
+        message = f"{'Revise' if head else 'Propose'} {path}\n\nForge-Run: {state.spec.run_id}\n"
         plan = CommitPlan(
             repository=repository.but(base=head or repository.base),
             snapshot=await blobs.put(snapshot.canonical().encode()),
-            message=await blobs.put(
-                f"{'Revise' if head else 'Propose'} {path}\n\nForge-Run: {state.spec.run_id}\n".encode()
-            ),
+            message=await blobs.put(message.encode()),
             author=state.spec.author,
             time=now,
         )
@@ -105,3 +88,17 @@ class ProposalPublisher:
         return Push(
             operation="push" if head else "create_branch", branch=branch, commit=commit, plan=plan, target=notice.target
         )
+
+
+def _is_still_waiting(state: State, notice: Notice) -> bool:
+    gate = state.gates.get(notice.target.step or "") if notice.target else None
+    return gate is not None and gate.digest == notice.artifact
+
+
+def _key(state: State, notice: Notice, subject: str) -> str:
+    return f"{state.spec.run_id}:{notice.event}:{subject}"
+
+
+def _effect(state: State, notice: Notice, intent: Intent) -> Effect:
+    key = _key(state, notice, intent.subject)
+    return Effect(key=key, run_id=state.spec.run_id, step=None, project=state.spec.project, intent=intent)

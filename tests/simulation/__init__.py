@@ -19,16 +19,16 @@ from workflows.kernel import steps
 
 
 def _without_deduplication():
-    numbers, tell = itertools.count(), reader.Reader.tell
+    numbers, tell = itertools.count(), reader.Reader.command_message
 
     def told_anew(self, observation, *given, **fields):
         return tell(self, observation.but(digest=str(next(numbers))), *given, **fields)
 
     async def record(self, observation, ruling, once=None):
-        await self.store.ledger.record(str(next(numbers)), self._entry(observation, ruling), self.lane, believed=True)
+        await self.ledger.record(str(next(numbers)), self._entry(observation, ruling), self.lane, believed=True)
 
     yield mock.patch.object(reader, "judge", lambda observation, last: Judgement("accepted", ""))
-    yield mock.patch.multiple(reader.Reader, tell=told_anew, record=record)
+    yield mock.patch.multiple(reader.Reader, command_message=told_anew, record=record)
 
 
 def _without_look_up():

@@ -1,24 +1,26 @@
-"""Reading a pull request of Forge's. News wakes the step that follows it; a proposal's reviews answer its gate."""
+"""Reads one of Forge's pull requests.
 
-from collections.abc import Sequence
+A change to a run's pull request wakes the step that follows it. On a proposal, reviews and the merge answer its gate.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from common.markdown import addresses_forge, visible
 from common.text import clip
 from contracts.commands import MAX_NOTE_CHARS
-from contracts.effects import DecisionTarget, Push, branch_subject
-from contracts.errors import BadInput
+from contracts.effects import DecisionTarget, EffectRecord, Push, branch_subject
 from contracts.events import RunStarted
+from contracts.ports.ledger import Inbox
 from contracts.ports.projects import TrustPolicy
-from contracts.run import FINISHED
-from contracts.tickets.observations import Observation, OutboxMessage, WatchedPull
-from contracts.tickets.providers import HistoryItem, Pull, scope_of
+from contracts.run import FINISHED, SourceTicket
+from contracts.tickets.observations import Observation, WatchedPull
+from contracts.tickets.providers import CheckRun, HistoryItem, Pull, scope_of
 from contracts.values import digest_of
 from stations.support.pull.review_threads import discussion
-from tickets import comment_commands
-from tickets.comment_targets import fields_of
-from tickets.intake.reader import IntakeResult, Reader, identity_of
+from tickets.comment_commands import commands_in, fields_on_pull
+from tickets.intake.reader import IntakeResult, Reader, accepted, identity_of
 from workflows.kernel.fold import fold
 
 WATCH_GREEN_FOR = timedelta(hours=1)  # a slow check may not have reported at all yet
@@ -27,151 +29,143 @@ WATCH_CHECKS_FOR = timedelta(days=1)  # after the last change; later results arr
 
 @dataclass
 class PullReader(Reader):
+    inbox: Inbox
+
     async def read(self) -> None:
-        host, repository = self.project.host, scope_of(self.place.key)
+        host = self.project.host
+        repository = scope_of(self.place.key)
         pull = await host.pull(self.place.key)
-        written = await self.store.effects.of_subject(
-            branch_subject(self.place.connection, repository, pull.branch or "")
-        )
-        record = await self.store.runs.record(written[-1].effect.run_id or "") if written else None
-        if record is None or record.project != self.project.name:
+        pushes = await self.effects.of_subject(branch_subject(self.place.connection, repository, pull.branch or ""))
+        run = await self.runs.record(pushes[-1].effect.run_id or "") if pushes else None
+        if run is None or run.project != self.project.name:
             return
-        first = (await self.store.runs.events(record.run_id, limit=1))[0].body
-        ticket = first.spec.ticket if isinstance(first, RunStarted) else None
+        ticket = await self._ticket_of(run.run_id)
         if ticket is None:
             return
-        self.run_id, self.lane = record.run_id, identity_of(ticket.place)
-        remarks = await discussion(host, pull.key)
-        await self.remove_twins(remarks, await host.me())
-        theirs = [each for each in remarks if not each.marker]
-        trust_policy = self.project.trust.on_host(repository, ticket.reporter)
-        versions = {
-            intent.commit: intent.target
-            for each in written
-            if isinstance(intent := each.effect.intent, Push) and intent.target
-        }
-        if record.status in FINISHED:
-            await self._watch(pull, None)
-        elif versions:
-            await self._proposal(pull, theirs, trust_policy, versions)
+        self.run_id = run.run_id
+        self.lane = identity_of(ticket.place)
+        items = await discussion(host, pull.key)
+        await self.remove_twins(items, await host.me())
+        by_people = [each for each in items if not each.marker]
+        trust = self.project.trust.on_host(repository, ticket.reporter)
+        if run.status in FINISHED:
+            await self._watch(pull, until=None)
+        elif versions := _proposed_versions(pushes):
+            await self._read_proposal(pull, by_people, trust, versions)
         else:
-            async for remark, observation in self.unseen(theirs):
-                await self.record(observation, await self._remark(remark, observation, trust_policy))
-            await self._state(pull)
+            async for item, observation in self.unseen(by_people):
+                await self.record(observation, await self._on_comment(item, observation, trust))
+            await self._read_state(pull)
 
-    async def _remark(self, remark: HistoryItem, observation: Observation, trust_policy: TrustPolicy) -> IntakeResult:
-        said, standing = (
-            comment_commands.commands_in(remark.text, shorthand=False),
-            await trust_policy.level_of(remark.author),
-        )
-        if not said:
-            if standing == "outsider":
+    async def _ticket_of(self, run_id: str) -> SourceTicket | None:
+        first = (await self.runs.events(run_id, limit=1))[0].body
+        return first.spec.ticket if isinstance(first, RunStarted) else None
+
+    async def _on_comment(self, item: HistoryItem, observation: Observation, trust: TrustPolicy) -> IntakeResult:
+        commands = commands_in(item.text, shorthand=False)
+        level = await trust.level_of(item.author)
+        if not commands:
+            if level == "outsider":
                 return IntakeResult("ignored", "the project does not hear its author")
-            return IntakeResult("accepted", messages=[self.tell(observation, "refresh")])
-        if standing != "approver":
-            return await self.refuse(
-                observation,
-                said[0].verb if said[0].verb in comment_commands.VERBS else "obey",
-                "only this project's approvers are obeyed",
-            )
-        messages: list[OutboxMessage] = []
-        for index, each in enumerate(said):
-            try:
-                if remark.edited:
-                    raise BadInput("a comment that was edited is no command; write a new one")
-                fields = fields_of(each, None)
-            except BadInput as reason:
-                return await self.refuse(observation, each.verb, str(reason))
-            messages.append(
-                self.tell(
-                    observation,
-                    str(fields.pop("name")),
-                    remark,
-                    index=index,
-                    repository=scope_of(self.place.key),
-                    **fields,
-                )
-            )
-        return IntakeResult("accepted", messages=messages)
+            return accepted(self.command_message(observation, "refresh"))
+        if refused := await self.refuse_unless_permitted(commands[0], item, observation, level):
+            return refused
+        return await self.obey(commands, item, observation, lambda each: fields_on_pull(each, scope_of(self.place.key)))
 
-    async def _state(self, pull: Pull) -> None:
+    async def _read_state(self, pull: Pull) -> None:
         checks = await self.project.host.checks(scope_of(pull.key), pull.head) if pull.state == "open" else []
-        results = ", ".join(f"{each.name} {each.state}" for each in checks)
-        summary = clip(f"{pull.key} is {pull.state} at {pull.head[:12]}{': ' if results else ''}{results}", 500)
-        news = await self.changed(
-            summary, " ".join([pull.state, pull.head, *(each.id + each.state for each in checks)]), pull.updated_at
-        )
-        green = checks and all(each.state == "passed" for each in checks)
-        if news:  # first, or a crash between the two would leave it unwatched
-            await self._watch(
-                pull,
-                datetime.now(UTC) + (WATCH_GREEN_FOR if green else WATCH_CHECKS_FOR) if pull.state == "open" else None,
-            )
-            names = ["refresh", *["resume"] * (pull.state != "closed" and await self._is_paused_as_closed())]
-            messages = [self.tell(news[0], name, id=f"{name}-{digest_of(news[1])[:24]}") for name in names]
-            await self.record(news[0], IntakeResult("accepted", messages=messages), news[1])
+        content = " ".join([pull.state, pull.head, *(each.id + each.state for each in checks)])
+        new = await self.new_state(_summary(pull, checks), content, pull.updated_at)
+        if new is None:
+            return
+        # Watch before recording: after a crash between the two, the state is still new and is read again.
+        await self._watch(pull, _watch_until(pull, checks))
+        names = ["refresh"]
+        if pull.state != "closed" and await self._is_paused_as_closed():
+            names.append("resume")
+        suffix = digest_of(new.once)[:24]
+        messages = [self.command_message(new.observation, name, id=f"{name}-{suffix}") for name in names]
+        await self.record(new.observation, accepted(*messages), new.once)
 
     async def _is_paused_as_closed(self) -> bool:
-        record = await self.store.runs.record(self.run_id or "")
-        if record is None or record.status != "awaiting_intervention":
+        run = await self.runs.record(self.run_id or "")
+        if run is None or run.status != "awaiting_intervention":
             return False
-        return {each.kind for each in fold(await self.store.runs.events(record.run_id)).pauses} == {"closed"}
+        state = fold(await self.runs.events(run.run_id))
+        return {each.kind for each in state.pauses} == {"closed"}
 
     async def _watch(self, pull: Pull, until: datetime | None) -> None:
-        await self.store.inbox.watch(
+        await self.inbox.watch(
             WatchedPull(connection=self.place.connection, key=pull.key, head=pull.head, unsettled_until=until)
         )
 
-    async def _proposal(
-        self, pull: Pull, remarks: Sequence[HistoryItem], trust_policy: TrustPolicy, versions: dict[str, DecisionTarget]
+    async def _read_proposal(
+        self, pull: Pull, items: Sequence[HistoryItem], trust: TrustPolicy, versions: Mapping[str, DecisionTarget]
     ) -> None:
+        """All new feedback becomes one `revise`, which is recorded with the first comment of it."""
         step = next(iter(versions.values())).step
-        new = [each async for each in self.unseen(remarks)]
-        feedback = [
-            remark
-            for remark, _ in new
-            if pull.state == "open"
-            and remark.kind != "approval"
-            and visible(remark.text)
-            and not addresses_forge(remark.text)
-            and await trust_policy.level_of(remark.author) == "approver"
-        ]
-        text = clip(
-            "\n\n".join(f"{each.location or 'In general'}: {visible(each.text)}" for each in feedback),
-            MAX_NOTE_CHARS - 100,
-        )
-        for remark, observation in new:
-            if addresses_forge(remark.text):
-                await self.record(observation, await self._remark(remark, observation, trust_policy))
-                continue
-            messages = (
-                [self.tell(observation, "revise", remark, step=step, text=text).but(patient=True)]
-                if remark in feedback[:1]
-                else []
-            )
-            await self.record(
-                observation, IntakeResult("accepted" if remark in feedback else "ignored", messages=messages)
-            )
-        if news := await self.changed(f"{pull.key} is {pull.state}", pull.state, pull.updated_at):
-            await self.record(
-                news[0], await self._merged(pull, news[0], trust_policy, versions.get(pull.head)), news[1]
-            )
+        unseen = [each async for each in self.unseen(items)]
+        feedback = [item for item, _ in unseen if pull.state == "open" and await _is_feedback(item, trust)]
+        for item, observation in unseen:
+            if addresses_forge(item.text):
+                result = await self._on_comment(item, observation, trust)
+            elif item not in feedback:
+                result = IntakeResult("ignored")
+            elif item == feedback[0]:
+                revise = self.command_message(observation, "revise", item, step=step, text=_joined(feedback))
+                result = accepted(revise.but(patient=True))
+            else:
+                result = accepted()
+            await self.record(observation, result)
+        if new := await self.new_state(f"{pull.key} is {pull.state}", pull.state, pull.updated_at):
+            result = await self._approve_if_merged(pull, new.observation, trust, versions.get(pull.head))
+            await self.record(new.observation, result, new.once)
 
-    async def _merged(
-        self, pull: Pull, observation: Observation, trust_policy: TrustPolicy, target: DecisionTarget | None
+    async def _approve_if_merged(
+        self, pull: Pull, observation: Observation, trust: TrustPolicy, target: DecisionTarget | None
     ) -> IntakeResult:
         if pull.state != "merged":
-            return IntakeResult("accepted")
-        if await trust_policy.level_of(pull.merged_by or "") != "approver":
-            return await self.refuse(
-                observation, "approve", "it was not merged by an approver; one can approve on the ticket"
-            )
+            return accepted()
+        if await trust.level_of(pull.merged_by or "") != "approver":
+            reason = "it was not merged by an approver; one can approve on the ticket"
+            return await self.refuse(observation, "approve", reason)
         if target is None:
-            return await self.refuse(
-                observation,
-                "approve",
-                "the merged commit is not one that Forge wrote; "
-                "ask on the ticket for that revision, then approve there",
+            reason = (
+                "the merged commit is not one that Forge wrote; ask on the ticket for that revision, then approve there"
             )
-        approval = self.tell(observation, "approve", step=target.step, artifact=target.digest, actor=pull.merged_by)
-        return IntakeResult("accepted", messages=[approval.but(place=self.place)])
+            return await self.refuse(observation, "approve", reason)
+        approval = self.command_message(
+            observation, "approve", step=target.step, artifact=target.digest, actor=pull.merged_by
+        )
+        return accepted(approval.but(place=self.place))
+
+
+def _proposed_versions(pushes: Sequence[EffectRecord]) -> dict[str, DecisionTarget]:
+    """What each commit of a proposal asks people to decide. It is empty for any other pull request."""
+    intents = [each.effect.intent for each in pushes]
+    return {each.commit: each.target for each in intents if isinstance(each, Push) and each.target}
+
+
+def _summary(pull: Pull, checks: Sequence[CheckRun]) -> str:
+    summary = f"{pull.key} is {pull.state} at {pull.head[:12]}"
+    if checks:
+        summary += ": " + ", ".join(f"{each.name} {each.state}" for each in checks)
+    return clip(summary, 500)
+
+
+def _watch_until(pull: Pull, checks: Sequence[CheckRun]) -> datetime | None:
+    if pull.state != "open":
+        return None
+    is_green = checks and all(each.state == "passed" for each in checks)
+    return datetime.now(UTC) + (WATCH_GREEN_FOR if is_green else WATCH_CHECKS_FOR)
+
+
+async def _is_feedback(item: HistoryItem, trust: TrustPolicy) -> bool:
+    if item.kind == "approval" or not visible(item.text) or addresses_forge(item.text):
+        return False
+    return await trust.level_of(item.author) == "approver"
+
+
+def _joined(feedback: Sequence[HistoryItem]) -> str:
+    text = "\n\n".join(f"{each.location or 'In general'}: {visible(each.text)}" for each in feedback)
+    return clip(text, MAX_NOTE_CHARS - 100)

@@ -1,7 +1,7 @@
-"""One reading of a ticket or a pull request: what is new goes into the ledger, together with what must be done."""
+"""Reads a ticket or a pull request once. What is new goes into the ledger, with the outbox messages that it causes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -9,8 +9,10 @@ from typing import NamedTuple
 from common.text import Redactor, one_line
 from contracts.commands import Command
 from contracts.effects import Comment, Effect, Intent, RemoveComment
-from contracts.ports.projects import Project
-from contracts.ports.store import Store
+from contracts.errors import BadInput
+from contracts.ports.ledger import Ledger
+from contracts.ports.projects import Project, TrustLevel
+from contracts.ports.store import Blobs, Effects, Runs
 from contracts.tickets.observations import (
     ApplyEffect,
     InboxItem,
@@ -22,8 +24,11 @@ from contracts.tickets.observations import (
 )
 from contracts.tickets.providers import HistoryItem, Place
 from contracts.values import digest_of
+from tickets.comment_commands import VERBS, CommentCommand
 from tickets.intake.verdicts import judge
 from views.notices import refusal
+
+NOT_AN_APPROVER = "only this project's approvers are obeyed"
 
 
 class Raced(Exception):
@@ -35,145 +40,180 @@ class IntakeResult(NamedTuple):
     note: str = ""
     messages: Sequence[OutboxMessage] = ()
 
+    def with_messages(self, *more: OutboxMessage) -> "IntakeResult":
+        return self._replace(messages=[*self.messages, *more])
 
-def identity_of(place: Place, remark: HistoryItem | None = None) -> str:
-    return f"{place.connection} {place.key.lower()}" + (f" {remark.id}" if remark else "")
+
+class NewState(NamedTuple):
+    """A state of the ticket or pull request that the ledger does not have yet."""
+
+    observation: Observation
+    once: str  # its unique key in the ledger
+
+
+def accepted(*messages: OutboxMessage) -> IntakeResult:
+    return IntakeResult("accepted", messages=messages)
+
+
+def identity_of(place: Place, item: HistoryItem | None = None) -> str:
+    identity = f"{place.connection} {place.key.lower()}"
+    return f"{identity} {item.id}" if item else identity
 
 
 @dataclass
 class Reader(ABC):
-    store: Store
     project: Project
     place: Place
-    redact: Redactor
     deliveries: Sequence[InboxItem]
-    run_id: str | None = None
-    lane: str = ""
+    redact: Redactor
+    ledger: Ledger
+    blobs: Blobs
+    runs: Runs
+    effects: Effects
+    run_id: str | None = field(default=None, init=False)
+    lane: str = field(default="", init=False)
     began: datetime = field(default_factory=lambda: datetime.now(UTC), init=False)
-    _news: int = field(default=0, init=False)
+    _found_news: bool = field(default=False, init=False)
 
     @abstractmethod
-    async def read(self) -> None: ...
+    async def read(self) -> None:
+        """Sets `run_id` and `lane`, and records what is new."""
 
     async def run(self) -> None:
         await self.read()
-        for delivery in self.deliveries[bool(self._news) :] if self.run_id else ():
-            if delivery.source != "poll":
-                repeat = Observation(
-                    identity=f"delivery {delivery.id} {self.place.key}",
-                    digest="",
-                    place=self.place,
-                    summary="nothing new",
-                )
-                await self.store.ledger.record(
-                    repeat.identity,
-                    self._entry(repeat, IntakeResult("duplicate"), delivery.source),
-                    self.lane,
-                    believed=False,
-                )
+        if self.run_id:
+            await self._record_repeated_deliveries()
 
-    async def unseen(self, remarks: Sequence[HistoryItem]) -> AsyncIterator[tuple[HistoryItem, Observation]]:
-        """Each must be given to `record` before the next. One that changed since it was seen is a conflict."""
-        seen = await self.store.ledger.last_seen([identity_of(self.place, each) for each in remarks])
-        for remark in remarks:
-            what = f"{remark.kind} {one_line(remark.text)}" if remark.kind.endswith("labelled") else remark.kind
+    async def unseen(self, items: Sequence[HistoryItem]) -> AsyncIterator[tuple[HistoryItem, Observation]]:
+        """Yields new items, which the caller records in order. An item that was edited is recorded as a conflict."""
+        seen = await self.ledger.last_seen([identity_of(self.place, each) for each in items])
+        for item in items:
+            what = f"{item.kind} {one_line(item.text)}" if item.kind.endswith("labelled") else item.kind
             observation = Observation(
-                identity=identity_of(self.place, remark),
-                digest=digest_of(remark.text),
+                identity=identity_of(self.place, item),
+                digest=digest_of(item.text),
                 place=self.place,
-                summary=f"{what} by {one_line(remark.who)}",
+                summary=f"{what} by {one_line(item.who)}",
             )
             verdict, once = judge(observation, seen.get(observation.identity))
             if verdict == "accepted":
-                yield remark, observation
+                yield item, observation
             elif verdict == "conflict":
-                entry = self._entry(observation, IntakeResult(verdict, "it was edited, and an edit is no command"))
-                self._news += await self.store.ledger.record(once, entry, self.lane, believed=False)
+                conflict = IntakeResult(verdict, "it was edited, and an edit is no command")
+                if await self._record_aside(observation, conflict, once):
+                    self._found_news = True
 
-    async def record(self, observation: Observation, ruling: IntakeResult, once: str | None = None) -> None:
-        if not await self.store.ledger.record(
-            once or observation.identity, self._entry(observation, ruling), self.lane, believed=True
-        ):
-            raise Raced
-        self._news += 1
-
-    async def changed(self, summary: str, content: str, revision: datetime) -> tuple[Observation, str] | None:
-        """The state as it was just read, with its key in the ledger, if it is news."""
+    async def new_state(self, summary: str, content: str, revision: datetime) -> NewState | None:
+        """None if the ledger already has the state that was just read, or a later one."""
+        identity = identity_of(self.place)
         observation = Observation(
-            identity=identity_of(self.place),
-            digest=digest_of(content),
-            revision=revision,
-            place=self.place,
-            summary=summary,
+            identity=identity, digest=digest_of(content), revision=revision, place=self.place, summary=summary
         )
-        verdict, once = judge(
-            observation, (await self.store.ledger.last_seen([observation.identity])).get(observation.identity)
-        )
+        seen = await self.ledger.last_seen([identity])
+        verdict, once = judge(observation, seen.get(identity))
         if verdict == "stale":
-            await self.store.ledger.record(
-                once,
-                self._entry(observation, IntakeResult(verdict, "a later state is known")),
-                self.lane,
-                believed=False,
+            await self._record_aside(observation, IntakeResult(verdict, "a later state is known"), once)
+        return NewState(observation, once) if verdict == "accepted" else None
+
+    async def record(self, observation: Observation, result: IntakeResult, once: str | None = None) -> None:
+        entry = self._entry(observation, result)
+        if not await self.ledger.record(once or observation.identity, entry, self.lane, believed=True):
+            raise Raced
+        self._found_news = True
+
+    async def remove_twins(self, items: Sequence[HistoryItem], me: str) -> None:
+        """Removes later copies of Forge's comments, which a frozen sender or a slow provider can cause."""
+        first_by_marker: dict[str, str] = {}
+        for item in items:
+            if item.marker and item.author == me and first_by_marker.setdefault(item.marker, item.id) != item.id:
+                await self._remove_twin(item)
+
+    async def refuse_unless_permitted(
+        self, first: CommentCommand, item: HistoryItem, observation: Observation, level: TrustLevel
+    ) -> IntakeResult | None:
+        """The commands of a comment are obeyed only if an approver wrote it and nobody has edited it."""
+        if level != "approver":
+            verb = first.verb if first.verb in VERBS else "obey"  # Forge does not repeat an outsider's words
+            return await self.refuse(observation, verb, NOT_AN_APPROVER)
+        if item.edited:
+            return await self.refuse(
+                observation, first.verb, "a comment that was edited is no command; write a new one"
             )
-        return (observation, once) if verdict == "accepted" else None
+        return None
 
-    async def remove_twins(self, remarks: Sequence[HistoryItem], me: str) -> None:
-        """A sender that froze, or a provider that was slow to show a write, can leave one. The first stays."""
-        first: dict[str, str] = {}
-        for remark in (each for each in remarks if each.marker and each.author == me):
-            if first.setdefault(remark.marker or "", remark.id) != remark.id:
-                intent = RemoveComment(
-                    operation="remove_comment", subject=f"twin-{remark.id}", place=self.place, comment=remark.id
-                )
-                twin = Observation(
-                    identity=f"twin {identity_of(self.place, remark)}",
-                    digest="",
-                    place=self.place,
-                    summary="a twin of one of Forge's comments",
-                )
-                ruling = IntakeResult("duplicate", "it is removed", [self.write(twin, intent)])
-                await self.store.ledger.record(twin.identity, self._entry(twin, ruling), self.lane, believed=False)
-
-    def tell(
+    async def obey(
         self,
+        commands: Sequence[CommentCommand],
+        item: HistoryItem,
         observation: Observation,
-        name: str,
-        remark: HistoryItem | None = None,
-        *,
-        index: int = 0,
-        **fields: object,
+        fields_of: Callable[[CommentCommand], dict[str, object]],
+    ) -> IntakeResult:
+        """Sends all of the commands, or none of them if one is not valid."""
+        messages = []
+        for index, command in enumerate(commands):
+            try:
+                fields = fields_of(command)
+            except BadInput as reason:
+                return await self.refuse(observation, command.verb, str(reason))
+            name = str(fields.pop("name"))
+            messages.append(self.command_message(observation, name, item, index=index, **fields))
+        return accepted(*messages)
+
+    async def refuse(self, observation: Observation, verb: str, reason: str) -> IntakeResult:
+        text = await self.blobs.put(refusal(verb, reason).encode())
+        comment = Comment(operation="comment", subject="refusal", place=self.place, text=text)
+        return IntakeResult("ignored", reason, [self.effect_message(observation, comment)])
+
+    def command_message(
+        self, observation: Observation, name: str, item: HistoryItem | None = None, *, index: int = 0, **fields: object
     ) -> SendCommand:
-        """With a remark, a refusal is answered where it was said."""
+        """If the command comes from an item and the run refuses it, the refusal is posted where the item is."""
         identity = f"{observation.identity} {observation.digest} {observation.revision} {name} {index}"
         said = {
             "id": f"seen-{digest_of(identity)[:24]}",
             "name": name,
-            "actor": one_line(remark.who, 200) if remark else None,
+            "actor": one_line(item.who, 200) if item else None,
         }
         command = Command.model_validate(self.redact.json({**said, **fields}))  # type: ignore[dict-item]
-        return SendCommand(run_id=self.run_id or "", command=command, place=self.place if remark else None)
+        return SendCommand(run_id=self.run_id or "", command=command, place=self.place if item else None)
 
-    async def refuse(self, observation: Observation, verb: str, reason: str) -> IntakeResult:
-        text = await self.store.blobs.put(refusal(verb, reason).encode())
-        return IntakeResult(
-            "ignored",
-            reason,
-            [self.write(observation, Comment(operation="comment", subject="refusal", place=self.place, text=text))],
-        )
-
-    def write(self, observation: Observation, intent: Intent) -> ApplyEffect:
+    def effect_message(self, observation: Observation, intent: Intent) -> ApplyEffect:
         key = f"{digest_of(observation.identity)[:24]}:{intent.subject}"
-        return ApplyEffect(
-            effect=Effect(key=key, run_id=self.run_id, step=None, project=self.project.name, intent=intent)
-        )
+        effect = Effect(key=key, run_id=self.run_id, step=None, project=self.project.name, intent=intent)
+        return ApplyEffect(effect=effect)
 
-    def _entry(self, observation: Observation, ruling: IntakeResult, source: str | None = None) -> LedgerEntry:
+    async def _remove_twin(self, item: HistoryItem) -> None:
+        twin = Observation(
+            identity=f"twin {identity_of(self.place, item)}",
+            digest="",
+            place=self.place,
+            summary="a twin of one of Forge's comments",
+        )
+        intent = RemoveComment(operation="remove_comment", subject=f"twin-{item.id}", place=self.place, comment=item.id)
+        result = IntakeResult("duplicate", "it is removed", [self.effect_message(twin, intent)])
+        await self._record_aside(twin, result, twin.identity)
+
+    async def _record_repeated_deliveries(self) -> None:
+        """Records each webhook that brought nothing new. Any news has been credited to the first delivery."""
+        repeats = self.deliveries[1:] if self._found_news else self.deliveries
+        for delivery in repeats:
+            if delivery.source != "poll":
+                identity = f"delivery {delivery.id} {self.place.key}"
+                repeat = Observation(identity=identity, digest="", place=self.place, summary="nothing new")
+                await self._record_aside(repeat, IntakeResult("duplicate"), identity, delivery.source)
+
+    async def _record_aside(
+        self, observation: Observation, result: IntakeResult, once: str, source: str | None = None
+    ) -> bool:
+        """Records an entry that later observations are not compared with. False if the ledger already has it."""
+        return await self.ledger.record(once, self._entry(observation, result, source), self.lane, believed=False)
+
+    def _entry(self, observation: Observation, result: IntakeResult, source: str | None = None) -> LedgerEntry:
         return LedgerEntry(
             observation=observation,
-            verdict=ruling.verdict,
-            note=ruling.note,
-            messages=tuple(ruling.messages),
+            verdict=result.verdict,
+            note=result.note,
+            messages=tuple(result.messages),
             source=source or self.deliveries[0].source,
             project=self.project.name,
             run_id=self.run_id,

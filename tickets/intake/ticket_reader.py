@@ -1,4 +1,4 @@
-"""Reading a ticket: its label starts and stops runs, and its comments and labels are commands."""
+"""Reads a ticket. The label `forge:managed` starts and stops runs. Comments and other labels are commands."""
 
 import uuid
 from collections.abc import Sequence
@@ -8,261 +8,253 @@ from common.markdown import addresses_forge, visible
 from common.text import clip
 from contracts.commands import MAX_NOTE_CHARS
 from contracts.effects import Comment, DecisionTarget, Relabel, pull_subject
-from contracts.errors import BadInput, ProviderRefusal
+from contracts.errors import ProviderRefusal
 from contracts.ports.projects import TrustPolicy
 from contracts.ports.store import RunRecord
 from contracts.run import FINISHED
 from contracts.tickets.labels import MANAGED, REPOSITORY, RETRY, WORKFLOW, YOLO
-from contracts.tickets.observations import Observation, OutboxMessage, StartRun
+from contracts.tickets.observations import Observation, OutboxMessage, SendCommand, StartRun
 from contracts.tickets.providers import HistoryItem, Ticket, scope_of
-from tickets import comment_commands
-from tickets.comment_commands import CommentCommand, gate_approved_by
-from tickets.comment_targets import fields_of
-from tickets.goal import attachments
-from tickets.intake.reader import IntakeResult, Reader, identity_of
+from tickets.comment_commands import CommentCommand, commands_in, fields_on_ticket, gate_approved_by
+from tickets.goal import quote_attachments
+from tickets.intake.reader import NOT_AN_APPROVER, IntakeResult, Reader, accepted, identity_of
 from workflows.kernel.fold import fold
 from workflows.kernel.state import LIVE, State
 
-_RUNS = uuid.UUID("5d1b1c4e-6f0a-4c57-9d0e-466f72676521")
-_NOT_AN_APPROVER = "only this project's approvers are obeyed"
+_RUN_ID_NAMESPACE = uuid.UUID("5d1b1c4e-6f0a-4c57-9d0e-466f72676521")
 
 
 @dataclass
 class TicketReader(Reader):
     _history: Sequence[HistoryItem] = field(default=(), init=False)
-    _runs: Sequence[RunRecord] = field(default=(), init=False)
+    _records: Sequence[RunRecord] = field(default=(), init=False)  # of the ticket's runs, newest first
     _me: str = field(default="", init=False)
-    _label: HistoryItem | None = field(default=None, init=False)  # the putting on of `forge:managed` that still holds
-    _unlabelled: RunRecord | None = field(default=None, init=False)  # a live run that an operator started
+    _label: HistoryItem | None = field(default=None, init=False)  # the event that put `forge:managed` on, if it is on
+    _operators_run: RunRecord | None = field(default=None, init=False)  # a live run that no label started
 
     async def read(self) -> None:
-        tracker, key = self.project.tracker, self.place.key
-        self.lane, self._runs = identity_of(self.place), await self.store.runs.of_ticket(key, self.project.name)
+        tracker = self.project.tracker
+        key = self.place.key
+        self.lane = identity_of(self.place)
+        self._records = await self.runs.of_ticket(key, self.project.name)
         try:
-            issue = await tracker.ticket(key)
+            ticket = await tracker.ticket(key)
         except ProviderRefusal as refusal:
-            if refusal.status not in (404, 410) or not self._runs:
+            if refusal.status not in (404, 410) or not self._records:
                 raise
-            await tracker.probe(scope_of(key))  # a token that has lost its rights is told the same
-            return await self._gone()
-        if not (MANAGED in issue.labels or self._runs or await self.store.ledger.last_seen([self.lane])):
-            return None
-        self._history, self._me = await tracker.history(key), await tracker.me()
-        await self._find_the_run()
+            await tracker.probe(scope_of(key))  # a token that has lost its rights gets the same status
+            await self._record_deletion()
+            return
+        if not (MANAGED in ticket.labels or self._records or await self.ledger.last_seen([self.lane])):
+            return
+        self._history = await tracker.history(key)
+        self._me = await tracker.me()
+        self._find_run()
         await self.remove_twins(self._history, self._me)
-        trust_policy = self.project.trust.on_tracker(scope_of(key), issue.reporter)
-        async for remark, observation in self.unseen([each for each in self._history if _matters(each)]):
-            ruling = await self._rule(remark, observation, issue, trust_policy)
-            if remark.kind == "labelled" and _is_a_command(remark.text):  # taken off, so that it can be said again
-                spent = Relabel(
-                    operation="labels", subject="spent-label", place=self.place, add=(), remove=(remark.text,)
+        await self._read_history(ticket)
+        await self._read_state(ticket)
+
+    def _find_run(self) -> None:
+        for item in self._history:
+            if item.text == MANAGED and item.kind == "labelled":
+                self._label = self._label or item
+            elif item.text == MANAGED and item.kind == "unlabelled":
+                self._label = None
+        started_by_label = {self._run_id_of(each) for each in self._history if each.text == MANAGED}
+        live = [each for each in self._records if each.status not in FINISHED]
+        self._operators_run = next((each for each in live if each.run_id not in started_by_label), None)
+        if self._operators_run:
+            self.run_id = self._operators_run.run_id
+        elif self._label:
+            self.run_id = self._run_id_of(self._label)
+        elif self._records:
+            self.run_id = self._records[0].run_id
+
+    def _run_id_of(self, label: HistoryItem) -> str:
+        """The id is derived from the event that put the label on, so a late delivery cannot start a second run."""
+        return str(uuid.uuid5(_RUN_ID_NAMESPACE, f"{identity_of(self.place, label)} {label.at.timestamp()}"))
+
+    async def _read_history(self, ticket: Ticket) -> None:
+        trust = self.project.trust.on_tracker(scope_of(self.place.key), ticket.reporter)
+        async for item, observation in self.unseen([each for each in self._history if _matters(each)]):
+            result = await self._on_item(item, observation, ticket, trust)
+            if item.kind == "labelled" and _is_a_command(item.text):  # take it off, so that it can be used again
+                removal = Relabel(
+                    operation="labels", subject="spent-label", place=self.place, add=(), remove=(item.text,)
                 )
-                ruling = ruling._replace(messages=[*ruling.messages, self.write(observation, spent)])
-            await self.record(observation, ruling)
-        return await self._state(issue)
+                result = result.with_messages(self.effect_message(observation, removal))
+            await self.record(observation, result)
 
-    async def _find_the_run(self) -> None:
-        for remark in self._history:
-            if remark.text == MANAGED and remark.kind != "comment":
-                self._label = (self._label or remark) if remark.kind == "labelled" else None
-        labelled = {self._run_of(each) for each in self._history if each.text == MANAGED}
-        self._unlabelled = next(
-            (each for each in self._runs if each.status not in FINISHED and each.run_id not in labelled), None
-        )
-        latest = self._runs[0].run_id if self._runs else None
-        self.run_id = (
-            self._unlabelled.run_id if self._unlabelled else self._run_of(self._label) if self._label else latest
-        )
-
-    def _run_of(self, label: HistoryItem) -> str:
-        """One putting on of the label is one run, for ever, so a late delivery starts nothing."""
-        return str(uuid.uuid5(_RUNS, f"{identity_of(self.place, label)} {label.at.timestamp()}"))
-
-    async def _rule(
-        self, remark: HistoryItem, observation: Observation, issue: Ticket, trust_policy: TrustPolicy
+    async def _on_item(
+        self, item: HistoryItem, observation: Observation, ticket: Ticket, trust: TrustPolicy
     ) -> IntakeResult:
-        position = self._history.index(remark)
-        if remark.kind == "unlabelled" and remark.text == MANAGED:
-            return IntakeResult("accepted", messages=self._cancels(observation, remark, position))
-        if not self._concerns_this_run(remark, position):
+        if item.kind == "unlabelled" and item.text == MANAGED:
+            return accepted(*self._cancellations(item, observation))
+        if not self._concerns_this_run(item):
             return IntakeResult("stale", "it belongs to no run that is live")
-        if remark.kind == "comment":
-            return await self._comment(remark, observation, position, trust_policy)
-        if remark.kind == "unlabelled" and remark.text == YOLO:
-            return IntakeResult(
-                "accepted", messages=[self.tell(observation, "unattended", option=0, actor=remark.who[:200])]
-            )
-        if await trust_policy.level_of(remark.author) != "approver":
-            return await self.refuse(observation, remark.text, _NOT_AN_APPROVER)
-        if not issue.open:
-            return await self.refuse(
-                observation, remark.text, "the ticket is closed; reopen it, then say `/forge retry`"
-            )
-        return await self._of_a_label(remark, observation, position)
+        if item.kind == "comment":
+            return await self._on_comment(item, observation, trust)
+        if item.kind == "unlabelled" and item.text == YOLO:
+            return accepted(self.command_message(observation, "unattended", option=0, actor=item.who[:200]))
+        if await trust.level_of(item.author) != "approver":
+            return await self.refuse(observation, item.text, NOT_AN_APPROVER)
+        if not ticket.open:
+            return await self.refuse(observation, item.text, "the ticket is closed; reopen it, then say `/forge retry`")
+        return await self._on_label(item, observation)
 
-    def _concerns_this_run(self, remark: HistoryItem, position: int) -> bool:
-        if self._unlabelled:
-            return remark.at >= self._unlabelled.created_at.replace(microsecond=0)
-        return self._label is not None and position >= self._history.index(self._label)
+    def _concerns_this_run(self, item: HistoryItem) -> bool:
+        if self._operators_run:
+            return item.at >= self._operators_run.created_at.replace(microsecond=0)
+        return self._label is not None and self._history.index(item) >= self._history.index(self._label)
 
-    def _cancels(self, observation: Observation, remark: HistoryItem, position: int) -> list[OutboxMessage]:
-        runs = [
-            self._run_of(each) for each in self._history[:position] if each.kind == "labelled" and each.text == MANAGED
-        ]
-        if self._unlabelled and self._concerns_this_run(remark, position):
-            runs.append(self._unlabelled.run_id)
-        ended = {each.run_id for each in self._runs if each.status in FINISHED}
-        cancel = self.tell(observation, "cancel", actor=remark.who[:200], text=f"{MANAGED} was taken off")
-        return [cancel.but(run_id=each) for each in runs if each not in ended]
+    def _before(self, item: HistoryItem) -> Sequence[HistoryItem]:
+        return self._history[: self._history.index(item)]
 
-    async def _of_a_label(self, remark: HistoryItem, observation: Observation, position: int) -> IntakeResult:
-        label = remark.text
+    def _cancellations(self, item: HistoryItem, observation: Observation) -> list[OutboxMessage]:
+        labels = [each for each in self._before(item) if each.kind == "labelled" and each.text == MANAGED]
+        run_ids = [self._run_id_of(each) for each in labels]
+        if self._operators_run and self._concerns_this_run(item):
+            run_ids.append(self._operators_run.run_id)
+        ended = {each.run_id for each in self._records if each.status in FINISHED}
+        cancel = self.command_message(observation, "cancel", actor=item.who[:200], text=f"{MANAGED} was taken off")
+        return [cancel.but(run_id=each) for each in run_ids if each not in ended]
+
+    async def _on_label(self, item: HistoryItem, observation: Observation) -> IntakeResult:
+        label = item.text
         if gate := gate_approved_by(label):
-            shown = [each for each in await self._shown(position) if each.label == gate]
-            return await self._obey([CommentCommand("approve")], remark, observation, shown)
+            shown = [each for each in await self._shown_before(item) if each.label == gate]
+            return await self._obey([CommentCommand("approve")], item, observation, shown)
         if label == RETRY:
-            return await self._obey([CommentCommand("retry")], remark, observation, ())
+            return await self._obey([CommentCommand("retry")], item, observation, ())
         if label == YOLO:
             if not self.project.settings.allow_yolo:
                 return await self.refuse(observation, label, "the project's settings do not have allow_yolo = true")
-            return IntakeResult("accepted", messages=[self.tell(observation, "unattended", actor=remark.who[:200])])
+            return accepted(self.command_message(observation, "unattended", actor=item.who[:200]))
         if self._has_begun:
             return IntakeResult("ignored", "the run has already begun")
-        return IntakeResult("accepted", messages=[self._begin("labels")])
+        return accepted(self._start_message("labels"))
 
-    async def _comment(
-        self, remark: HistoryItem, observation: Observation, position: int, trust_policy: TrustPolicy
-    ) -> IntakeResult:
-        said, standing = comment_commands.commands_in(remark.text), await trust_policy.level_of(remark.author)
-        shown = await self._shown(position) if standing != "outsider" else []
-        asked = bool(shown and shown[-1].takes_replies) and not addresses_forge(remark.text)
-        if asked and await self._waiting(shown[-1:]):
-            questions = [each for each in shown if each.takes_replies]  # all that a reporter may answer
-            return await self._obey(
-                [CommentCommand("revise", await self._answer(remark))], remark, observation, questions
-            )
-        if not said:
+    async def _on_comment(self, item: HistoryItem, observation: Observation, trust: TrustPolicy) -> IntakeResult:
+        level = await trust.level_of(item.author)
+        shown = await self._shown_before(item) if level != "outsider" else []
+        if await self._answers_questions(item, shown):
+            questions = [each for each in shown if each.takes_replies]  # a reporter may answer nothing else
+            answer = CommentCommand("revise", await self._text_with_attachments(item))
+            return await self._obey([answer], item, observation, questions)
+        commands = commands_in(item.text)
+        if not commands:
             return IntakeResult("ignored", "it is no command")
-        if standing != "approver":
-            return await self.refuse(
-                observation, said[0].verb if said[0].verb in comment_commands.VERBS else "obey", _NOT_AN_APPROVER
-            )
-        if remark.edited:
-            return await self.refuse(
-                observation, said[0].verb, "a comment that was edited is no command; write a new one"
-            )
-        return await self._obey(said, remark, observation, shown)
+        if refused := await self.refuse_unless_permitted(commands[0], item, observation, level):
+            return refused
+        return await self._obey(commands, item, observation, shown)
+
+    async def _answers_questions(self, item: HistoryItem, shown: Sequence[DecisionTarget]) -> bool:
+        if not shown or not shown[-1].takes_replies or addresses_forge(item.text):
+            return False
+        return bool(await self._still_waiting(shown[-1:]))
 
     async def _obey(
         self,
-        said: Sequence[CommentCommand],
-        remark: HistoryItem,
+        commands: Sequence[CommentCommand],
+        item: HistoryItem,
         observation: Observation,
         shown: Sequence[DecisionTarget],
     ) -> IntakeResult:
-        messages: list[OutboxMessage] = []
-        waiting = await self._waiting(shown)
-        for index, each in enumerate(said):
-            try:
-                fields = fields_of(each, shown, waiting)
-            except BadInput as reason:
-                ruling = await self.refuse(observation, each.verb, str(reason))
-                return ruling._replace(messages=[*ruling.messages, *await self._post_again(observation)])
-            name = str(fields.pop("name"))
-            begins = name == "retry" and not self._has_begun
-            messages.append(
-                self._begin(remark.id) if begins else self.tell(observation, name, remark, index=index, **fields)
-            )
-        return IntakeResult("accepted", messages=[*messages, *await self._post_again(observation)])
+        waiting = await self._still_waiting(shown)
+        result = await self.obey(commands, item, observation, lambda each: fields_on_ticket(each, shown, waiting))
+        if not self._has_begun:  # there is no run to retry, so `retry` starts one
+            messages = [self._start_message(item.id) if _is_retry(each) else each for each in result.messages]
+            result = result._replace(messages=messages)
+        return result.with_messages(*await self._repost_if_deleted(observation))
 
-    async def _post_again(self, observation: Observation) -> list[OutboxMessage]:
-        """If someone has deleted what waits for a decision, no answer could be bound to it."""
-        asked = [
-            each
-            for each in await self.store.effects.of_run(self.run_id or "")
-            if isinstance(each.effect.intent, Comment) and each.effect.intent.target
-        ][-1:]
-        posted = [each for each in asked if each.status == "applied" and each.updated_at < self.began]
-        return [
-            self.write(observation, each.effect.intent)
-            for each in posted
-            if each.id not in [remark.marker for remark in self._history]
-        ]
+    async def _repost_if_deleted(self, observation: Observation) -> list[OutboxMessage]:
+        """Posts the last request for a decision again if it was deleted, because no answer can be bound without it."""
+        records = await self.effects.of_run(self.run_id or "")
+        requests = [each for each in records if isinstance(each.effect.intent, Comment) and each.effect.intent.target]
+        if not requests:
+            return []
+        last = requests[-1]
+        was_posted = last.status == "applied" and last.updated_at < self.began
+        is_there = any(item.marker == last.id for item in self._history)
+        return [self.effect_message(observation, last.effect.intent)] if was_posted and not is_there else []
 
-    async def _answer(self, remark: HistoryItem) -> str:
-        attached = await attachments(
-            self.project.tracker, self.place.key, [remark], {remark.author}, of_the_ticket=False
-        )
-        return clip("\n\n".join([visible(remark.text), *attached]), MAX_NOTE_CHARS - 100)
+    async def _text_with_attachments(self, item: HistoryItem) -> str:
+        attached = await quote_attachments(self.project.tracker, self.place.key, [item.id], {item.author})
+        return clip("\n\n".join([visible(item.text), *attached]), MAX_NOTE_CHARS - 100)
 
-    async def _shown(self, position: int) -> list[DecisionTarget]:
-        intents = {each.id: each.effect.intent for each in await self.store.effects.of_run(self.run_id or "")}
-        markers = dict.fromkeys(each.marker for each in self._history[:position] if each.author == self._me)
-        return [
-            intent.target
-            for each in markers
-            if isinstance(intent := intents.get(each or ""), Comment) and intent.target
-        ]
+    async def _shown_before(self, item: HistoryItem) -> list[DecisionTarget]:
+        """What Forge had posted for a decision before this item, oldest first."""
+        intents = {each.id: each.effect.intent for each in await self.effects.of_run(self.run_id or "")}
+        markers = dict.fromkeys(each.marker for each in self._before(item) if each.author == self._me)
+        posted = [intents[marker] for marker in markers if marker in intents]
+        return [each.target for each in posted if isinstance(each, Comment) and each.target]
 
-    async def _waiting(self, shown: Sequence[DecisionTarget]) -> list[DecisionTarget]:
-        state = await self._run() if shown else None
-        return [each for each in shown if state and state.waits_on(each.step, each.digest)]
+    async def _still_waiting(self, shown: Sequence[DecisionTarget]) -> list[DecisionTarget]:
+        if not shown:
+            return []
+        state = await self._run_state()
+        return [each for each in shown if state.waits_on(each.step, each.digest)]
 
-    async def _state(self, issue: Ticket) -> None:
-        if news := await self.changed(
-            f"the ticket is {'open' if issue.open else 'closed'}", str(issue.open), issue.updated_at
-        ):
-            stops = not issue.open and self.run_id and not await self._was_closed_by_merging()
-            await self.record(
-                news[0],
-                IntakeResult(
-                    "accepted", messages=[self.tell(news[0], "cancel", text="the ticket was closed")] if stops else []
-                ),
-                news[1],
-            )
+    async def _read_state(self, ticket: Ticket) -> None:
+        summary = f"the ticket is {'open' if ticket.open else 'closed'}"
+        new = await self.new_state(summary, str(ticket.open), ticket.updated_at)
+        if new is None:
+            return
+        result = accepted()
+        if not ticket.open and self.run_id and not await self._has_only_to_finish():
+            result = accepted(self.command_message(new.observation, "cancel", text="the ticket was closed"))
+        await self.record(new.observation, result, new.once)
 
-    async def _gone(self) -> None:
-        self.run_id = self._runs[0].run_id
-        if news := await self.changed("the ticket is gone", "gone", self.deliveries[-1].at):
-            await self.record(
-                news[0],
-                IntakeResult("accepted", messages=[self.tell(news[0], "cancel", text="the ticket is gone")]),
-                news[1],
-            )
+    async def _record_deletion(self) -> None:
+        self.run_id = self._records[0].run_id
+        if new := await self.new_state("the ticket is gone", "gone", self.deliveries[-1].at):
+            cancel = self.command_message(new.observation, "cancel", text="the ticket is gone")
+            await self.record(new.observation, accepted(cancel), new.once)
 
-    async def _was_closed_by_merging(self) -> bool:
-        """By Forge, by a merge commit's message, or by a person just after merging: the run has only to finish."""
-        if not self._has_begun or (state := await self._run()).status in FINISHED:
-            return self._has_begun
+    async def _has_only_to_finish(self) -> bool:
+        """Whether the run has ended or its work is merged. Closing the ticket then does not cancel it."""
+        if not self._has_begun:
+            return False
+        state = await self._run_state()
+        if state.status in FINISHED:
+            return True
         if any(each.kind != "closed" for each in state.pauses):
             return False
-        declared, merged = state.spec.definition.steps, set[str | None]()
+        merged = await self._merged_repositories(state)
+        live = [state.spec.definition.steps[name] for name in state.in_status(*LIVE)]
+        return bool(merged) and all(step.repository in merged for step in live if step.fan_out)
+
+    async def _merged_repositories(self, state: State) -> set[str | None]:
+        merged: set[str | None] = set()
         for name in (None, *state.spec.others):
             opened = state.made.get(pull_subject(state.scope(name).repository))
             if opened and opened.key and (await self.project.host.pull(opened.key)).state == "merged":
                 merged.add(name)
-        return bool(merged) and all(
-            declared[each].repository in merged or not declared[each].fan_out for each in state.in_status(*LIVE)
-        )
+        return merged
 
     @property
     def _has_begun(self) -> bool:
-        return any(each.run_id == self.run_id for each in self._runs)
+        return any(each.run_id == self.run_id for each in self._records)
 
-    async def _run(self) -> State:
-        return fold(await self.store.runs.events(self.run_id or ""))
+    async def _run_state(self) -> State:
+        return fold(await self.runs.events(self.run_id or ""))
 
-    def _begin(self, cause: str) -> StartRun:
+    def _start_message(self, cause: str) -> StartRun:
         return StartRun(run_id=self.run_id or "", ticket=self.place.key, cause=cause)
 
 
-def _matters(remark: HistoryItem) -> bool:
-    """Forge's own comments are known by their marker, because it may share a person's account."""
-    if remark.kind == "comment":
-        return remark.marker is None
-    chooses = remark.text.startswith((WORKFLOW, REPOSITORY))
-    return remark.text in (MANAGED, YOLO) or chooses or (_is_a_command(remark.text) and remark.kind == "labelled")
+def _matters(item: HistoryItem) -> bool:
+    """Forge's own comments are recognised by their marker, because Forge may share a person's account."""
+    if item.kind == "comment":
+        return item.marker is None
+    if item.text in (MANAGED, YOLO) or item.text.startswith((WORKFLOW, REPOSITORY)):
+        return True
+    return item.kind == "labelled" and _is_a_command(item.text)
 
 
 def _is_a_command(label: str) -> bool:
     return label == RETRY or gate_approved_by(label) is not None
+
+
+def _is_retry(message: OutboxMessage) -> bool:
+    return isinstance(message, SendCommand) and message.command.name == "retry"

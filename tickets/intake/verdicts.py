@@ -7,7 +7,7 @@ from contracts.tickets.observations import LastSeen, Observation, Verdict
 
 class Judgement(NamedTuple):
     verdict: Verdict
-    once: str  # the ledger's unique key: of all who judge alike at once, one is recorded
+    once: str  # the unique key in the ledger, so that concurrent readers record the same verdict only once
 
 
 def judge(observation: Observation, last: LastSeen | None) -> Judgement:
