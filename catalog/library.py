@@ -1,4 +1,4 @@
-"""Reading a definition from its file, includes and all."""
+"""Finds definitions, and reads them from their files with their includes."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -46,14 +46,15 @@ def load(path: Path, roles: Collection[str]) -> Definition:
 
 
 def read(path: Path, within: Sequence[Path] = ()) -> Definition:
-    """Flattened, and well formed, but not yet proved sound."""
+    """The definition with its includes flattened. It is well formed, but its graph is not validated yet."""
     document = Document.read(path)
-    data, problems = document.data(), list[Problem]()
+    data = document.data()
     written = data.get("steps") if isinstance(data, dict) else None
     if not isinstance(written, dict) or len(written) > MAX_STEPS:
         return document.parse(Definition)
     steps: dict[str, Step] = {}
-    entries: dict[str, str] = {}
+    entries: dict[str, str] = {}  # the first step of each include
+    problems: list[Problem] = []
     for name, table in written.items():
         model = Include if isinstance(table, dict) and "include" in table else Step
         try:
@@ -81,15 +82,15 @@ def read(path: Path, within: Sequence[Path] = ()) -> Definition:
 
 
 def json_schema() -> dict[str, Any]:
-    """Of the format as people write it."""
-    schema, include = Definition.model_json_schema(), Include.model_json_schema()
+    """The schema of a definition as people write it, before includes are flattened."""
+    schema = Definition.model_json_schema()
     step = schema["$defs"]["Step"]["properties"]
     for key in PLACED_BY_FORGE:
         del step[key]
     del schema["$defs"]["FanOut"]
     either = {"anyOf": [{"$ref": "#/$defs/Step"}, {"$ref": "#/$defs/Include"}]}
     schema["properties"]["steps"] = {"type": "object", "additionalProperties": either}
-    schema["$defs"]["Include"] = include
+    schema["$defs"]["Include"] = Include.model_json_schema()
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 

@@ -1,7 +1,7 @@
 """The nodes that a definition can use, and the authority of each. A definition cannot widen any of it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from contracts.facts import artifact_field
@@ -13,16 +13,17 @@ from stations.plan import approval_gate, triage, write_artifact, write_drafts
 from stations.pull_request import address_review, await_merge, catch_up, deliver_branch, repair_ci
 from stations.tracker import close_tickets, create_tickets
 
-LOOK: frozenset[Capability] = frozenset({"read", "exec", "network"})
-EDIT: frozenset[Capability] = LOOK | {"write"}
+READ: frozenset[Capability] = frozenset({"read"})
+RUN: frozenset[Capability] = READ | {"exec", "network"}
+EDIT: frozenset[Capability] = RUN | {"write"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Access:
     """What one step may do, given its options."""
 
     capabilities: frozenset[Capability] = frozenset()
-    owns: frozenset[str] = frozenset()
+    owns: frozenset[str] = frozenset()  # the facts that it may write, by their stored names
     effects: frozenset[str] = frozenset()
     reads: tuple[str, ...] = ()  # artifacts
     roles: tuple[str, ...] = ()  # besides the step's own
@@ -34,62 +35,61 @@ class Access:
     writes: str | None = None  # the artifact that it is sure to have written when it completes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Node:
     description: str
     station: Station[Any, Any, Any]
     outcomes: tuple[str, ...]
-    access: Callable[[Any], Access]
+    access: Callable[[Any], Access]  # from the station's options
     role: str | None = None  # None: the node has no agent
-    needs_a_person: tuple[str, ...] = ()  # outcomes that only a person's word gives; `next` does not cover them
+    needs_a_person: tuple[str, ...] = ()  # outcomes that only a person gives; `next` does not cover them
     light: bool = False  # it needs no sandbox and no model, unless a person has asked it a question
-    from_outside: tuple[str, ...] = ()  # outcomes that only an outside event gives, so a cycle through one is no spin
+    from_outside: tuple[str, ...] = ()  # outcomes that only an outside event gives; a cycle with one needs no bound
     settles: tuple[str, ...] = ()  # outcomes that leave no pull request waiting for a person to merge it
 
 
+def _artifacts(*names: str) -> frozenset[str]:
+    return frozenset(map(artifact_field, names))
+
+
 def _agent_access(options: agent.Options) -> Access:
-    owns = {artifact_field(options.artifact)}
+    owns = _artifacts(options.artifact)
     if options.self_correct:
         owns |= {"change", "verification"}
     if options.edits:
         owns |= {"change"}
     return Access(
-        capabilities=EDIT if "change" in owns else LOOK,
-        owns=frozenset(owns),
+        capabilities=EDIT if "change" in owns else RUN,
+        owns=owns,
         reads=options.inputs,
         writes=options.artifact,
         roles=(options.repair_role,) if options.self_correct else (),
     )
 
 
-def _writer(artifact: str) -> Access:
-    return Access(frozenset({"read"}), owns=frozenset({artifact_field(artifact)}))
+def _approval_gate_access(options: approval_gate.Options) -> Access:
+    owns = _artifacts(approval_gate.answer_name(options.artifact))
+    if options.drafts:
+        owns |= _artifacts(options.artifact)
+    return Access(capabilities=READ, owns=owns, gates=options.artifact)
 
 
-def _gate_access(options: approval_gate.Options) -> Access:
-    written = [approval_gate.answer_name(options.artifact), *[options.artifact] * options.drafts]
-    return Access(frozenset({"read"}), owns=frozenset(map(artifact_field, written)), gates=options.artifact)
-
-
-def _responder(options: object) -> Access:
-    return Access(EDIT, owns=frozenset({"change", "footing", "pull"}))
-
-
-_CHANGED = ("changed", "no_change")
+# "footing" is the stored name of `Facts.merge_base`.
+_CHANGES_THE_PULL_REQUEST = Access(capabilities=EDIT, owns=frozenset({"change", "footing", "pull"}))
 
 NODES: Mapping[str, Node] = {
     "implement": Node(
         description="Changes the repository to meet the goal.",
         station=implement.STATION,
         outcomes=("changed", "no_change"),
-        access=lambda _: Access(EDIT, owns=frozenset({"change"})),
+        access=lambda _: Access(capabilities=EDIT, owns=frozenset({"change"})),
         role="implementer",
     ),
     "verify": Node(
         description="Runs the checks, and a bounded repair session when they fail.",
         station=verify.STATION,
         outcomes=("passed",),
-        access=lambda _: Access(EDIT, owns=frozenset({"change", "verification"})),
+        access=lambda _: Access(capabilities=EDIT, owns=frozenset({"change", "verification"})),
         role="repairer",
     ),
     "deliver_branch": Node(
@@ -97,7 +97,7 @@ NODES: Mapping[str, Node] = {
         station=deliver_branch.STATION,
         outcomes=("delivered", "no_change", "moved"),
         access=lambda _: Access(
-            frozenset({"read"}),
+            capabilities=READ,
             owns=frozenset({"delivery", "pull"}),
             effects=frozenset({"create_branch", "push", "open_pull_request", "update_pull_request"}),
             needs_verification=True,
@@ -111,53 +111,51 @@ NODES: Mapping[str, Node] = {
         station=await_merge.STATION,
         outcomes=("merged", "unwatched", "ci_failed", "feedback", "rebase"),
         access=lambda _: Access(
-            owns=frozenset({"pull", artifact_field(await_merge.ARTIFACT)}), effects=frozenset({"comment", "reply"})
+            owns=_artifacts(await_merge.ARTIFACT) | {"pull"}, effects=frozenset({"comment", "reply"})
         ),
         from_outside=("ci_failed", "feedback", "rebase"),
         settles=("merged", "unwatched"),
         light=True,
     ),
     "repair_ci": Node(
-        "Decides whether the change caused a CI failure, and if so repairs it.",
-        repair_ci.STATION,
-        _CHANGED,
-        _responder,
-        "repairer",
+        description="Decides whether the change caused a CI failure, and if so repairs it.",
+        station=repair_ci.STATION,
+        outcomes=("changed", "no_change"),
+        access=lambda _: _CHANGES_THE_PULL_REQUEST,
+        role="repairer",
     ),
     "address_review": Node(
-        "Answers each open review thread once, with a change or a reasoned objection.",
-        address_review.STATION,
-        _CHANGED,
-        _responder,
-        "implementer",
+        description="Answers each open review thread once, with a change or a reasoned objection.",
+        station=address_review.STATION,
+        outcomes=("changed", "no_change"),
+        access=lambda _: _CHANGES_THE_PULL_REQUEST,
+        role="implementer",
     ),
     "catch_up": Node(
-        "Merges in the base branch, or what a person has pushed, and resolves conflicts.",
-        catch_up.STATION,
-        _CHANGED,
-        _responder,
-        "repairer",
+        description="Merges in the base branch, or what a person has pushed, and resolves conflicts.",
+        station=catch_up.STATION,
+        outcomes=("changed", "no_change"),
+        access=lambda _: _CHANGES_THE_PULL_REQUEST,
+        role="repairer",
     ),
     "resolve_input": Node(
         description="Chooses what a repository is built from, most specific first, and records the choice.",
         station=resolve_input.STATION,
         outcomes=("ready", "nothing"),
-        access=lambda _: Access(
-            owns=frozenset({artifact_field(resolve_input.ARTIFACT)}), effects=frozenset({"ticket_state"})
-        ),
+        access=lambda _: Access(owns=_artifacts(resolve_input.ARTIFACT), effects=frozenset({"ticket_state"})),
         light=True,
     ),
     "prove_fix": Node(
         description="Runs a fix's new tests on the base commit, where they must fail.",
         station=prove_fix.STATION,
         outcomes=("proved", "again", "unproved", "skipped"),
-        access=lambda _: Access(owns=frozenset({artifact_field(prove_fix.ARTIFACT)}), needs_verification=True),
+        access=lambda _: Access(owns=_artifacts(prove_fix.ARTIFACT), needs_verification=True),
     ),
     "write_drafts": Node(
         description="Drafts epics or tasks, for a gate at which people may edit them.",
         station=write_drafts.STATION,
         outcomes=("written",),
-        access=lambda options: replace(_writer(options.kind), writes=options.kind),
+        access=lambda options: Access(capabilities=READ, owns=_artifacts(options.kind), writes=options.kind),
         role="planner",
     ),
     "create_tickets": Node(
@@ -187,14 +185,14 @@ NODES: Mapping[str, Node] = {
         description="Writes a document for a person, or revises it after their feedback.",
         station=write_artifact.STATION,
         outcomes=("written",),
-        access=lambda options: replace(_writer(options.kind), writes=options.kind),
+        access=lambda options: Access(capabilities=READ, owns=_artifacts(options.kind), writes=options.kind),
         role="planner",
     ),
     "approval_gate": Node(
         description="Waits for a person to approve an artifact or choose among its options, and answers questions.",
         station=approval_gate.STATION,
         outcomes=("approved", "revise"),
-        access=_gate_access,
+        access=_approval_gate_access,
         role="planner",
         needs_a_person=("approved", "revise"),
         light=True,
@@ -203,7 +201,7 @@ NODES: Mapping[str, Node] = {
         description="Asks for just what the goal lacks, and waits for the answer.",
         station=triage.STATION,
         outcomes=("ready", "answered"),
-        access=lambda _: _writer("questions"),
+        access=lambda _: Access(capabilities=READ, owns=_artifacts(triage.ARTIFACT)),
         role="triager",
         needs_a_person=("answered",),
     ),
@@ -211,7 +209,7 @@ NODES: Mapping[str, Node] = {
         description="Waits for a person if the change adds what looks like a secret.",
         station=scan_secrets.STATION,
         outcomes=("clear", "revise"),
-        access=lambda _: Access(owns=frozenset({artifact_field("secrets")})),
+        access=lambda _: Access(owns=_artifacts(scan_secrets.ARTIFACT)),
         needs_a_person=("revise",),
         light=True,
     ),
@@ -219,18 +217,22 @@ NODES: Mapping[str, Node] = {
         description="Waits for a person if the change touches `workspace.protected_paths`.",
         station=guard_paths.STATION,
         outcomes=("clear", "revise"),
-        access=lambda _: Access(owns=frozenset({artifact_field("protected-paths")})),
+        access=lambda _: Access(owns=_artifacts(guard_paths.ARTIFACT)),
         needs_a_person=("revise",),
         light=True,
     ),
     "has_change": Node(
-        "A router: has anything been changed?", has_change.STATION, ("yes", "no"), lambda _: Access(), light=True
+        description="A router: has anything been changed?",
+        station=has_change.STATION,
+        outcomes=("yes", "no"),
+        access=lambda _: Access(),
+        light=True,
     ),
     "touches": Node(
-        "A router: does the change touch these paths?",
-        touches.STATION,
-        ("yes", "no"),
-        lambda _: Access(),
+        description="A router: does the change touch these paths?",
+        station=touches.STATION,
+        outcomes=("yes", "no"),
+        access=lambda _: Access(),
         light=True,
     ),
 }

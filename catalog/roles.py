@@ -40,18 +40,25 @@ def resolve_roles(settings: Settings) -> dict[str, Role]:
 def _resolve(name: str, settings: Settings) -> Role:
     given = _given(name, settings)
     if name == "repairer":
-        # Narrowing the implementer must not leave a wider door open in repair.
-        inherited = _given("implementer", settings)
-        for key in ("instructions", *(("model", "stronger_model") if "provider" in given else ())):
-            inherited.pop(key, None)
-        given = inherited | given
-    own = given.pop("instructions", None) or (render(f"roles/{name}") if name in GRANTS else "")
+        given = _inherited_by_repairer(given, settings) | given
+    own = given.pop("instructions", None)
+    if not own and name in GRANTS:
+        own = render(f"roles/{name}")
     if name == "compactor":
         parts = [settings.prompts.compaction or own]
     else:
-        parts = [render("system") if settings.prompts.system is None else settings.prompts.system, own]
+        system = render("system") if settings.prompts.system is None else settings.prompts.system
+        parts = [system, own]
     instructions = "\n\n".join(str(part).strip() for part in parts if part)
     return Role.model_validate({"name": name, "instructions": instructions, "tools": GRANTS.get(name, _READ)} | given)
+
+
+def _inherited_by_repairer(given: Mapping[str, object], settings: Settings) -> dict[str, object]:
+    """The implementer's settings apply to the repairer too, so that a restriction on one is not lost in repair."""
+    excluded = {"instructions"}
+    if "provider" in given:  # the implementer's models may not exist at the repairer's provider
+        excluded |= {"model", "stronger_model"}
+    return {key: value for key, value in _given("implementer", settings).items() if key not in excluded}
 
 
 def _given(name: str, settings: Settings) -> dict[str, object]:

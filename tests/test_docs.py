@@ -11,6 +11,7 @@ from typer.main import get_command
 from catalog import library
 from catalog.graph import drawing
 from catalog.nodes import NODES
+from catalog.reference import node_reference
 from catalog.roles import GRANTS
 from common.documents import Document
 from contracts import settings
@@ -52,5 +53,5 @@ def test_every_command_pause_and_node_is_documented():
 
 
 def test_what_is_generated_is_current():
-    assert drawing.node_reference() in page("nodes")
+    assert node_reference() in page("nodes")
     assert drawing.mermaid(library.read(library.locate("task"))) in page("definitions")

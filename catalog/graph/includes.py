@@ -1,4 +1,4 @@
-"""Flattening: an include becomes the steps it stands for, and a fan-out one copy of them for each repository."""
+"""Flattens a definition. An include becomes the steps that it names, and a fan-out is copied for each repository."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -40,9 +40,10 @@ def retargeted(step: Step, rename: Callable[[str], Sequence[str]]) -> Step:
 
 
 def for_repositories(definition: Definition, others: Sequence[str]) -> Definition:
-    """The steps as they stand serve the run's first repository. Each of the `others` gets a copy of each fan-out."""
-    groups = dict.fromkeys(step.fan_out for step in definition.steps.values() if step.fan_out)
-    for fan_out in groups if others else ():
+    """The original steps serve the run's first repository. Each of the `others` gets a copy of each fan-out."""
+    if not others:
+        return definition
+    for fan_out in dict.fromkeys(step.fan_out for step in definition.steps.values() if step.fan_out):
         definition = _fan_out(definition, fan_out, [None, *others])
     return definition
 
@@ -71,8 +72,8 @@ def _fan_out(definition: Definition, fan_out: FanOut, repositories: Sequence[str
             named(name, repository): retargeted(step, within).but(repository=repository)
             for name, step in members.items()
         }
-        following = starts[index + fan_out.max_parallel :][:1]
-        steps[named(done, repository)] = Step(uses="has_change", repository=repository, next=(join, *following))
+        next_copy = starts[index + fan_out.max_parallel :][:1]
+        steps[named(done, repository)] = Step(uses="has_change", repository=repository, next=(join, *next_copy))
     steps[fork] = Step(uses="has_change", next=tuple(starts[: fan_out.max_parallel]))
     steps[join] = Step(uses="has_change", join="all", next=tuple(dict.fromkeys(exits)))
     return definition.but(steps=steps, entry=fork if definition.entry == entry else definition.entry)

@@ -1,8 +1,8 @@
-"""Proving what must hold on every path, by walking all the positions that a run could reach.
+"""Proves that the rules hold on every path, by walking all the positions that a run could reach.
 
 A position is the steps that are live, the joins that are partly filled, whether the tree is verified,
 whether a pull request may be waiting, and which of the artifacts that gates wait on have been written and approved.
-Any live step may end next, in any of its ways. The walk is breadth first, so the path that an error shows
+Any live step may end next, with any of its outcomes. The walk is breadth first, so the path that an error shows
 is a shortest one.
 """
 
@@ -37,9 +37,10 @@ class _Move(NamedTuple):
         return f"{self.step} ({self.outcome or 'failed'})"
 
 
-class _Breach(Exception):
+class _RuleViolation(Exception):
     def __init__(self, step: str, message: str) -> None:
-        self.step, self.message = step, message
+        self.step = step
+        self.message = message
 
 
 def explore(definition: Definition, access: Mapping[str, Access], start: Position | None = None) -> list[Problem]:
@@ -48,25 +49,25 @@ def explore(definition: Definition, access: Mapping[str, Access], start: Positio
     paths: dict[Position, tuple[_Move, ...]] = {start: ()}
     problems: dict[tuple[str, str], Problem] = {}
 
-    def report(breach: _Breach, path: tuple[_Move, ...]) -> None:
-        message = f"{breach.message}. Path: {' -> '.join(map(str, path)) or 'the entry'}"
-        problems.setdefault((breach.step, breach.message), Problem(("steps", breach.step), message))
+    def report(violation: _RuleViolation, path: tuple[_Move, ...]) -> None:
+        message = f"{violation.message}. Path: {' -> '.join(map(str, path)) or 'the entry'}"
+        problems.setdefault((violation.step, violation.message), Problem(("steps", violation.step), message))
 
     queue = deque([start])
     while queue and len(paths) <= MAX_POSITIONS:
         position = queue.popleft()
-        if breach := next(graph.breaches(position), None):
-            report(breach, paths[position])
+        if violation := next(graph.violations(position), None):
+            report(violation, paths[position])
             continue
         for move in (move for name in sorted(position.live) for move in graph.moves[name]):
             try:
-                following = graph.after(position, move)
-            except _Breach as breach:
-                report(breach, (*paths[position], move))
+                successor = graph.after(position, move)
+            except _RuleViolation as violation:
+                report(violation, (*paths[position], move))
                 continue
-            if following not in paths:
-                paths[following] = (*paths[position], move)
-                queue.append(following)
+            if successor not in paths:
+                paths[successor] = (*paths[position], move)
+                queue.append(successor)
     if queue and not problems:
         return [Problem(("steps",), f"a run could be in over {MAX_POSITIONS:,} positions; fork fewer ways")]
     return list(problems.values())
@@ -74,7 +75,8 @@ def explore(definition: Definition, access: Mapping[str, Access], start: Positio
 
 class _Graph:
     def __init__(self, definition: Definition, access: Mapping[str, Access]) -> None:
-        self._access, self._tickets = access, definition.tickets
+        self._access = access
+        self._tickets = definition.tickets
         self._fan_outs = {name: step.fan_out for name, step in definition.steps.items()}
         self._settles = {name: NODES[step.uses].settles for name, step in definition.steps.items()}
         self._gated = {each.gates for each in access.values() if each.gates}
@@ -82,16 +84,16 @@ class _Graph:
         self._clashes = {frozenset(pair): why for pair in combinations(access, 2) if (why := self._clash(*pair))}
         self.moves = {name: list(_moves(name, definition)) for name in definition.steps}
 
-    def breaches(self, position: Position) -> Iterator[_Breach]:
+    def violations(self, position: Position) -> Iterator[_RuleViolation]:
         for first, second in combinations(sorted(position.live), 2):
             if why := self._clashes.get(frozenset((first, second))):
-                yield _Breach(second, f"it can run beside '{first}', {why}; put one after the other")
+                yield _RuleViolation(second, f"it can run beside '{first}', {why}; put one after the other")
         for name in sorted(position.live):
-            yield from (_Breach(name, message) for message in self._unmet(self._access[name], position))
+            yield from (_RuleViolation(name, message) for message in self._unmet(self._access[name], position))
         if position.arrivals and not position.live:
             join = min(position.arrivals)[0]
             missing = sorted(source for source in self._joins[join] if (join, source) not in position.arrivals)
-            yield _Breach(join, f"this join can wait for ever for '{missing[0]}'; lead each of its ends here")
+            yield _RuleViolation(join, f"this join can wait for ever for '{missing[0]}'; lead each of its ends here")
 
     def _unmet(self, access: Access, position: Position) -> Iterator[str]:
         if access.needs_verification and not position.verified:
@@ -106,7 +108,34 @@ class _Graph:
             yield "a ticket is closed only after a person has merged; put `await_merge` first"
 
     def after(self, position: Position, move: _Move) -> Position:
-        live, arrivals = set(position.live) - {move.step}, set(position.arrivals)
+        """Raises _RuleViolation if the move itself breaks a rule."""
+        live, arrivals = self._follow_edges(position, move)
+        self._require_one_exit(move, live)
+        live.discard(END)
+        access = self._access[move.step]
+        succeeded = move.outcome is not None
+        written = position.written
+        if succeeded and access.writes and access.writes in self._gated:
+            written |= {access.writes}
+        verifies = succeeded and "verification" in access.owns
+        unmerged = (position.unmerged or access.delivers) and move.outcome not in self._settles[move.step]
+        if self._tickets and unmerged and not (live or arrivals):
+            raise _RuleViolation(
+                move.step, "with tickets = true, a run ends only after a person has merged; add `await_merge`"
+            )
+        return Position(
+            live=frozenset(live),
+            arrivals=frozenset(arrivals),
+            verified=verifies or (position.verified and "change" not in access.owns),
+            written=written,
+            approved=_approved_after(position.approved, access, move.outcome),
+            unmerged=unmerged,
+        )
+
+    def _follow_edges(self, position: Position, move: _Move) -> tuple[set[str], set[tuple[str, str]]]:
+        """The live steps and the arrivals at joins, after the move."""
+        live = set(position.live) - {move.step}
+        arrivals = set(position.arrivals)
         for target in move.targets:
             if target in self._joins:
                 arrivals.add((target, move.step))
@@ -115,38 +144,22 @@ class _Graph:
                     continue
                 arrivals -= needed
             if target in live:
-                raise _Breach(target, 'it can be reached again before it has ended; add join = "all"')
+                raise _RuleViolation(target, 'it can be reached again before it has ended; add join = "all"')
             live.add(target)
+        return live, arrivals
+
+    def _require_one_exit(self, move: _Move, live: set[str]) -> None:
         group = self._fan_outs[move.step]
         leaves = group and any(self._fan_outs.get(target) != group for target in move.targets)
         if leaves and any(self._fan_outs.get(name) == group for name in live):
-            raise _Breach(
+            raise _RuleViolation(
                 move.step, "a fan-out must end once, and this ends it while its other steps run; join them first"
             )
-        access = self._access[move.step]
-        owns = access.owns
-        written = position.written | ({access.writes} & self._gated if move.outcome else set())
-        # An approval is of one version: writing the artifact again, or sending it back, ends it.
-        approved = {each for each in position.approved if artifact_field(each) not in owns and each != access.gates}
-        approved |= {access.gates} if access.gates and move.outcome == "approved" else set()
-        verifies = "verification" in owns and move.outcome is not None
-        verified = verifies or (position.verified and "change" not in owns)
-        unmerged = (position.unmerged or access.delivers) and move.outcome not in self._settles[move.step]
-        if self._tickets and unmerged and not (live - {END} or arrivals):
-            raise _Breach(
-                move.step, "with tickets = true, a run ends only after a person has merged; add `await_merge`"
-            )
-        return Position(
-            frozenset(live - {END}),
-            frozenset(arrivals),
-            verified,
-            frozenset(filter(None, written)),
-            frozenset(approved),
-            unmerged,
-        )
 
     def _clash(self, first: str, second: str) -> str | None:
-        one, other = self._access[first], self._access[second]
+        """Why the two steps may not run side by side, or None if they may."""
+        one = self._access[first]
+        other = self._access[second]
         if shared := sorted(one.owns & other.owns):
             return "and both change the repository" if "change" in shared else f"and both write {shared[0]}"
         if "change" in one.owns | other.owns and (one.needs_verification or other.needs_verification):
@@ -154,6 +167,12 @@ class _Graph:
         if any(each.gates and artifact_field(each.gates) in one.owns | other.owns for each in (one, other)):
             return "so an artifact could change while a person is judging it"
         return None
+
+
+def _approved_after(approved: frozenset[str], access: Access, outcome: str | None) -> frozenset[str]:
+    """An approval is of one version, so it ends when the artifact is written again or its gate sends it back."""
+    kept = frozenset(each for each in approved if artifact_field(each) not in access.owns and each != access.gates)
+    return kept | {access.gates} if access.gates and outcome == "approved" else kept
 
 
 def _moves(name: str, definition: Definition) -> Iterator[_Move]:

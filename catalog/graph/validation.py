@@ -30,9 +30,8 @@ def find_problems(definition: Definition, roles: Collection[str]) -> list[Proble
     if problems:
         return problems
     access = {name: access_of(step) for name, step in definition.steps.items()}
-    return [*_of_graph(definition), *_of_inputs(definition, access), *_of_fan_outs(definition, access)] or explore(
-        definition, access
-    )
+    problems = [*_of_graph(definition), *_of_inputs(definition, access), *_of_fan_outs(definition, access)]
+    return problems or explore(definition, access)
 
 
 def access_of(step: Step) -> Access:
@@ -100,16 +99,16 @@ def _of_graph(definition: Definition) -> Iterator[Problem]:
 
 
 def _unattended(step: Step) -> Step:
-    """Without the edges that only a person's word or an outside event takes."""
-    human = (*NODES[step.uses].needs_a_person, *NODES[step.uses].from_outside)
-    return step.but(on={outcome: targets for outcome, targets in step.on.items() if outcome not in human})
+    """The step without the edges that are taken only after a person's answer or an outside event."""
+    prompted = (*NODES[step.uses].needs_a_person, *NODES[step.uses].from_outside)
+    return step.but(on={outcome: targets for outcome, targets in step.on.items() if outcome not in prompted})
 
 
 def _of_inputs(definition: Definition, access: dict[str, Access]) -> Iterator[Problem]:
     for name in definition.steps:
         for artifact in access[name].reads:
             writers = [other for other in access if artifact_field(artifact) in access[other].owns]
-            if not any(name in reachable_from(definition, *definition.steps[w].targets()) for w in writers):
+            if not any(name in reachable_from(definition, *definition.steps[each].targets()) for each in writers):
                 remedy = "add a step that does, or remove the input"
                 yield Problem(("steps", name, "with"), f"no earlier step writes '{artifact}'; {remedy}")
 

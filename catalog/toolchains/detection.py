@@ -1,7 +1,8 @@
-"""Choosing a repository's checks, setup and programs from the settings and the files of its base commit."""
+"""Chooses a repository's checks, setup and programs from the settings and the files of its base commit."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from catalog.toolchains.ecosystems import ECOSYSTEMS, MAKE, PYTHON, PYTHON_TEST, Ecosystem, Folder, Needs
 from contracts.checks import Check, Invocation, Toolchain
@@ -44,30 +45,38 @@ def choose_toolchain(
         for prefix, needs in found
         for argv in needs.setup
     ]
-    uninstalled_src = any(re.fullmatch(r"src/.*\.py", path) for path in paths) and not {
-        "pyproject.toml",
-        "setup.py",
-    } & set(paths)
     toolchain = Toolchain(
-        origin="detected" if chosen is None else "settings" if given is None else "flag" if given else "none",
+        origin=_origin(settings, given),
         checks=_checks(found) if chosen is None else chosen,
         setup=tuple(setup) if settings.setup is None else settings.setup,
         fix=settings.fix,
         services=settings.services,
-        env={**({"PYTHONPATH": "src"} if uninstalled_src else {}), **settings.env},
+        env={**_detected_env(paths), **settings.env},
     )
     commands = [each.argv for each in (*toolchain.checks, *toolchain.fix, *toolchain.setup)]
     programs = [argv[0] for argv in commands] + [name for _, needs in found for name in needs.programs]
     return toolchain.but(programs=tuple(dict.fromkeys([*programs, *BASIC_PROGRAMS])))
 
 
+def _origin(settings: CheckSettings, given: Sequence[Check] | None) -> Literal["flag", "settings", "detected", "none"]:
+    if given is not None:
+        return "flag" if given else "none"
+    return "detected" if settings.commands is None else "settings"
+
+
+def _detected_env(paths: Sequence[str]) -> dict[str, str]:
+    """Python code under `src/` that setup cannot install has to be on the path."""
+    has_src = any(re.fullmatch(r"src/.*\.py", path) for path in paths)
+    is_installable = "pyproject.toml" in paths or "setup.py" in paths
+    return {"PYTHONPATH": "src"} if has_src and not is_installable else {}
+
+
 def _projects(paths: Sequence[str]) -> Iterator[tuple[Ecosystem, str]]:
-    """Each outermost folder with a manifest, as a prefix of paths. A workspace's root speaks for its members."""
+    """Each outermost folder with a manifest, as a prefix of paths. A workspace's members are covered by its root."""
     shallow = [path for path in paths if path.count("/") <= MAX_PROJECT_DEPTH and not _NOT_A_PROJECT.search(path)]
+    names = {path: path.rpartition("/")[2] for path in shallow}
     for ecosystem in ECOSYSTEMS:
-        prefixes = {
-            path.removesuffix(name) for path in shallow if (name := path.rpartition("/")[2]) in ecosystem.manifests
-        }
+        prefixes = {path.removesuffix(name) for path, name in names.items() if name in ecosystem.manifests}
         outermost = [
             each for each in sorted(prefixes) if not any(each != other and each.startswith(other) for other in prefixes)
         ]
@@ -89,5 +98,5 @@ def _checks(found: Sequence[tuple[str, Needs]]) -> tuple[Check, ...]:
         for prefix, needs in found
         if needs.check
     ]
-    # A Makefile's own target knows more than a guess from the language does.
+    # A Makefile's own target is preferred to a command that was guessed from the language.
     return tuple([check for check in checks if check.argv[0] == "make"] or checks)

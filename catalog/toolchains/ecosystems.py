@@ -1,4 +1,4 @@
-"""What each kind of project needs, told from the files of one folder: its programs, its setup and its check."""
+"""What each kind of project needs, judging by the files of one folder: its programs, its setup and its check."""
 
 import json
 import re
@@ -11,6 +11,9 @@ Argv = tuple[str, ...]
 PYTHON_TEST = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
+_VENV = ("python3", "-m", "venv", ".venv")
+_PIP_INSTALL = ("python3", "-m", "pip", "install")
+_TEST_EXTRAS = ("test", "tests", "testing")
 _REQUIREMENTS = re.compile(r"((dev|tests?)[-_/])?requirements([-_/](dev|tests?|testing))?\.txt")
 _USES_PYTEST = re.compile(r"pytest|^(async )?def test", re.MULTILINE)
 
@@ -33,28 +36,36 @@ class Ecosystem(NamedTuple):
 
 
 def _python(folder: Folder) -> Needs:
-    check, programs = _python_check(folder), ("python3", "python", "pytest")
+    check = _python_check(folder)
+    programs = ("python3", "python", "pytest")
     project = _parsed(tomllib.loads, folder.texts.get("pyproject.toml", ""))
-    pytest = folder.wants_pytest or "pytest" in check
-    groups = [f"--group={name}" for name in _for_tests(_table(project, "dependency-groups"))]
     if "uv.lock" in folder.paths:
-        return Needs(
-            (*programs, "uv"),
-            check,
-            (("uv", "sync", *groups, *(f"--extra={name}" for name in _for_tests(_extras(project)))),),
-        )
-    venv = ("python3", "-m", "venv", ".venv")
+        extras = [f"--extra={name}" for name in _for_tests(_extras(project))]
+        sync = ("uv", "sync", *_group_options(project), *extras)
+        return Needs((*programs, "uv"), check, (sync,))
     if "poetry.lock" in folder.paths or _table(project, "tool", "poetry"):
-        return Needs((*programs, "poetry"), check, (venv, ("poetry", "lock"), ("poetry", "install", "--all-extras")))
+        return Needs((*programs, "poetry"), check, (_VENV, ("poetry", "lock"), ("poetry", "install", "--all-extras")))
+    return Needs(programs, check, _pip_setup(folder, project, needs_pytest=folder.wants_pytest or "pytest" in check))
+
+
+def _pip_setup(folder: Folder, project: Mapping[str, Any], *, needs_pytest: bool) -> tuple[Argv, ...]:
     wanted = [word for path in sorted(filter(_REQUIREMENTS.fullmatch, folder.paths)) for word in ("-r", path)]
     if "project" in project or "setup.py" in folder.paths:
         # pip only warns of an extra that setup.py turns out not to have.
-        extras = _for_tests(_extras(project)) if "project" in project else ["test", "tests", "testing"]
+        extras = _for_tests(_extras(project)) if "project" in project else _TEST_EXTRAS
         wanted += ["-e", f".[{','.join(extras)}]" if extras else "."]
-    wanted += [*groups, *(["pytest"] if pytest else [])]
-    install = ("python3", "-m", "pip", "install")
-    upgrade = [(*install, "pip>=25.1")] if groups else []
-    return Needs(programs, check, (venv, *upgrade, (*install, *wanted)) if wanted else ())
+    groups = _group_options(project)
+    wanted += groups
+    if needs_pytest:
+        wanted.append("pytest")
+    if not wanted:
+        return ()
+    upgrade = [(*_PIP_INSTALL, "pip>=25.1")] if groups else []  # the first version with --group
+    return (_VENV, *upgrade, (*_PIP_INSTALL, *wanted))
+
+
+def _group_options(project: Mapping[str, Any]) -> list[str]:
+    return [f"--group={name}" for name in _for_tests(_table(project, "dependency-groups"))]
 
 
 def _python_check(folder: Folder) -> Argv:
@@ -74,19 +85,32 @@ def _python_check(folder: Folder) -> Argv:
 
 def _node(folder: Folder) -> Needs:
     package = _parsed(json.loads, folder.texts.get("package.json", ""))
-    manager, *options = ("npm", "--no-audit", "--no-fund")
-    if "pnpm-lock.yaml" in folder.paths:
-        manager, *options = ("pnpm", "--no-frozen-lockfile")
-    elif "yarn.lock" in folder.paths:
-        manager, options = "yarn", []
+    install = _node_install(folder)
+    manager = install[0]
     script = _table(package, "scripts").get("test")
     has_tests = isinstance(script, str) and "no test specified" not in script
     has_dependencies = "pnpm-workspace.yaml" in folder.paths or any(
         package.get(key) for key in ("dependencies", "devDependencies", "workspaces")
     )
-    # Not the frozen forms, such as `npm ci`: the same command must update the lock file when the agent asks.
-    setup = ((manager, "install", *options),) if has_dependencies else ()
+    setup = (install,) if has_dependencies else ()
     return Needs(("node", manager, "npx"), (manager, "test") if has_tests else (), setup)
+
+
+def _node_install(folder: Folder) -> Argv:
+    """Never a frozen form such as `npm ci`, because the same command must update the lock file when the agent asks."""
+    if "pnpm-lock.yaml" in folder.paths:
+        return ("pnpm", "install", "--no-frozen-lockfile")
+    if "yarn.lock" in folder.paths:
+        return ("yarn", "install")
+    return ("npm", "install", "--no-audit", "--no-fund")
+
+
+def _rust(folder: Folder) -> Needs:
+    return Needs(("cargo", "rustc"), check=("cargo", "test", "--no-fail-fast"), setup=(("cargo", "fetch"),))
+
+
+def _go(folder: Folder) -> Needs:
+    return Needs(("go", "gofmt"), check=("go", "test", "./..."), setup=(("go", "mod", "download", "all"),))
 
 
 def _make(folder: Folder) -> Needs:
@@ -99,10 +123,11 @@ def _extras(project: Mapping[str, Any]) -> Mapping[str, Any]:
     return _table(project, "project", "optional-dependencies")
 
 
-def _for_tests(names: Mapping[str, Any]) -> list[str]:
-    return [name for name in ("test", "tests", "testing") if name in names] or [
-        name for name in ("dev",) if name in names
-    ]
+def _for_tests(names: Mapping[str, Any]) -> Sequence[str]:
+    """The extras or groups that are named for tests, or else the one called `dev`."""
+    if found := [name for name in _TEST_EXTRAS if name in names]:
+        return found
+    return ["dev"] if "dev" in names else []
 
 
 def _parsed(parse: Callable[[str], Any], text: str) -> Mapping[str, Any]:
@@ -123,11 +148,7 @@ MAKE = Ecosystem(MAKEFILES, _make)
 ECOSYSTEMS = (
     PYTHON,
     Ecosystem(("package.json",), _node),
-    Ecosystem(
-        ("Cargo.toml",), lambda _: Needs(("cargo", "rustc"), ("cargo", "test", "--no-fail-fast"), (("cargo", "fetch"),))
-    ),
-    Ecosystem(
-        ("go.mod",), lambda _: Needs(("go", "gofmt"), ("go", "test", "./..."), (("go", "mod", "download", "all"),))
-    ),
+    Ecosystem(("Cargo.toml",), _rust),
+    Ecosystem(("go.mod",), _go),
     MAKE,
 )

@@ -22,9 +22,9 @@ Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the r
 @app.command()
 def catalog(as_json: AsJson = False) -> None:
     """Print each node's options, outcomes, contract, effects and preconditions."""
-    from catalog.graph import drawing
+    from catalog.reference import node_entries, node_reference
 
-    return say_json(drawing.node_entries()) if as_json else say(drawing.node_reference())
+    return say_json(node_entries()) if as_json else say(node_reference())
 
 
 @app.command()
@@ -88,7 +88,7 @@ def diff(
     """Say what changed, and whether it is cosmetic, compatible or breaking for waiting runs."""
 
     async def command(session: "Session") -> None:
-        from catalog.graph.drawing import difference
+        from catalog.graph.difference import difference
         from runs.definitions import find_definition
 
         found = difference(await find_definition(session, old), await find_definition(session, new))
