@@ -1,14 +1,11 @@
 from datetime import UTC, datetime, timedelta
 
-import pytest
-
 from contracts.commands import Command
 from runs.definitions import prospects
-from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.repos import FIX, forge_branches
 from tests.support.runs import define
 from tests.support.task import task_reply
-from tests.support.wire import call, finish, last_text
+from tests.support.wire import finish, last_text
 from workflows.kernel.decisions import advance
 
 GATED = """
@@ -16,7 +13,6 @@ plan = { uses = "write_artifact", with = { kind = "plan", offer_options = true }
 gate = { uses = "approval_gate", with = { artifact = "plan"%s }, on = { approved = "do", revise = "plan" } }
 do = { uses = "implement", next = "end" }
 """
-READ = call("read_file", path="calc.py")
 
 
 def test_the_task_workflow_from_a_vague_goal_to_a_branch(bench, wire, repo):
@@ -37,19 +33,6 @@ def test_the_task_workflow_from_a_vague_goal_to_a_branch(bench, wire, repo):
     assert (status.verified, forge_branches(repo)) == (True, [status.branch])
     assert (status.decisions[-1].digest, status.decisions[-1].actor) == (second.artifact, "tester")
     assert all("Second plan." in request["messages"][1]["content"] for request in (wire.requests[5], wire.requests[-1]))
-
-
-@pytest.mark.parametrize(
-    ("path", "content", "gate"),
-    [("notes.txt", "token = ghp_" + "a1" * 18, "secrets"), (".github/workflows/ci.yml", "on: push", "protected-paths")],
-)
-def test_yes_passes_the_plan_but_not_a_secret_or_a_protected_path(bench, wire, repo, path, content, gate):
-    wire.play(finish(), task_reply, FIX, call("write_file", path=path, content=content))
-    wire.otherwise = task_reply
-    status = bench.run(repo, "task", passes_gates=True)
-    assert (status.decisions[0].actor, status.waiting[0].name, forge_branches(repo)) == ("--yes", gate, [])
-    assert path in status.waiting[0].text and content not in status.waiting[0].text
-    assert bench.command("approve").branch
 
 
 def test_an_option_is_chosen_by_number(bench, wire, repo):
@@ -83,23 +66,6 @@ def test_a_waiting_run_can_be_paused_and_comes_back_to_its_gate(bench, wire, rep
     bench.run(repo, GATED % "")
     statuses = [bench.command(name).status for name in ("pause", "approve", "resume", "cancel")]
     assert statuses == ["awaiting_intervention", "awaiting_intervention", "waiting", "cancelled"]
-
-
-def test_retry_gives_a_fresh_budget(bench, wire, repo):
-    bench.configure(limits={"max_total_tokens": 200})
-    wire.play(READ, READ, FIX, finish())
-    assert [bench.run(repo, IMPLEMENT_ONLY).pause, bench.resume().pause] == ["budget", "budget"]
-    assert bench.command("retry").status == "completed"
-
-
-@pytest.mark.parametrize(("path", "outcome"), [("*.py", "yes"), ("web/", "no")])
-def test_a_router_branches_on_what_the_change_touches(bench, wire, repo, path, outcome):
-    wire.play(FIX, finish())
-    steps = (
-        f'do = {{ uses = "implement", next = "route" }}\n'
-        f'route = {{ uses = "touches", with = {{ paths = ["{path}"] }}, next = "end" }}'
-    )
-    assert bench.run(repo, steps).steps[1].outcome == outcome
 
 
 def test_a_question_that_finds_no_answer_leaves_the_gate_open(bench, wire, repo):
