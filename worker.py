@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,14 +15,17 @@ from urllib.parse import unquote, urlsplit
 import sqlalchemy as sa
 
 from adapters.egress.route import EgressRouter
+from adapters.git import source
 from adapters.git.branches import Pusher
 from adapters.git.workspaces import GitWorkspaces
-from adapters.models import Models
+from adapters.models import Models, weights
+from adapters.programs.installer import LLAMA_SERVER, find_program
 from adapters.providers import Connections
 from adapters.providers.operations import operations
-from adapters.sandbox import choose_sandbox
+from adapters.sandbox import choose_sandbox, wants_podman
 from adapters.skills import merge_skills
 from adapters.store import SqlStore
+from adapters.temporal import Temporal, has_search_attributes
 from adapters.workbench import SandboxedWorkbenches
 from agent.runner import AgentResources
 from agent.tools.discovery import discover
@@ -33,38 +36,64 @@ from contracts.errors import BadInput
 from contracts.ports.agent import Role
 from contracts.ports.sandbox import Sandbox
 from contracts.ports.tools import Plugin
-from contracts.run import SEARCH_ATTRIBUTES, Admission, Repository
+from contracts.run import Repository
 from contracts.settings import Settings
 from contracts.settings.workbench import WorkspaceSettings
-from runs.authority import describe_authority
+from runs.creation.authority import describe_authority
+from runs.creation.changed_settings import AuthorityCheck
+from runs.creation.creator import RunCreator
+from runs.creation.models import ProvidedModel, RoleModels
+from runs.creation.starting_point import StartingPoints
+from runs.creation.toolchains import Toolchains
+from runs.definitions import Definitions
 from runs.effects.executor import EffectExecutor
+from runs.event_log import EventLog
+from runs.finder import RunFinder
+from runs.migration import Migrations
+from runs.recovery import Recovery
+from runs.steps.runner import StepRunner
+from tickets.admission import Admitter
 from tickets.intake.inbox import Intake
 from tickets.notifier import TicketNotifier
+from tickets.outbox import Outbox
 from tickets.proposals import ProposalPublisher
+from views.notices import fold_notices
+from views.projections import Projection, RunStates
+from workflows.kernel.fold import fold
+from workflows.queues import admission_queue, effect_queue, station_queue
 
 if TYPE_CHECKING:
     from temporalio.client import Client
     from temporalio.worker import Worker, WorkflowRunner
 
-    from activities.outside import OutsideActivities
-    from runs.steps.runner import StationActivities
-
 ADMISSIONS_AT_ONCE = 4
+EFFECTS_AT_ONCE = 100
 WORKFLOWS_CACHED = 200  # a parked run that drops out is replayed when it next moves
 
 # These do no I/O on import, so the workflow sandbox need not load them again for every run.
 PURE_MODULES = (
     *("common", "contracts", "stations", "catalog", "pydantic", "pydantic_core", "annotated_types", "pathspec"),
-    *(f"workflows.{name}" for name in ("calls", "inputs", "kernel", "notify", "visibility")),
+    *(f"workflows.{name}" for name in ("driver", "inputs", "kernel", "notify", "queues", "runtime")),
+    *(f"workflows.{name}" for name in ("temporal_runtime", "visibility")),
 )
+BUILD_ID = "forge"  # without one, the SDK hashes every loaded module each time that a worker starts
+log = logging.getLogger("forge")
 
 
 @dataclass(frozen=True)
 class Services:
-    """Each part is built when it is first needed, so that looking at a run needs no key and no sandbox."""
+    """Builds each part when it is first needed, so that looking at a run needs no key and no sandbox.
+
+    Each part is given the others that it uses, and never this object.
+    """
 
     settings: Settings
     home: Path
+    settings_path: Path | None = None
+    say: Callable[[str], None] = log.info
+    warn: Callable[[str], None] = log.warning
+
+    # Adapters
 
     @cached_property
     def store(self) -> SqlStore:
@@ -120,9 +149,10 @@ class Services:
 
     @cached_property
     def workbenches(self) -> SandboxedWorkbenches:
-        return SandboxedWorkbenches(
-            self.home, self.workspaces, self.sandbox, self.settings.tools.allowed_commands or ()
-        )
+        return self._workbenches(self.workspaces)
+
+    def _workbenches(self, workspaces: GitWorkspaces) -> SandboxedWorkbenches:
+        return SandboxedWorkbenches(self.home, workspaces, self.sandbox, self.settings.tools.allowed_commands or ())
 
     async def sweep(self) -> None:
         """Remove the containers and workspaces that this machine's dead workers left."""
@@ -133,34 +163,41 @@ class Services:
         await self.models.close()
         await self.connections.close()
 
+    @cached_property
+    def temporal(self) -> Temporal:
+        return Temporal(self.settings.temporal, self.home)
+
     def _own_servers(self) -> list[tuple[str, int]]:
         """Temporal and the store, which no sandbox may reach, whatever the settings allow."""
-        from adapters.programs.temporal import EmbeddedTemporal
-
-        servers = [("127.0.0.1", port) for port in EmbeddedTemporal(self.home).ports()]
-        if address := self.settings.temporal.address:
-            cluster = urlsplit(f"//{address}")
-            servers.append((cluster.hostname or "", cluster.port or 7233))
+        servers = self.temporal.addresses()
         database = self.store.database.engine.url
         if database.get_backend_name() != "sqlite":
             servers.append((database.host or "127.0.0.1", database.port or 5432))
         return servers
 
-    def station_activities(self) -> "StationActivities":
-        from runs.steps.runner import StationActivities
-
-        return StationActivities(
-            self.store, cache(self._agent_resources), self.connections.project, self.authority, self.redact
-        )
+    async def _prepare_machine(self, models: Sequence[ProvidedModel]) -> None:
+        """Tries the sandbox, downloads the local models, and starts Temporal."""
+        sandbox = await self.sandbox.probe()
+        if "Warning" in sandbox:
+            self.warn(f"The sandbox is {sandbox}.")
+        for provider, name in models:
+            if provider.is_local:
+                await find_program(LLAMA_SERVER)
+                await asyncio.to_thread(weights.gguf_file, name)
+        await self.temporal.client()
 
     def _agent_resources(self, project: str | None) -> AgentResources:
-        settings, workspaces, benches = self.settings.for_project(project), self.workspaces, self.workbenches
-        if own_skills := project in settings.projects and settings.projects[project or ""].skills_path:
-            skills = merge_skills(self.home, settings.workspace.skills_path, own_skills)
+        settings = self.settings.for_project(project)
+        workspaces = self.workspaces
+        own = settings.projects.get(project or "")
+        if own and own.skills_path:
+            skills = merge_skills(self.home, settings.workspace.skills_path, own.skills_path)
             workspaces = self._workspaces(settings.workspace.but(skills_path=str(skills)))
-            benches = SandboxedWorkbenches(self.home, workspaces, self.sandbox, settings.tools.allowed_commands or ())
         tools = plugin_tools(self.plugins, self.sandbox, settings.tools.plugin_python, os.environ)
-        return AgentResources(settings, resolve_roles(settings), tools, self.models, workspaces, benches)
+        workbenches = self._workbenches(workspaces)
+        return AgentResources(settings, resolve_roles(settings), tools, self.models, workspaces, workbenches)
+
+    # Runs
 
     @cached_property
     def executor(self) -> EffectExecutor:
@@ -171,108 +208,171 @@ class Services:
         )
 
     @cached_property
-    def notifier(self) -> TicketNotifier:
-        proposals = ProposalPublisher(self.store, self.executor, self.connections.project, self.workspaces, self.pin)
-        return TicketNotifier(self.store, self.executor, self.connections.project, proposals)
+    def states(self) -> RunStates:
+        return Projection(self.store.runs, fold)
+
+    @cached_property
+    def finder(self) -> RunFinder:
+        return RunFinder(self.store.runs, self.states)
+
+    @cached_property
+    def event_log(self) -> EventLog:
+        return EventLog(self.store.runs)
+
+    @cached_property
+    def recovery(self) -> Recovery:
+        return Recovery(self.store.runs, self.states, self.temporal)
+
+    @cached_property
+    def definitions(self) -> Definitions:
+        return Definitions(self.store.revisions, self.roles)
+
+    @cached_property
+    def migrations(self) -> Migrations:
+        return Migrations(self.store.runs, self.states, self.store.revisions)
+
+    @cached_property
+    def toolchains(self) -> Toolchains:
+        return Toolchains(self.settings, self.workspaces, self.redact, not wants_podman(self.settings.sandbox))
+
+    @cached_property
+    def role_models(self) -> RoleModels:
+        return RoleModels(self.settings, self.models)
+
+    @cached_property
+    def authority_check(self) -> AuthorityCheck:
+        return AuthorityCheck(self.authority, self.store.blobs, self.toolchains)
+
+    @cached_property
+    def creator(self) -> RunCreator:
+        return RunCreator(
+            settings=self.settings,
+            settings_path=self.settings_path,
+            authority=self.authority,
+            store=self.store,
+            definitions=self.definitions,
+            starting_points=StartingPoints(self.settings.projects, source, self.pin, self.finder, self.store),
+            sources=source,
+            toolchains=self.toolchains,
+            models=self.role_models,
+            prepare_machine=self._prepare_machine,
+            redact=self.redact,
+            warn=self.warn,
+        )
+
+    @cached_property
+    def steps(self) -> StepRunner:
+        resources = cache(self._agent_resources)
+        return StepRunner(self.store, self.event_log, resources, self.connections.project, self.authority, self.redact)
+
+    # Tickets
 
     @cached_property
     def intake(self) -> Intake:
         return Intake(self.store, self.settings, self.connections.project, self.redact)
 
-    def outside_activities(self) -> "OutsideActivities":
-        from activities.outside import OutsideActivities
+    @cached_property
+    def notifier(self) -> TicketNotifier:
+        projects = self.connections.project
+        proposals = ProposalPublisher(self.store, self.executor, projects, self.workspaces, self.pin)
+        return TicketNotifier(self.store, Projection(self.store.runs, fold_notices), self.executor, projects, proposals)
 
-        return OutsideActivities(self.executor, self.notifier, self.intake)
+    @cached_property
+    def outbox(self) -> Outbox:
+        return Outbox(self.store, self.states, self.temporal, self.recovery, self.executor, self.notifier)
 
+    @cached_property
+    def admitter(self) -> Admitter:
+        return Admitter(
+            settings=self.settings,
+            runs=self.store.runs,
+            states=self.states,
+            inbox=self.store.inbox,
+            projects=self.connections.project,
+            sources=source,
+            definitions=self.definitions,
+            creator=self.creator,
+            notifier=self.notifier,
+            redact=self.redact,
+            say=self.say,
+        )
 
-async def has_search_attributes(client: "Client") -> bool:
-    from temporalio.api.operatorservice.v1 import ListSearchAttributesRequest
-    from temporalio.service import RPCError
+    # Temporal workers. They import the SDK late, because most commands start none.
 
-    request = ListSearchAttributesRequest(namespace=client.namespace)
-    try:
-        listed = await client.operator_service.list_search_attributes(request, timeout=timedelta(seconds=10))
-    except RPCError:
-        return False
-    return all(name in listed.custom_attributes for name in SEARCH_ATTRIBUTES)
+    def workflow_worker(self, client: "Client", task_queue: str) -> "Worker":
+        """Takes decisions and answers queries. By itself it starts no work."""
+        from temporalio.worker import Worker
+
+        from activities.events import EventActivities
+        from workflows.poll import ForgePoll
+        from workflows.ticket import ForgeTicket
+
+        events = EventActivities(self.event_log, self.migrations, partial(has_search_attributes, client))
+        return Worker(
+            client,
+            task_queue=task_queue,
+            workflows=[ForgeTicket, ForgePoll],
+            activities=[events.load_run, events.record_events, events.is_searchable, events.vet_migration],
+            graceful_shutdown_timeout=timedelta(seconds=10),  # to finish recording
+            workflow_runner=workflow_runner(),
+            max_cached_workflows=WORKFLOWS_CACHED,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            build_id=BUILD_ID,
+        )
+
+    @asynccontextmanager
+    async def activity_workers(
+        self,
+        client: "Client",
+        task_queue: str,
+        *,
+        stations: bool = True,
+        effects: bool = True,
+        admissions: bool = False,
+        grace: timedelta = timedelta(),
+    ) -> AsyncIterator[None]:
+        from temporalio.worker import Worker
+
+        from activities.steps import StepActivities
+        from activities.tickets import AdmissionActivities, TicketActivities
+
+        def worker(queue: str, slots: int, *activities: Callable[..., object]) -> Worker:
+            return Worker(
+                client,
+                task_queue=queue,
+                activities=activities,
+                max_heartbeat_throttle_interval=timedelta(seconds=1),  # a cancel comes in the answer to a heartbeat
+                graceful_shutdown_timeout=grace,
+                max_concurrent_activities=slots,
+                build_id=BUILD_ID,
+            )
+
+        steps = StepActivities(self.steps, self.executor)
+        workers = []
+        if effects:
+            tickets = TicketActivities(self.intake, self.notifier, self.redact)
+            light = (steps.apply_effect, steps.run_station, tickets.announce, tickets.poll_project)
+            workers.append(worker(effect_queue(task_queue), EFFECTS_AT_ONCE, *light))
+        if stations:
+            await self.sweep()
+            workers.append(worker(station_queue(task_queue), self.settings.worker.sandbox_slots, steps.run_station))
+        if admissions:
+            admit = AdmissionActivities(self.admitter.admit).admit_run
+            workers.append(worker(admission_queue(task_queue), ADMISSIONS_AT_ONCE, admit))
+        running = [asyncio.create_task(each.run()) for each in workers]
+        try:
+            await asyncio.sleep(0)
+            yield
+        finally:
+            stopping = asyncio.gather(*(each.shutdown() for each in workers), *running)
+            if grace:
+                await asyncio.sleep(0)
+                log.info("Finishing the calls in flight, for %d s at most.", grace.total_seconds())
+            await stopping
+            await self.models.close()
 
 
 def workflow_runner() -> "WorkflowRunner":
     from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
     return SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules(*PURE_MODULES))
-
-
-def workflow_worker(client: "Client", services: Services, task_queue: str) -> "Worker":
-    """Takes decisions and answers queries. By itself it starts no work."""
-    from temporalio.worker import Worker
-
-    from activities.records import RecordActivities
-    from workflows.poll import ForgePoll
-    from workflows.ticket import ForgeTicket
-
-    records = RecordActivities(services.store.runs, services.store.revisions, partial(has_search_attributes, client))
-    return Worker(
-        client,
-        task_queue=task_queue,
-        workflows=[ForgeTicket, ForgePoll],
-        activities=[records.load_run, records.record_events, records.is_searchable, records.vet_migration],
-        graceful_shutdown_timeout=timedelta(seconds=10),  # to finish recording
-        workflow_runner=workflow_runner(),
-        max_cached_workflows=WORKFLOWS_CACHED,
-        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-    )
-
-
-@asynccontextmanager
-async def activity_workers(
-    client: "Client",
-    services: Services,
-    task_queue: str,
-    *,
-    stations: bool = True,
-    effects: bool = True,
-    grace: timedelta = timedelta(),
-    admit: Callable[[Admission], Awaitable[None]] | None = None,
-) -> AsyncIterator[None]:
-    from temporalio.worker import Worker
-
-    from activities.records import DoorActivities
-    from workflows.calls import door_queue, effect_queue, station_queue
-
-    outside, run_station = services.outside_activities(), services.station_activities().run_station
-    queues: dict[str, list[Callable[..., object]]] = {}
-    if effects:
-        queues[effect_queue(task_queue)] = [outside.apply_effect, outside.announce, outside.poll_project, run_station]
-    if stations:
-        await services.sweep()
-        queues[station_queue(task_queue)] = [run_station]
-    if admit:
-        queues[door_queue(task_queue)] = [DoorActivities(admit).admit_run]
-    slots = {
-        door_queue(task_queue): ADMISSIONS_AT_ONCE,
-        station_queue(task_queue): services.settings.worker.sandbox_slots,
-    }
-    often = timedelta(seconds=1)  # a cancel reaches an activity in the answer to a heartbeat
-    workers = [
-        Worker(
-            client,
-            task_queue=queue,
-            activities=activities,
-            max_heartbeat_throttle_interval=often,
-            graceful_shutdown_timeout=grace,
-            max_concurrent_activities=slots.get(queue, 100),
-        )
-        for queue, activities in queues.items()
-    ]
-    running = [asyncio.create_task(worker.run()) for worker in workers]
-    try:
-        await asyncio.sleep(0)
-        yield
-    finally:
-        stopping = asyncio.gather(*(worker.shutdown() for worker in workers), *running)
-        if grace:
-            await asyncio.sleep(0)
-            logging.getLogger("forge").info("Finishing the calls in flight, for %d s at most.", grace.total_seconds())
-        await stopping
-        await services.models.close()

@@ -1,1 +1,1 @@
-"""Temporal activities: run a station, apply an effect, record events."""
+"""Temporal's activity definitions. Each is a few lines over `runs/` or `tickets/`."""

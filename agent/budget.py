@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from agent.conversation import Conversation
 from contracts.conversation import Usage
@@ -14,7 +13,7 @@ from contracts.settings.models import Limits, Prices
 @dataclass(frozen=True)
 class Budget:
     limits: Limits
-    attempts: Callable[[], Awaitable[Sequence[Attempt]]]  # the whole run's, so parallel steps share a budget
+    attempts: Callable[[], Awaitable[Sequence[Attempt]]]
     brakes: Callable[[], Awaitable[None]]  # raises if the fleet may not spend just now
 
     def require_turn(self, conversation: Conversation) -> None:
@@ -23,12 +22,10 @@ class Budget:
             message = f"The step has taken {turns} turns (limits.max_agent_turns). Resuming allows as many again."
             raise NeedsPerson("budget", message)
 
-    async def require_room(self, since: datetime | None) -> None:
+    async def require_room(self) -> None:
         await self.brakes()
-        limits, attempts = (
-            self.limits,
-            [each for each in await self.attempts() if not since or each.started_at >= since],
-        )
+        limits = self.limits
+        attempts = await self.attempts()
         usage = Usage.summed(attempt.usage for attempt in attempts)
         for setting, limit, spent, unit in (
             ("max_total_tokens", limits.max_total_tokens, usage.total_tokens, "{:,} tokens"),

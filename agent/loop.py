@@ -17,7 +17,7 @@ from agent.model_caller import ModelCaller
 from agent.tools.toolbox import Toolbox
 from contracts.conversation import UserPrompt
 from contracts.errors import ContextOverflow
-from runs.steps.controls import EventControls
+from contracts.ports.agent import Controls
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Loop:
     memory: Memory
     budget: Budget
     caller: ModelCaller
-    orders: EventControls
+    controls: Controls
 
     async def run(self) -> JsonValue:
         """Returns the model's report."""
@@ -51,13 +51,13 @@ class Loop:
         return UserPrompt(text=notice) if notice else None
 
     async def _ask(self) -> None:
-        await self.orders.heed()
-        for key, text in map(note, self.orders.steers.items()):
+        steers = await self.controls.check()
+        for key, text in map(note, steers.items()):
             if not self.conversation.has_said(key):
                 await self.conversation.add(UserPrompt(key=key, text=text))
         progress.require_progress(self.conversation)
         self.budget.require_turn(self.conversation)
-        await self.budget.require_room(self.orders.budget_since)
+        await self.budget.require_room()
         if self.memory.is_due():
             await self.memory.compact()
             return

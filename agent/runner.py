@@ -1,6 +1,6 @@
 """Implements the agent port: opens a task's workspace and conversation, and runs the loop on them."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,15 +16,14 @@ from agent.tools.toolbox import Toolbox
 from common import telemetry
 from contracts.conversation import Model, Note, SystemPrompt, UserPrompt
 from contracts.errors import Blocked, NeedsPerson, StepFailure
-from contracts.ports.agent import ReportType, Role, Task, TaskResult
-from contracts.ports.store import Attempt, Journal
+from contracts.ports.agent import Controls, ReportType, Role, Task, TaskResult
+from contracts.ports.store import Journal
 from contracts.ports.tools import Capability, Tool, ToolContext
 from contracts.ports.workbench import Workbench, Workbenches
 from contracts.ports.workspace import UNCHANGED, Workspace, Workspaces
 from contracts.settings import Settings
 from contracts.settings.models import ProviderSettings
 from contracts.values import digest_of
-from runs.steps.controls import EventControls
 
 MAX_PATHS_OFFERED = 250
 
@@ -47,13 +46,12 @@ class AgentRunner:
 
     resources: AgentResources
     journal: Journal
-    attempts: Callable[[], Awaitable[Sequence[Attempt]]]
     capabilities: Collection[Capability]
     scope: str  # names the run and the step
     resumes: int
     notes: Mapping[str, str]
     approvals: Approvals
-    orders: EventControls
+    controls: Controls
     brakes: Callable[[], Awaitable[None]]
 
     def role(self, name: str) -> Role:
@@ -111,8 +109,8 @@ class AgentRunner:
             prompts={**task.follow_ups, **notes},
             toolbox=await self._toolbox(task, role, conversation, bench),
             memory=memory,
-            orders=self.orders,
-            budget=Budget(settings.limits, self.attempts, self.brakes),
+            controls=self.controls,
+            budget=Budget(settings.limits, self.controls.attempts_in_budget, self.brakes),
             caller=self._caller(role, task.conversation, stronger=task.stronger),
         )
 

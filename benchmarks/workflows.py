@@ -13,10 +13,9 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from benchmarks.rig import Row, ratio
 from contracts.events import Reduction, StepReported
 from contracts.facts import Facts
-from contracts.gates import Gate
+from contracts.gates import DecisionGate
 from contracts.run import Authority
 from forge.configuration import read_configuration
-from runs import recovery
 from tests.support.repos import make_repo
 from tests.support.runs import DIGEST, define, definition_text, first_event
 from worker import Services
@@ -92,7 +91,7 @@ def parked(rig):
         """Stored as it stands at its gate, then taken up by the worker like any other."""
         authority = Authority(settings=await services.store.blobs.put(services.authority), toolchain={"origin": "none"})
         history = [first_event(PARKED, task_queue="forge", authority=authority)]
-        gate = Gate(question="Approve", artifact="plan", digest=DIGEST, outcomes={"approve": "approved"})
+        gate = DecisionGate(question="Approve", artifact="plan", digest=DIGEST, outcomes={"approve": "approved"})
         results = {
             "plan": Reduction(outcome="written", writes=Facts(artifacts={"plan": DIGEST})),
             "gate": Reduction(gate=gate),
@@ -103,7 +102,7 @@ def parked(rig):
             history += events
         async with few_at_once:
             await services.store.runs.append(state.spec.run_id, history, state.status)
-            await recovery.start(client, state.spec)
+            await services.temporal.start_run(state.spec)
             handle = client.get_workflow_handle(state.spec.workflow_id)
             while (await handle.describe()).search_attributes.get("ForgeStatus") != ["waiting"]:
                 await asyncio.sleep(0.3)

@@ -14,6 +14,7 @@ PauseKind = Literal[
     "connection",
     "context",
     "deadline",
+    "diverged",
     "effect",
     "environment",
     "failed",
@@ -28,6 +29,10 @@ PauseKind = Literal[
     "store_unavailable",
     "stuck",
 ]
+
+
+class NotFound(BadInput):
+    """Refuse: nothing has that name."""
 
 
 class NeedsPerson(ForgeError):
@@ -51,7 +56,8 @@ class EnvironmentFailure(NeedsPerson):
     """Pause: setup or a service failed."""
 
     def __init__(self, message: str, log: str) -> None:
-        self.log, self.log_end = log, log.strip()[-2500:]
+        self.log = log
+        self.log_end = log.strip()[-2500:]
         super().__init__("environment", f"{message} Its log ends:\n{self.log_end}")
 
 
@@ -116,7 +122,8 @@ class Held(ForgeError):
 
     def __init__(self, message: str, seconds: float = 0, *, in_doubt: bool = False) -> None:
         super().__init__(message)
-        self.seconds, self.in_doubt = seconds, in_doubt
+        self.seconds = seconds
+        self.in_doubt = in_doubt
 
 
 class Overtaken(ForgeError):

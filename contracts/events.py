@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from contracts.commands import Command
+from contracts.commands import BY_NAME, Command, CommandTarget
 from contracts.effects import Intent
 from contracts.facts import Facts
 from contracts.gates import Gate
@@ -101,7 +101,8 @@ class GateWoken(Value):
 
 class CommandAccepted(Value):
     kind: Literal["command_accepted"] = "command_accepted"
-    command: Command
+    command: Annotated[Command, BY_NAME]
+    target: CommandTarget | None = None  # None in events that were stored before targets were recorded
 
 
 class CommandRefused(Value):
@@ -112,7 +113,7 @@ class CommandRefused(Value):
 
 
 class RunHalted(Value):
-    """Something that belongs to no step went wrong: start nothing more, then pause."""
+    """Something went wrong that belongs to no step. The run starts nothing more, and then pauses."""
 
     kind: Literal["run_halted"] = "run_halted"
     pause: Pause
@@ -134,26 +135,21 @@ class RunEnded(Value):
     reason: str | None = None
 
 
-EventBody = (
-    RunStarted
-    | StepStarted
+StepEvent = (
+    StepStarted
     | StepReported
     | StepErred
     | StepRetried
     | StepBlocked
     | StepEnded
     | EffectApplied
-    | CommandAccepted
-    | CommandRefused
-    | RunHalted
-    | RunPaused
-    | RunEnded
-    | RunWaiting
+    | EffectOvertaken
     | GateOpened
     | GateReminded
     | GateWoken
-    | EffectOvertaken
 )
+RunEvent = RunStarted | CommandAccepted | CommandRefused | RunHalted | RunPaused | RunWaiting | RunEnded
+EventBody = StepEvent | RunEvent
 
 
 class Event(Value):

@@ -1,36 +1,73 @@
-"""A gate is where a run waits for a person's word on one exact artifact, or watches for news from outside."""
+"""A gate is where a step waits: for a person's decision on one exact artifact, or for news from outside."""
 
 from collections.abc import Mapping
-from typing import Literal
+from types import MappingProxyType
+from typing import Annotated, Literal
 
-from contracts.values import Digest, Value
+from pydantic import Field
+
+from contracts.values import Digest, Value, Variant
 
 Answer = Literal["approve", "revise", "choose"]
 
 
-class Gate(Value):
+class _Gate(Variant):
+    RECORD = MappingProxyType(
+        {
+            "outcomes": {},
+            "options": 0,
+            **dict.fromkeys(("planning", "takes_questions", "takes_replies", "takes_edits"), False),
+            **dict.fromkeys(("wake_after_ms", "remind_after_ms", "deadline_ms")),
+        }
+    )
+
     question: str
     artifact: str
     digest: Digest
-    outcomes: Mapping[Answer, str]  # the answers it takes, and the outcome of each
-    options: int = 0
-    planning: bool = False  # only these are passed by `--yes`, and only these allow an implementation
-    takes_questions: bool = False
-    takes_replies: bool = False  # a plain comment, the reporter's too, is its answer
-    takes_edits: bool = False
-    watches: bool = False  # news runs its station again
-    wake_after_ms: int | None = None  # as does this much time
-    label: str = "blocked"  # the ticket's, after `forge:`
+    label: str = "blocked"  # the ticket's label, after `forge:`
     waits_for: str = "an approver"
+
+
+class DecisionGate(_Gate):
+    """Waits for a person's answer."""
+
+    watches: Literal[False] = False
+    outcomes: Mapping[Answer, str]  # the answers that it takes, and the outcome of each
+    options: int = 0  # how many alternatives `choose` can pick from
+    planning: bool = False  # only a planning gate is passed by `--yes`, and allows an implementation
+    takes_questions: bool = False
+    takes_replies: bool = False  # a plain comment answers it, also from the reporter
+    takes_edits: bool = False
     remind_after_ms: int | None = None
     deadline_ms: int | None = None
 
     @property
     def commands(self) -> list[str]:
-        return [*sorted(self.outcomes), *["ask"] * self.takes_questions, *["draft"] * self.takes_edits]
+        names: list[str] = sorted(self.outcomes)
+        if self.takes_questions:
+            names.append("ask")
+        if self.takes_edits:
+            names.append("draft")
+        return names
+
+
+class WatchGate(_Gate):
+    """Runs its station again when there is news, or when `wake_after_ms` has passed."""
+
+    watches: Literal[True] = True
+    wake_after_ms: int | None = None
+
+    @property
+    def commands(self) -> list[str]:
+        return []
+
+
+Gate = Annotated[DecisionGate | WatchGate, Field(discriminator="watches")]
 
 
 class Decision(Value):
+    """A person's answer at a gate."""
+
     answer: Answer
     artifact: str
     digest: Digest

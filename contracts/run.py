@@ -1,7 +1,7 @@
-"""What a run pins when it begins, and the commands and pauses that steer it."""
+"""What a run pins when it begins, how it is started, and its pauses."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -19,6 +19,9 @@ SEARCH_ATTRIBUTES = ("ForgeStatus", "ForgeStep", "ForgeProject", "ForgeDefinitio
 
 Location = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]+$")]
 RunStatus = Literal["running", "waiting", "awaiting_intervention", "completed", "failed", "cancelled"]
+# A local run has a task queue of its own, and the command that started it is its worker. It pauses when it cannot
+# go on. A shared run is on the queue of `forge worker`, where it waits for its turn and waits out an outage.
+RunMode = Literal["local", "shared"]
 FINISHED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
 UNFINISHED: frozenset[RunStatus] = frozenset({"running", "waiting", "awaiting_intervention"})
 
@@ -28,7 +31,7 @@ class Repository(Value):
     base: str  # a commit id
     base_name: str
     connection: str | None = None  # its code host, where the run opens a pull request
-    name: str | None = None  # there
+    name: str | None = None  # OWNER/NAME on that code host
 
     @property
     def is_remote(self) -> bool:
@@ -74,6 +77,7 @@ class RunSpec(Value):
     settings_path: str | None = None
     authority: Authority
     max_parallel_nodes: int = Field(ge=1)
+    mode: RunMode
     task_queue: str
     passes_gates: bool = False  # `--yes`
     branch: str
@@ -82,9 +86,14 @@ class RunSpec(Value):
     project: str | None = None
     ticket: SourceTicket | None = None
 
-    @property
-    def has_its_own_queue(self) -> bool:
-        return self.task_queue.endswith(self.run_id)
+    @model_validator(mode="before")
+    @classmethod
+    def _with_a_mode(cls, data: Any) -> Any:
+        """A spec that was stored without a mode is local if its task queue is named after the run."""
+        if not isinstance(data, dict) or "mode" in data:
+            return data
+        is_local = str(data.get("task_queue")).endswith(str(data.get("run_id")))
+        return {**data, "mode": "local" if is_local else "shared"}
 
 
 class Pause(Value):
@@ -106,6 +115,13 @@ class Pause(Value):
         return cls.model_validate({"kind": error.kind, "message": clip(str(error), MAX_REASON_CHARS), **error.details})
 
 
+class StoredRun(Value):
+    """The input of a workflow whose run is in the store. The state comes from the event table."""
+
+    version: Literal[1] = 1
+    run_id: str
+
+
 class StartRequest(Value):
     """The input of a workflow that someone starts through Temporal."""
 
@@ -119,7 +135,9 @@ class StartRequest(Value):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.goal, self.repo).count(None) != (2 if self.ticket else 0):
+        is_goal = not self.ticket and self.goal is not None and self.repo is not None
+        is_ticket = self.ticket and self.goal is None and self.repo is None
+        if not (is_goal or is_ticket):
             raise ValueError("it needs a goal with a repo, or else a ticket")
         return self
 

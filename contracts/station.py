@@ -9,7 +9,7 @@ from pydantic import JsonValue, model_validator
 
 from common.text import Redactor
 from contracts.checks import Toolchain, Waiver
-from contracts.commands import Command
+from contracts.commands import PullCommand
 from contracts.conversation import Note
 from contracts.errors import Held, TransientError
 from contracts.events import Event, Reduction
@@ -28,6 +28,9 @@ from contracts.values import Digest, Value, require
 Options = TypeVar("Options", bound=Value)
 Request = TypeVar("Request", bound=Value)
 Outcome = TypeVar("Outcome", bound=Value)
+
+
+DIVERGED = "diverged"  # what `record_events` returns when the store holds other events than the workflow remembers
 
 
 class NoOptions(Value):
@@ -53,7 +56,7 @@ class StepContext:
     facts_by_repository: Mapping[str, Facts]  # by the name that people know it by
     others: Mapping[str, Repository]  # the further repositories, for a step that plans for them all
     receipts: Mapping[str, Receipt]  # the tickets and pull requests so far, by their effects' subjects
-    pull_commands: tuple[Command, ...]  # what people have asked of this repository's pull request
+    pull_commands: tuple[PullCommand, ...]  # what people have asked of this repository's pull request
 
 
 @dataclass(frozen=True)
@@ -124,15 +127,19 @@ class StationCall(Value):
 
 
 class Wait(Value):
-    """Not now. The workflow asks again, no sooner than this."""
+    """The work cannot be done yet. The workflow asks again, no sooner than `seconds` from now."""
 
     seconds: float
     in_doubt: bool = False  # a write may have landed, so not even a cancel can leave it there
 
     @classmethod
     def after(cls, error: Exception) -> "Wait":
-        asked = error.retry_after_seconds if isinstance(error, TransientError) else None
-        return cls(seconds=error.seconds if isinstance(error, Held) else asked or 0)
+        match error:
+            case Held(seconds=seconds):
+                return cls(seconds=seconds)
+            case TransientError(retry_after_seconds=seconds):
+                return cls(seconds=seconds or 0)
+        return cls(seconds=0)
 
 
 class EffectResult(Value):

@@ -1,16 +1,17 @@
-"""Finding the settings file, and deciding whether it counts."""
+"""Finds the settings file, and decides whether it may be used."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import platformdirs
 
-from adapters.home import subfolder
+from adapters.home import forge_home, subfolder
 from adapters.models.weights import is_path
 from common.documents import Document
 from contracts.errors import BadInput
+from contracts.run import RunSpec
 from contracts.settings import Settings
 from contracts.settings.models import DEFAULT_KEY_VARIABLES, ProviderSettings
 from contracts.values import digest_of
@@ -27,13 +28,22 @@ class Configuration:
     settings: Settings
     path: Path | None
     document: Document
+    is_named: bool = False  # by --settings or FORGE_SETTINGS
+
+    def for_run(self, spec: RunSpec) -> "Configuration":
+        """A run goes on with the settings file that it began with, from any directory, unless another is named."""
+        if self.is_named or (spec.ticket and self.path) or spec.settings_path is None:
+            return replace(read_configuration(self.path), is_named=True)
+        if not Path(spec.settings_path).exists():
+            raise BadInput(f"The run began with {spec.settings_path}, which is gone. Put it back, or give --settings.")
+        return replace(read_configuration(Path(spec.settings_path)), is_named=True)
 
 
-def find_configuration(given: Path | None, home: Path, unconfirmed: Unconfirmed) -> Configuration:
+def find_configuration(given: Path | None, unconfirmed: Unconfirmed = "ignore") -> Configuration:
     if named := given or os.environ.get("FORGE_SETTINGS"):
-        return read_configuration(Path(named))
+        return replace(read_configuration(Path(named)), is_named=True)
     local = Path.cwd() / FILE_NAME
-    if local.exists() and _counts(Document.read(local), home, unconfirmed):
+    if local.exists() and _may_be_used(Document.read(local), forge_home(), unconfirmed):
         return read_configuration(local)
     personal = platformdirs.user_config_path("forge") / FILE_NAME
     return read_configuration(personal if personal.exists() else None)
@@ -48,7 +58,7 @@ def configuration_of(document: Document, path: Path | None) -> Configuration:
     settings = document.parse(Settings)
     if settings.provider is None:
         settings = settings.but(provider=provider_from_environment())
-    return Configuration(_anchored(settings, path.parent) if path else settings, path, document)
+    return Configuration(_with_absolute_paths(settings, path.parent) if path else settings, path, document)
 
 
 def provider_from_environment() -> ProviderSettings | None:
@@ -68,7 +78,7 @@ def _confirmation(document: Document, home: Path) -> Path:
     return subfolder(home, "trusted") / digest_of(f"{Path(document.name).resolve()}\0{document.text}")
 
 
-def _counts(document: Document, home: Path, unconfirmed: Unconfirmed) -> bool:
+def _may_be_used(document: Document, home: Path, unconfirmed: Unconfirmed) -> bool:
     """Such a file may have come with a cloned repository, and could send the code or a key anywhere."""
     if is_trusted(document, home):
         return True
@@ -91,17 +101,18 @@ def _counts(document: Document, home: Path, unconfirmed: Unconfirmed) -> bool:
     raise BadInput(f"{problem} {remedy}")
 
 
-def _anchored(settings: Settings, folder: Path) -> Settings:
+def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:
     """With every path absolute. A relative one is relative to the settings file."""
 
     def anchor(path: str | None) -> str | None:
         return os.path.normpath(folder / os.path.expanduser(path)) if path else None  # noqa: PTH111  (never raises)
 
     def with_model(provider: ProviderSettings) -> ProviderSettings:
-        on_disk = provider.kind == "local" and is_path(provider.model)
+        on_disk = provider.is_local and is_path(provider.model)
         return provider.but(default_model=anchor(provider.model)) if on_disk else provider
 
-    tools, python = settings.tools, settings.tools.plugin_python
+    tools = settings.tools
+    python = tools.plugin_python
     return settings.but(
         provider=settings.provider and with_model(settings.provider),
         connections={name: each.but(token_file=anchor(each.token_file)) for name, each in settings.connections.items()},

@@ -1,91 +1,130 @@
-"""Turning a workflow that a label or Temporal's own tools started into a stored run."""
+"""Admits a ticket: turns a workflow that a label or Temporal's own tools started into a stored run."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from adapters.git import source
 from catalog import library
-from common.text import one_line
+from common.markdown import inert
+from common.text import Redactor, one_line
 from contracts.errors import BadInput, NeedsPerson, StoreUnavailable
+from contracts.ports.ledger import Inbox
+from contracts.ports.projects import Project, Projects
+from contracts.ports.sources import Sources
+from contracts.ports.store import Runs
 from contracts.run import Admission
+from contracts.settings import Settings
+from contracts.tickets.labels import BLOCKED
 from contracts.tickets.observations import InboxItem
-from contracts.tickets.providers import Hint, scope_of
-from forge.session import Session
-from forge.terminal import say
-from runs.create import RunRequest, create_run
-from runs.definitions import find_definition
-from tickets import run_request
+from contracts.tickets.providers import Hint, Place, scope_of
+from contracts.values import digest_of
+from runs.creation.creator import RunCreator
+from runs.creation.request import RunRequest
+from runs.definitions import Definitions
+from tickets.notifier import TicketNotifier
+from tickets.run_request import WhichRepository, choose_repositories, project_of, request_for
+from views.projections import RunStates
 
 
-class Doorman:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+@dataclass(frozen=True)
+class Admitter:
+    settings: Settings
+    runs: Runs
+    states: RunStates
+    inbox: Inbox
+    projects: Projects
+    sources: Sources
+    definitions: Definitions
+    creator: RunCreator
+    notifier: TicketNotifier
+    redact: Redactor
+    say: Callable[[str], None]
 
     async def admit(self, admission: Admission) -> None:
-        store = self._session.services.store
-        if not await store.runs.record(admission.run_id):  # else an earlier try got this far
-            await (self._ticket(admission) if admission.ticket else self._goal(admission))
-            say(f"Run created: {admission.run_id}{f' for {admission.ticket}' if admission.ticket else ''}")
-        if not admission.label and (origin := (await self._session.stored_state(admission.run_id)).spec.ticket):
-            # A poll passes over a ticket that has no label, until it has been read once.
-            hint = Hint(kind="ticket", scope=scope_of(origin.key), key=origin.key)
-            await store.inbox.receive([InboxItem(connection=origin.connection, source="poll", hint=hint)])
+        """It is safe to repeat."""
+        if not await self.runs.record(admission.run_id):
+            if admission.ticket:
+                await self._admit_ticket(admission)
+                self.say(f"Run created: {admission.run_id} for {admission.ticket}")
+            else:
+                await self._admit_goal(admission)
+                self.say(f"Run created: {admission.run_id}")
+        if not admission.label:
+            await self._start_watching(admission.run_id)
 
-    async def _ticket(self, admission: Admission) -> None:
-        session = self._session
-        project = session.services.connections.project(run_request.project_of(session.settings, admission))
+    async def _admit_ticket(self, admission: Admission) -> None:
+        project = self.projects(project_of(self.settings, admission))
         try:
-            request = await run_request.request_for(project, admission)
+            request = await request_for(project, admission)
             if request:
-                definition = await find_definition(session, _by_name(request.workflow))
-                if not definition.tickets:
-                    raise BadInput(
-                        f"A ticket cannot select '{definition.name}', which does not have tickets = true. "
-                        "Choose another, such as task."
-                    )
-                routes = any(step.uses == "write_drafts" for step in definition.steps.values())
-                await create_run(
-                    session,
-                    replace(
-                        request,
-                        repos=run_request.choose_repositories(list(request.repos), project.settings, routes=routes),
-                    ),
-                )
+                await self.creator.create(await self._with_repositories(request, project))
                 return
         except StoreUnavailable:
             raise
         except (BadInput, NeedsPerson) as reason:
-            await run_request.turn_away(session, project, admission, reason)
+            await self._explain_refusal(project, admission, reason)
             raise
         raise BadInput("The ticket no longer asks for a run.")
 
-    async def _goal(self, admission: Admission) -> None:
-        repositories = [admission.repo] if isinstance(admission.repo, str) else list(admission.repo or ())
-        workflow = _by_name(admission.workflow or "change")
-        for location in repositories:
+    async def _with_repositories(self, request: RunRequest, project: Project) -> RunRequest:
+        _require_a_name(request.workflow)
+        definition = await self.definitions.find(request.workflow)
+        if not definition.tickets:
+            raise BadInput(
+                f"A ticket cannot select '{definition.name}', which does not have tickets = true. "
+                "Choose another, such as task."
+            )
+        routes = any(step.uses == "write_drafts" for step in definition.steps.values())
+        return replace(request, repos=choose_repositories(list(request.repos), project.settings, routes=routes))
+
+    async def _explain_refusal(self, project: Project, admission: Admission, reason: Exception) -> None:
+        if admission.label is None:
+            return  # whoever started it through Temporal is told there
+        message = self.redact(str(reason))
+        key = f"{admission.run_id}:{admission.label.cause}:{digest_of(message)[:8]}"
+        place = Place(connection=project.settings.tracker, key=admission.ticket or "")
+        if isinstance(reason, WhichRepository):
+            await self.notifier.explain_no_run(project.name, place, key, message, "forge:triage-pending")
+        else:
+            remedy = "Once that is fixed, an approver can say `/forge retry`."
+            text = f"## Forge cannot start\n\n{inert(message)}\n\n{remedy}"
+            await self.notifier.explain_no_run(project.name, place, key, text, BLOCKED)
+
+    async def _admit_goal(self, admission: Admission) -> None:
+        locations = [admission.repo] if isinstance(admission.repo, str) else list(admission.repo or ())
+        workflow = admission.workflow or "change"
+        _require_a_name(workflow)
+        for location in locations:
             self._require_allowed(location)
             # A folder under a root may belong to a repository that is not.
-            self._require_allowed((await source.inspect(location, admission.base)).repository.location)
-        await create_run(
-            self._session, RunRequest(admission.goal or "", repositories, admission.base, workflow, admission=admission)
+            source = await self.sources.inspect(location, admission.base)
+            self._require_allowed(source.repository.location)
+        await self.creator.create(
+            RunRequest(admission.goal or "", locations, admission.base, workflow, admission=admission)
         )
 
     def _require_allowed(self, location: str) -> None:
-        if source.is_url(location) and not location.startswith("file:"):
+        is_file_url = location.startswith("file:")
+        if self.sources.is_url(location) and not is_file_url:
             return
-        path = Path(unquote(urlsplit(location).path) if location.startswith("file:") else location)
-        roots = [Path(root).resolve() for root in self._session.settings.local_roots]
+        path = Path(unquote(urlsplit(location).path) if is_file_url else location)
+        roots = [Path(root).resolve() for root in self.settings.local_roots]
         if not (path.is_absolute() and any(path.resolve().is_relative_to(root) for root in roots)):
             raise BadInput(
                 f"{one_line(location, 200)} is not under local_roots. "
                 "Give an absolute path, and add its folder to that setting."
             )
 
+    async def _start_watching(self, run_id: str) -> None:
+        """A poll passes over a ticket that has no label, until the ticket has been read once."""
+        if ticket := (await self.states.of(run_id)).spec.ticket:
+            hint = Hint(kind="ticket", scope=scope_of(ticket.key), key=ticket.key)
+            await self.inbox.receive([InboxItem(connection=ticket.connection, source="poll", hint=hint)])
 
-def _by_name(workflow: str) -> str:
+
+def _require_a_name(workflow: str) -> None:
     if library.is_file(workflow):
         raise BadInput(
             "`workflow` must be a built-in or published name. Publish the file with `forge workflow publish`."
         )
-    return workflow

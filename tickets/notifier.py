@@ -1,10 +1,11 @@
-"""Bringing a ticket up to date with its run: the status comment, the notices, the labels. It is safe to repeat."""
+"""Brings a ticket up to date with its run: the status comment, the notices and the labels. It is safe to repeat."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import product
 
+from common import telemetry
 from common.markdown import inert
 from contracts.effects import (
     Comment,
@@ -17,123 +18,116 @@ from contracts.effects import (
     Relabel,
     marker_of,
 )
+from contracts.errors import Held, StoreUnavailable, TransientError
 from contracts.ports.projects import Project, Projects
 from contracts.ports.store import Store
-from contracts.tickets.labels import BLOCKED, PEOPLES_LABELS, REPOSITORY, STATE_LABELS
+from contracts.station import EffectResult, Wait
+from contracts.tickets.labels import PEOPLES_LABELS, REPOSITORY, STATE_LABELS
 from contracts.tickets.observations import SendCommand
 from contracts.tickets.providers import Place, Stage
 from runs.effects.executor import EffectExecutor, unless_refused
 from tickets.proposals import ProposalPublisher
-from views import notices
-from views.notices import Notice
+from views import ticket_status
+from views.notices import Notice, NoticeLog
+from views.projections import Projection
 from views.status import status_of
 from workflows.kernel.state import State
+
+MAX_LABEL_CHARS = 50
 
 
 @dataclass(frozen=True)
 class TicketNotifier:
     store: Store
+    notices: Projection[NoticeLog]
     executor: EffectExecutor
     projects: Projects
     proposals: ProposalPublisher
 
-    async def announce(self, run_id: str) -> None:
+    async def update(self, run_id: str) -> None:
         """Raises Held. A write that is refused stays in the journal as failed, and is tried again the next time."""
-        told = [message for entry in await self.store.ledger.of_run(run_id) for message in entry.messages]
-        said_at = {each.command.id: each.place for each in told if isinstance(each, SendCommand) and each.place}
-        state, due = notices.notices(await self.store.runs.events(run_id), said_at)
+        log = await self.notices.of(run_id)
+        state = log.state
         if state.spec.ticket is None:
             return
-        telling = _Telling(self, state, state.spec.ticket.place, await self.store.effects.of_run(run_id))
-        quiet = notices.is_only_looking(state)
-        if not quiet:
-            await telling.status()
-        await telling.move("started")
-        for notice in due:
-            await telling.notice(notice)
-        if not quiet:
-            await telling.labels()
+        update = _Update(self, state, state.spec.ticket.place, await self.store.effects.of_run(run_id))
+        is_steady = not ticket_status.is_only_reading(state)
+        if is_steady:
+            await update.status_comment()
+        await update.move("started")
+        for notice in log.due(await self._places_of_commands(run_id) if log.refusals else {}):
+            await update.post(notice)
+        if is_steady:
+            await update.labels()
 
-    async def turn_away(self, project: str, place: Place, key: str, text: str, label: str = BLOCKED) -> None:
-        """Tell a ticket why no run began."""
-        comment = Comment(
-            operation="comment", subject="not-started", place=place, text=await self.store.blobs.put(text.encode())
-        )
-        for intent in (comment, _labels(place, [label], ())):
+    async def try_update(self, run_id: str) -> EffectResult:
+        """The result has a wait if the ticket cannot be written yet."""
+        try:
+            with telemetry.working_on(run_id, None, "announce", {}):
+                await self.update(run_id)
+        except (Held, TransientError, StoreUnavailable) as error:
+            return EffectResult(wait=Wait.after(error))
+        return EffectResult()
+
+    async def explain_no_run(self, project: str, place: Place, key: str, text: str, label: str) -> None:
+        digest = await self.store.blobs.put(text.encode())
+        comment = Comment(operation="comment", subject="not-started", place=place, text=digest)
+        for intent in (comment, _relabel(place, [label], ())):
+            effect = Effect(key=f"{key}:{intent.subject}", run_id=None, step=None, project=project, intent=intent)
             with unless_refused():
-                await self.executor.apply(
-                    Effect(key=f"{key}:{intent.subject}", run_id=None, step=None, project=project, intent=intent)
-                )
+                await self.executor.apply(effect)
 
     async def define_labels(self, project: Project) -> None:
         settings = project.settings
-        choices = [
-            REPOSITORY + each.partition("/")[2] for each in settings.repositories if len(settings.repositories) > 1
-        ]
-        names = (*PEOPLES_LABELS, *STATE_LABELS, *(each for each in choices if len(each) <= 50))
+        names = [*PEOPLES_LABELS, *STATE_LABELS]
+        if len(settings.repositories) > 1:
+            choices = [REPOSITORY + each.partition("/")[2] for each in settings.repositories]
+            names += [each for each in choices if len(each) <= MAX_LABEL_CHARS]
         for scope, name in product(settings.ticket_scopes, names):
-            intent = DefineLabel(
-                operation="define_label", subject=name, place=Place(connection=settings.tracker, key=scope)
-            )
-            await self.executor.apply(
-                Effect(
-                    key=f"{settings.tracker}:{scope}:{name}",
-                    run_id=None,
-                    step=None,
-                    project=project.name,
-                    intent=intent,
-                )
-            )
+            place = Place(connection=settings.tracker, key=scope)
+            intent = DefineLabel(operation="define_label", subject=name, place=place)
+            key = f"{settings.tracker}:{scope}:{name}"
+            await self.executor.apply(Effect(key=key, run_id=None, step=None, project=project.name, intent=intent))
+
+    async def _places_of_commands(self, run_id: str) -> dict[str, Place]:
+        """Where each command that came as a comment or a label was given, by its id."""
+        messages = [message for entry in await self.store.ledger.of_run(run_id) for message in entry.messages]
+        return {each.command.id: each.place for each in messages if isinstance(each, SendCommand) and each.place}
 
 
 @dataclass(frozen=True)
-class _Telling:
+class _Update:
+    """One update of one ticket."""
+
     notifier: TicketNotifier
     state: State
     ticket: Place
-    journal: list[EffectRecord]
+    journal: list[EffectRecord]  # the run's effects when the update began
 
-    async def status(self) -> None:
-        spec, store = self.state.spec, self.notifier.store
-        text = notices.status_comment(self.state, status_of(self.state, await store.journals.attempts(spec.run_id)))
-        digest = await store.blobs.put(text.encode())
-        await self._keep_up(
-            Comment(
-                operation="edit_comment", subject="status", place=self.ticket, text=digest, slot=marker_of(spec.run_id)
-            )
+    async def status_comment(self) -> None:
+        run_id = self.state.spec.run_id
+        store = self.notifier.store
+        status = status_of(self.state, await store.journals.attempts(run_id))
+        text = await store.blobs.put(ticket_status.status_comment(self.state, status).encode())
+        await self._replace_earlier(
+            Comment(operation="edit_comment", subject="status", place=self.ticket, text=text, slot=marker_of(run_id))
         )
 
     async def labels(self) -> None:
-        earlier = [
-            each
-            for record in self.journal
-            if isinstance(record.effect.intent, Relabel)
-            for each in record.effect.intent.add
-        ]
-        await self._keep_up(_labels(self.ticket, notices.labels(self.state), earlier))
+        intents = [record.effect.intent for record in self.journal]
+        earlier = [label for intent in intents if isinstance(intent, Relabel) for label in intent.add]
+        await self._replace_earlier(_relabel(self.ticket, ticket_status.labels(self.state), earlier))
 
     async def move(self, stage: Stage) -> None:
         with unless_refused():
             if stage in self.notifier.projects(self.state.spec.project or "").settings.statuses:
-                await self._apply(
-                    1, MoveTicket(operation="ticket_state", subject=stage, place=self.ticket, stage=stage)
-                )
+                intent = MoveTicket(operation="ticket_state", subject=stage, place=self.ticket, stage=stage)
+                await self._apply(self._effect(1, intent))
 
-    async def notice(self, notice: Notice) -> None:
-        spec, blobs = self.state.spec, self.notifier.store.blobs
-        proposal = await self.notifier.proposals.propose(self.state, notice, datetime.now(UTC))
-        if not self._is_applied(notice.event, notice.subject):
-            body = inert((await blobs.get(notice.artifact)).decode(errors="replace")) if notice.artifact else ""
-            comment = Comment(
-                operation="comment",
-                subject=notice.subject,
-                place=notice.place or self.ticket,
-                text=await blobs.put(f"{notice.text}\n\n{body}".strip().encode()),
-                footer=notice.footer + (f" Or review it in {proposal}, where merging approves it." if proposal else ""),
-                in_full=f"forge artifact {spec.run_id[:8]} {notice.name}" if notice.name else "",
-                target=notice.target,
-            )
-            await self._apply(notice.event, comment)
+    async def post(self, notice: Notice) -> None:
+        proposal_url = await self.notifier.proposals.propose(self.state, notice, datetime.now(UTC))
+        if not self._is_applied(self._key(notice.event, notice.subject)):
+            await self._apply(self._effect(notice.event, await self._comment(notice, proposal_url)))
         if notice.opened and notice.opened.url:
             link = LinkTicket(
                 operation="link",
@@ -142,49 +136,58 @@ class _Telling:
                 url=notice.opened.url,
                 title=notice.opened.key or "",
             )
-            await self._apply(notice.event, link)
+            await self._apply(self._effect(notice.event, link))
             await self.move("review")
 
-    async def _keep_up(self, intent: Intent) -> None:
-        """Only the latest matters, so an earlier one that has not landed never will."""
+    async def _comment(self, notice: Notice, proposal_url: str | None) -> Comment:
+        blobs = self.notifier.store.blobs
+        body = inert((await blobs.get(notice.artifact)).decode(errors="replace")) if notice.artifact else ""
+        footer = notice.footer
+        if proposal_url:
+            footer += f" Or review it in {proposal_url}, where merging approves it."
+        return Comment(
+            operation="comment",
+            subject=notice.subject,
+            place=notice.place or self.ticket,
+            text=await blobs.put(f"{notice.text}\n\n{body}".strip().encode()),
+            footer=footer,
+            in_full=f"forge artifact {self.state.spec.run_id[:8]} {notice.name}" if notice.name else "",
+            target=notice.target,
+        )
+
+    async def _replace_earlier(self, intent: Intent) -> None:
+        """Only the latest write of its subject matters, so an earlier one that has not landed is abandoned."""
         journal = await self.notifier.store.effects.of_run(self.state.spec.run_id)
         earlier = [
             each for each in journal if each.effect.step is None and each.effect.intent.subject == intent.subject
         ]
         if any(int(each.effect.key.split(":")[1]) > self.state.number for each in earlier):
-            return  # this worker was frozen, and another has since said something newer
+            return  # this worker was frozen, and another has since written something newer
         if earlier and earlier[-1].effect.intent == intent:
-            await self._land(earlier[-1].effect)
+            await self._apply(earlier[-1].effect)
             return
         for record in earlier:
             if record.status not in ("applied", "overtaken"):
                 await self.notifier.executor.abandon(record.effect, "A later one replaces it.")
-        await self._apply(self.state.number, intent, f"-{len(earlier) + 1}")
+        await self._apply(self._effect(self.state.number, intent, suffix=f"-{len(earlier) + 1}"))
 
-    async def _apply(self, event: int, intent: Intent, suffix: str = "") -> None:
-        spec = self.state.spec
-        await self._land(
-            Effect(
-                key=f"{spec.run_id}:{event}:{intent.subject}{suffix}",
-                run_id=spec.run_id,
-                step=None,
-                project=spec.project,
-                intent=intent,
-            )
-        )
-
-    async def _land(self, effect: Effect) -> None:
-        if not any(each.effect.key == effect.key and each.status == "applied" for each in self.journal):
+    async def _apply(self, effect: Effect) -> None:
+        if not self._is_applied(effect.key):
             with unless_refused():
                 await self.notifier.executor.apply(effect)
 
-    def _is_applied(self, event: int, subject: str) -> bool:
-        return any(
-            each.effect.key == f"{self.state.spec.run_id}:{event}:{subject}" and each.status == "applied"
-            for each in self.journal
-        )
+    def _effect(self, event: int, intent: Intent, suffix: str = "") -> Effect:
+        spec = self.state.spec
+        key = self._key(event, intent.subject + suffix)
+        return Effect(key=key, run_id=spec.run_id, step=None, project=spec.project, intent=intent)
+
+    def _key(self, event: int, subject: str) -> str:
+        return f"{self.state.spec.run_id}:{event}:{subject}"
+
+    def _is_applied(self, key: str) -> bool:
+        return any(each.effect.key == key and each.status == "applied" for each in self.journal)
 
 
-def _labels(place: Place, wanted: list[str], earlier: Sequence[str]) -> Relabel:
+def _relabel(place: Place, wanted: list[str], earlier: Sequence[str]) -> Relabel:
     unwanted = {*STATE_LABELS, *earlier} - set(wanted)
     return Relabel(operation="labels", subject="labels", place=place, add=tuple(wanted), remove=tuple(sorted(unwanted)))

@@ -1,150 +1,169 @@
-"""Doing what the ledger owes. Any number of processes may drain at once: each message is safe to repeat."""
+"""Delivers the outbox: starts and signals to Temporal, and replies to the tracker.
+
+Each ticket's messages go out in order, except that a cancel does not wait. No ticket waits for another. Any number of
+processes may deliver at once, because each message is safe to repeat.
+"""
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
-from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.common import WorkflowIDConflictPolicy
-from temporalio.service import RPCError
-
+from common.tasks import KeyedTasks
+from contracts.commands import Cancel, GateCommand, PauseCommand
 from contracts.effects import Comment, Effect
-from contracts.errors import Held, InfrastructureError
+from contracts.errors import Held
 from contracts.ports.store import Store
+from contracts.ports.workflows import Workflows
 from contracts.run import FINISHED, LabelTrigger, StartRequest
-from contracts.tickets.observations import OutboxItem, SendCommand, StartRun
-from runs import recovery
-from runs.effects.executor import unless_refused
+from contracts.tickets.observations import ApplyEffect, OutboxItem, SendCommand, StartRun
+from runs.effects.executor import EffectExecutor, unless_refused
+from runs.recovery import Recovery
 from tickets.notifier import TicketNotifier
 from views.notices import refusal
-from workflows.kernel.fold import fold
+from views.projections import RunStates
 from workflows.kernel.state import State
+from workflows.kernel.step_state import EndedStep
 
+DELIVERIES_AT_ONCE = 50
 FIRST_RESEND_SECONDS = 10
-
+LONGEST_RESEND_SECONDS = 3600
+AFTER_AN_ERROR_SECONDS = 2
 log = logging.getLogger("forge.outbox")
+
+
+class _Resend(NamedTuple):
+    due_at: float
+    next_wait_seconds: float
 
 
 @dataclass(frozen=True)
 class Outbox:
     store: Store
+    states: RunStates
+    workflows: Workflows
+    recovery: Recovery
+    executor: EffectExecutor
     notifier: TicketNotifier
-    connect: Callable[[], Awaitable[Client]]
-    task_queue: str
-    _resend: dict[int, tuple[float, float]] = field(default_factory=dict)  # by message: when, and the wait after that
+    deliveries: KeyedTasks = field(default_factory=lambda: KeyedTasks(DELIVERIES_AT_ONCE, log))
+    _resends: dict[int, _Resend] = field(default_factory=dict)  # by item id
+    _failed_at: dict[int, float] = field(default_factory=dict)  # by item id
 
     async def drain(self) -> bool:
-        """False if nothing is owed. A message that must wait holds up its ticket's later ones, except a cancel."""
-        waiting: set[str] = set()
-        everything = await self.store.ledger.pending()
-        for gone in self._resend.keys() - {each.id for each in everything}:
-            del self._resend[gone]
-        for owed in everything:
-            cancels = isinstance(owed.message, SendCommand) and owed.message.command.name == "cancel"
-            try:
-                done = (cancels or owed.lane not in waiting) and await self._run(owed, jumps=owed.lane in waiting)
-            except (RPCError, InfrastructureError) as error:
-                log.warning("Temporal cannot be reached, so what is owed waits: %s", error)
-                raise Held(str(error), 2) from None
-            except Held:
-                done = False
+        """Starts every delivery that is due, and does not wait for them. Returns False if the outbox is empty."""
+        under_way = self.deliveries.keys  # read first, since one that ends during the next line is still listed
+        pending = await self.store.ledger.pending()
+        self._forget_all_but({item.id for item in pending})
+        lanes: set[str] = set()
+        for item in pending:
+            is_first = item.lane not in lanes
+            lanes.add(item.lane)
+            if (is_first or _is_a_cancel(item)) and item.id not in under_way and not self._has_just_failed(item):
+                self.deliveries.start(item.id, partial(self._deliver, item, is_first=is_first))
+        return bool(pending)
+
+    async def _deliver(self, item: OutboxItem, *, is_first: bool) -> None:
+        try:
+            match item.message:
+                case StartRun() as message:
+                    done = await self._start_run(item.project, message)
+                case SendCommand() as message:
+                    done = await self._send_command(item, message, is_first=is_first)
+                case ApplyEffect(effect=effect):
+                    done = await self._apply(item, effect)
             if done:
-                await self.store.ledger.mark_sent(owed.id)
-            else:
-                waiting.add(owed.lane)
-        return bool(everything)
+                await self.store.ledger.mark_sent(item.id)
+        except Held:
+            pass
+        except Exception:
+            self._failed_at[item.id] = time.monotonic()
+            raise
 
-    async def _run(self, owed: OutboxItem, *, jumps: bool) -> bool:
-        message = owed.message
-        if isinstance(message, StartRun):
-            return await self._begin(owed.project, message)
-        if isinstance(message, SendCommand):
-            return await self._tell(owed, message, jumps=jumps)
-        return await self._write(owed, message.effect)
-
-    async def _begin(self, project: str, message: StartRun) -> bool:
+    async def _start_run(self, project: str, message: StartRun) -> bool:
         runs = await self.store.runs.of_ticket(message.ticket, project)
         if any(each.run_id == message.run_id for each in runs):
             return True
-        if any(each.status not in FINISHED for each in runs) or await self.store.brakes.reason(project):
-            return False  # the run before it is still winding down
-        await (await self.connect()).start_workflow(
-            "ForgeTicket",
-            StartRequest(
-                ticket=message.ticket, project=project, label=LabelTrigger(run_id=message.run_id, cause=message.cause)
-            ),
-            id=f"forge-{message.run_id}",
-            task_queue=self.task_queue,
-            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            static_summary=f"ticket {message.ticket}",
-        )
+        earlier_run_is_live = any(each.status not in FINISHED for each in runs)
+        if earlier_run_is_live or await self.store.brakes.reason(project):
+            return False
+        trigger = LabelTrigger(run_id=message.run_id, cause=message.cause)
+        request = StartRequest(ticket=message.ticket, project=project, label=trigger)
+        await self.workflows.start_ticket(f"forge-{message.run_id}", request)
         return True
 
-    async def _tell(self, owed: OutboxItem, message: SendCommand, *, jumps: bool) -> bool:
-        """It is done only when the run's own events show the verdict, so a lost signal is sent again."""
-        command, history = message.command, await self.store.runs.events(message.run_id)
-        if not history:
-            status = await recovery.status_of(await self.connect(), f"forge-{message.run_id}")
-            if jumps or status == WorkflowExecutionStatus.RUNNING or await self.store.runs.record(message.run_id):
-                return False  # it is being admitted
+    async def _send_command(self, item: OutboxItem, message: SendCommand, *, is_first: bool) -> bool:
+        """It is done only when the run's own events show the verdict, so a signal that is lost is sent again."""
+        run_id = message.run_id
+        if not await self.store.runs.record(run_id):
+            if not is_first or await self._is_being_admitted(run_id):
+                return False
             return await self._refuse(
-                owed, message, "no run has begun on this ticket; `/forge retry` tries to begin one"
+                item, message, "no run has begun on this ticket; `/forge retry` tries to begin one"
             )
-        state = fold(history)
-        if command.id in state.command_ids:
+        state = await self.states.of(run_id)
+        if message.command.id in state.command_ids:
             return True
         if state.status in FINISHED:
-            return await self._refuse(
-                owed,
-                message,
-                f"the run has ended as {state.status}; to start another, take `forge:managed` off and put it back on",
-            )
-        if not _is_busy_at_its_gate(state, message) and self._is_due(owed.id):
-            client = await self.connect()
-            if await recovery.revive(client, self.store.runs, state):
-                await client.get_workflow_handle(state.spec.workflow_id).signal(command.name, command)
-                self._sent(owed.id)
+            remedy = "to start another, take `forge:managed` off and put it back on"
+            return await self._refuse(item, message, f"the run has ended as {state.status}; {remedy}")
+        if not _is_busy_at_its_gate(state, message) and self._is_due(item):
+            if await self.recovery.revive(state.spec):
+                await self.workflows.signal(state.spec.workflow_id, message.command)
+                self._note_sent(item)
             else:
-                await self.notifier.announce(message.run_id)
+                await self.notifier.update(run_id)
         return False
 
-    async def _refuse(self, owed: OutboxItem, message: SendCommand, reason: str) -> bool:
+    async def _is_being_admitted(self, run_id: str) -> bool:
+        is_running = await self.workflows.status(f"forge-{run_id}") == "running"
+        return is_running or await self.store.runs.record(run_id) is not None
+
+    async def _refuse(self, item: OutboxItem, message: SendCommand, reason: str) -> bool:
         if message.place is None:
             return True
         text = await self.store.blobs.put(refusal(message.command.name, reason).encode())
         intent = Comment(operation="comment", subject="refusal", place=message.place, text=text)
-        return await self._write(
-            owed,
-            Effect(
-                key=f"{message.command.id}:refusal",
-                run_id=message.run_id,
-                step=None,
-                project=owed.project,
-                intent=intent,
-            ),
+        key = f"{message.command.id}:refusal"
+        return await self._apply(
+            item, Effect(key=key, run_id=message.run_id, step=None, project=item.project, intent=intent)
         )
 
-    async def _write(self, owed: OutboxItem, effect: Effect) -> bool:
-        if not self._is_due(owed.id):
+    async def _apply(self, item: OutboxItem, effect: Effect) -> bool:
+        if not self._is_due(item):
             return False
-        self._sent(owed.id)
+        self._note_sent(item)
         with unless_refused():
-            await self.notifier.executor.apply(effect)
+            await self.executor.apply(effect)
         return True
 
-    def _is_due(self, message: int) -> bool:
-        return time.monotonic() >= self._resend.get(message, (0, 0))[0]
+    def _is_due(self, item: OutboxItem) -> bool:
+        return item.id not in self._resends or time.monotonic() >= self._resends[item.id].due_at
 
-    def _sent(self, message: int) -> None:
-        wait = self._resend.get(message, (0, FIRST_RESEND_SECONDS))[1]
-        self._resend[message] = time.monotonic() + wait, min(2 * wait, 3600)
+    def _note_sent(self, item: OutboxItem) -> None:
+        earlier = self._resends.get(item.id)
+        wait = earlier.next_wait_seconds if earlier else FIRST_RESEND_SECONDS
+        self._resends[item.id] = _Resend(time.monotonic() + wait, min(2 * wait, LONGEST_RESEND_SECONDS))
+
+    def _has_just_failed(self, item: OutboxItem) -> bool:
+        return item.id in self._failed_at and time.monotonic() < self._failed_at[item.id] + AFTER_AN_ERROR_SECONDS
+
+    def _forget_all_but(self, ids: set[int]) -> None:
+        for by_id in (self._resends, self._failed_at):
+            for gone in by_id.keys() - ids:
+                del by_id[gone]
+
+
+def _is_a_cancel(item: OutboxItem) -> bool:
+    return isinstance(item.message, SendCommand) and isinstance(item.message.command, Cancel)
 
 
 def _is_busy_at_its_gate(state: State, message: SendCommand) -> bool:
-    """A question and then an approval may be seen in one poll. The second must not find the gate closed."""
-    name = message.command.step
-    if name not in state.steps or name is None or state.status != "running" or state.is_held(name):
+    """One poll may find a question and then an approval. The approval waits until the gate has opened again."""
+    name = message.command.step if isinstance(message.command, GateCommand | PauseCommand) else None
+    if name is None or name not in state.steps or state.status != "running" or state.is_held(name):
         return False
     step = state.steps[name]
-    return step.status in ("queued", "running", "reported") or (message.patient and step.outcome == "revise")
+    if isinstance(step, EndedStep):
+        return message.patient and step.outcome == "revise"
+    return step.status in ("queued", "running", "reported")

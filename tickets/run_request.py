@@ -1,17 +1,17 @@
 """From a ticket to a request for a run: which workflow, which repositories, and what a model may read."""
 
-from common.markdown import code, inert
+from collections.abc import Sequence
+
+from common.markdown import code
 from common.text import one_line, suggest
 from contracts.errors import BadInput
-from contracts.ports.projects import Project
+from contracts.ports.projects import Project, TrustPolicy
 from contracts.run import Admission, SourceTicket
 from contracts.settings import Settings
 from contracts.settings.projects import ProjectSettings
-from contracts.tickets.labels import BLOCKED, MANAGED, REPOSITORY, WORKFLOW, YOLO
-from contracts.tickets.providers import Place, Ticket, scope_of
-from contracts.values import digest_of
-from forge.session import Session
-from runs.create import RunRequest
+from contracts.tickets.labels import MANAGED, REPOSITORY, WORKFLOW, YOLO
+from contracts.tickets.providers import HistoryItem, Ticket, scope_of
+from runs.creation.request import RunRequest
 from tickets.goal import goal_of
 
 MAX_REPOSITORIES = 10
@@ -20,7 +20,7 @@ _BY_TYPE = {"feature": "feature", "new feature": "feature", "epic": "feature", "
 
 
 class WhichRepository(BadInput):
-    """Not a fault, but a question."""
+    """The ticket must say which repository it is for."""
 
 
 def project_of(settings: Settings, admission: Admission) -> str:
@@ -36,57 +36,48 @@ def project_of(settings: Settings, admission: Admission) -> str:
 
 
 async def request_for(project: Project, admission: Admission) -> RunRequest | None:
-    """None if the label has come off, or the ticket was closed, since it asked."""
-    tracker, settings, key = project.tracker, project.settings, project.settings.spelt(admission.ticket or "")
-    issue = await tracker.ticket(key)
-    if admission.label and not (issue.open and MANAGED in issue.labels):
+    """None if the label has been taken off, or the ticket closed, since the run was asked for."""
+    tracker = project.tracker
+    settings = project.settings
+    key = settings.spelt(admission.ticket or "")
+    ticket = await tracker.ticket(key)
+    if admission.label and not (ticket.open and MANAGED in ticket.labels):
         return None
-    history, trust_policy = await tracker.history(key), project.trust.on_tracker(scope_of(key), issue.reporter)
-    yolo = [each for each in history if each.text == YOLO and each.kind != "comment"][-1:]
-    unattended = settings.allow_yolo and any(
-        [each.kind == "labelled" and await trust_policy.level_of(each.author) == "approver" for each in yolo]
-    )
+    history = await tracker.history(key)
+    trust_policy = project.trust.on_tracker(scope_of(key), ticket.reporter)
+    unattended = settings.allow_yolo and await _has_approved_yolo(history, trust_policy)
     return RunRequest(
-        goal=await goal_of(tracker, issue, history, trust_policy),
-        repos=_repositories(issue, settings),
+        goal=await goal_of(tracker, ticket, history, trust_policy),
+        repos=_repositories(ticket, settings),
         base=admission.base,
-        workflow=admission.workflow or _workflow(issue, settings),
+        workflow=admission.workflow or _workflow(ticket, settings),
         yes=unattended,
         admission=admission,
         project=project.name,
-        ticket=SourceTicket(connection=settings.tracker, key=key, url=issue.url, reporter=issue.reporter),
+        ticket=SourceTicket(connection=settings.tracker, key=key, url=ticket.url, reporter=ticket.reporter),
     )
 
 
-async def turn_away(session: Session, project: Project, admission: Admission, reason: Exception) -> None:
-    if admission.label is None:
-        return  # whoever started it through Temporal is told there
-    asks, message = isinstance(reason, WhichRepository), session.services.redact(str(reason))
-    text = (
-        message
-        if asks
-        else f"## Forge cannot start\n\n{inert(message)}\n\nOnce that is mended, an approver can say `/forge retry`."
-    )
-    key = f"{admission.run_id}:{admission.label.cause}:{digest_of(message)[:8]}"
-    place = Place(connection=project.settings.tracker, key=admission.ticket or "")
-    await session.services.notifier.turn_away(
-        project.name, place, key, text, "forge:triage-pending" if asks else BLOCKED
-    )
+async def _has_approved_yolo(history: Sequence[HistoryItem], trust_policy: TrustPolicy) -> bool:
+    changes = [each for each in history if each.text == YOLO and each.kind != "comment"]
+    if not changes or changes[-1].kind != "labelled":
+        return False
+    return await trust_policy.level_of(changes[-1].author) == "approver"
 
 
-def _workflow(issue: Ticket, settings: ProjectSettings) -> str:
-    named = [each for each in issue.labels if each.startswith(WORKFLOW)]
+def _workflow(ticket: Ticket, settings: ProjectSettings) -> str:
+    named = [each for each in ticket.labels if each.startswith(WORKFLOW)]
     if len(named) > 1:
         raise BadInput(f"The labels {' and '.join(map(code, named))} each name a workflow. Leave one on.")
     if named:
         return named[0].removeprefix(WORKFLOW)
     by_type = _BY_TYPE | {kind.lower(): name for kind, name in settings.workflows.items()}
-    return next((by_type[kind] for kind in (*issue.types, "default") if kind in by_type), "task")
+    return next((by_type[kind] for kind in (*ticket.types, "default") if kind in by_type), "task")
 
 
-def _repositories(issue: Ticket, settings: ProjectSettings) -> list[str]:
-    chosen = [settings.components[each] for each in issue.components if each in settings.components]
-    for name in (each.removeprefix(REPOSITORY) for each in issue.labels if each.startswith(REPOSITORY)):
+def _repositories(ticket: Ticket, settings: ProjectSettings) -> list[str]:
+    chosen = [settings.components[each] for each in ticket.components if each in settings.components]
+    for name in (each.removeprefix(REPOSITORY) for each in ticket.labels if each.startswith(REPOSITORY)):
         matching = [each for each in settings.repositories if f"/{each}".lower().endswith(f"/{name}".lower())]
         if len(matching) != 1:
             raise BadInput(

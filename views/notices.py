@@ -1,23 +1,23 @@
-"""What a run's ticket is told. Each notice follows from one event, so any worker derives the same ones."""
+"""The comments that a run posts on its ticket. Each follows from one event, so every worker derives the same ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from catalog.graph.validation import access_of
-from catalog.nodes import NODES
 from common.markdown import code, fenced, inert
 from common.text import one_line
 from contracts import events
 from contracts.effects import DecisionTarget
-from contracts.events import Event
-from contracts.gates import Gate
-from contracts.run import FINISHED, Pause
-from contracts.tickets.labels import BLOCKED
+from contracts.events import Event, Reduction
+from contracts.gates import DecisionGate
+from contracts.run import Pause
 from contracts.tickets.providers import Place, Receipt
 from stations.plan.approval_gate import answer_name
-from views.status import Status, no_change
-from workflows.kernel.fold import fold
-from workflows.kernel.state import LIVE, State
+from views.status import no_change
+from views.ticket_wording import choices, in_repository, is_ticket, link, one_of, step_argument
+from workflows.kernel.fold import evolve, fold
+from workflows.kernel.state import State
+from workflows.kernel.step_state import WITH_EFFECTS, ReportedStep
 
 _TITLES = {"prd": "PRD", "rca": "Root-cause analysis", "questions": "Questions"}
 
@@ -26,199 +26,138 @@ class Notice(NamedTuple):
     event: int
     subject: str
     text: str
-    artifact: str | None = None  # a digest, whose text follows
-    name: str | None = None  # of the artifact
+    artifact: str | None = None  # the digest of a text that follows
+    name: str | None = None  # the artifact's name
     footer: str = ""
     target: DecisionTarget | None = None
     place: Place | None = None  # None: the ticket
-    opened: Receipt | None = None  # a pull request, to link
+    opened: Receipt | None = None  # a pull request to link
 
 
-def notices(history: Sequence[Event], said_at: Mapping[str, Place]) -> tuple[State, list[Notice]]:
-    """`said_at` gives the place of each command that came as a comment or a label."""
-    state, found = fold(history[:1]), list[Notice]()
-    shown: set[tuple[str, int, str]] = set()
-    pauses: dict[str | None, Notice] = {}
-    told: set[str] = set()
-    for event in history[1:]:
-        before, state, body = state, fold([event], state), event.body
+@dataclass
+class NoticeLog:
+    """A run's state, folded together with the notices so far."""
+
+    state: State
+    posted: list[Notice] = field(default_factory=list)
+    pauses: dict[str | None, Notice] = field(default_factory=dict)  # the latest of each step
+    refusals: list[tuple[str, Notice]] = field(default_factory=list)  # with the id of each one's command
+    versions: set[tuple[str, int, str]] = field(default_factory=set)  # each gate's step, visit and digest
+    announced: set[str] = field(default_factory=set)  # the subjects of tickets and pull requests
+
+    @property
+    def number(self) -> int:
+        return self.state.number
+
+    def due(self, places: Mapping[str, Place]) -> list[Notice]:
+        """A refusal is posted only where its command was given, which `places` says by the command's id."""
+        refusals = [notice._replace(place=places[id_]) for id_, notice in self.refusals if id_ in places]
+        standing = [notice for step, notice in self.pauses.items() if self._is_still_paused(step)]
+        return sorted([*self.posted, *refusals, *standing], key=lambda notice: notice.event)
+
+    def copy(self) -> "NoticeLog":
+        return NoticeLog(
+            self.state, [*self.posted], {**self.pauses}, [*self.refusals], {*self.versions}, {*self.announced}
+        )
+
+    def take(self, event: Event) -> None:
+        before = self.state
+        self.state = evolve(before, event)
+        body = event.body
         match body:
-            case events.GateOpened():
-                found += _of_a_gate(event.number, body.step, before, state, shown)
-            case events.GateReminded():
-                found.append(
-                    Notice(
-                        event.number,
-                        "reminder",
-                        f"A reminder: this still waits for {state.gates[body.step].waits_for}.",
-                    )
-                )
-            case events.StepBlocked() | events.RunHalted() if body.pause.kind != "paused":
-                step = getattr(body, "step", None)
-                pauses[step] = _of_a_pause(event.number, step, state.pauses_by_step.get(step, body.pause), state)
-            case events.CommandRefused() if body.id in said_at:
-                found.append(Notice(event.number, "refusal", refusal(body.name, body.reason), place=said_at[body.id]))
+            case events.GateOpened(step=step):
+                self.posted += self._of_gate(step, before.step(step, ReportedStep).result)
+            case events.GateReminded(step=step):
+                text = f"A reminder: this still waits for {self.state.gates[step].waits_for}."
+                self.posted.append(Notice(event.number, "reminder", text))
+            case events.StepBlocked(step=step) if body.pause.kind != "paused":
+                self.pauses[step] = self._of_pause(step, body.pause)
+            case events.RunHalted() if body.pause.kind != "paused":
+                self.pauses[None] = self._of_pause(None, body.pause)
+            case events.CommandRefused():
+                self.refusals.append((body.id, Notice(event.number, "refusal", refusal(body.name, body.reason))))
             case events.StepEnded() | events.RunEnded():
-                found += _of_an_ending(event.number, state, told)
-    standing = [
-        each
-        for step, each in pauses.items()
-        if (state.steps[step].pause if step in state.steps and step else state.halt)
-    ]
-    return state, sorted([*found, *standing], key=lambda notice: notice.event)
+                self.posted += [*self._of_new_links(), *self._of_ending()]
+
+    def _is_still_paused(self, step: str | None) -> bool:
+        if step and step in self.state.steps:
+            return self.state.steps[step].status == "blocked"
+        return self.state.halt is not None
+
+    def _of_gate(self, step: str, result: Reduction) -> Iterator[Notice]:
+        state = self.state
+        gate = state.gates[step]
+        if not isinstance(gate, DecisionGate):
+            return
+        if answer := result.writes.artifacts.get(answer_name(gate.artifact)):
+            yield Notice(self.number, "answer", "", answer, state.artifact_name(step, answer_name(gate.artifact)))
+        version = (step, state.steps[step].visit, gate.digest)
+        if version in self.versions:
+            return
+        self.versions.add(version)
+        count = sum(name == step for name, _, _ in self.versions)
+        title = _TITLES.get(gate.artifact, gate.artifact.replace("-", " ").capitalize()) + in_repository(state, step)
+        label = gate.label.removesuffix("-pending")
+        yield Notice(
+            event=self.number,
+            subject="gate",
+            text=f"## {title}, version {count}" if count > 1 else f"## {title}",
+            artifact=gate.digest,
+            name=state.artifact_name(step, gate.artifact),
+            footer=f"---\n\n{choices(state, step, gate)}",
+            target=DecisionTarget(step=step, digest=gate.digest, label=label, takes_replies=gate.takes_replies),
+        )
+
+    def _of_pause(self, step: str | None, recorded: Pause) -> Notice:
+        state = self.state
+        pause = state.pauses_by_step.get(step, recorded)
+        which = step_argument(state, step)
+        ways = [f"`/forge approve{which}` to allow it"] if pause.subject else []
+        ways += [f"{code(f'/forge waive{which} {check}')} to let it fail, on the record" for check in pause.waivable]
+        ways += ["`/forge retry`, with a note for the agent if you like, to go on", "`/forge cancel` to stop"]
+        footer = f"Nothing is lost. An approver can say {one_of(ways)}."
+        if pause.artifacts:  # they are not posted, because nothing has scanned them for secrets
+            names = ", ".join(code(state.artifact_name(step, name) if step else name) for name in pause.artifacts)
+            footer += f" To read {names} first, use the console or `forge artifact {state.spec.run_id[:8]} NAME`."
+        target = None
+        if pause.subject or pause.waivable:
+            target = DecisionTarget(step=step, digest=pause.digest, takes_waivers=bool(pause.waivable))
+        text = f"## Blocked{in_repository(state, step)}\n\n{fenced(pause.message)}"
+        return Notice(self.number, "blocked", text, footer=footer, target=target)
+
+    def _of_new_links(self) -> Iterator[Notice]:
+        with_effects = [each for each in self.state.steps.values() if isinstance(each, WITH_EFFECTS)]
+        being_written = {effect.intent.subject for step in with_effects for effect in step.effects}
+        new = {name: each for name, each in self.state.made.items() if name not in self.announced | being_written}
+        self.announced.update(new)
+        tickets = [f"- {name.partition(':')[2]}: {link(each)}" for name, each in new.items() if is_ticket(name)]
+        if tickets:
+            yield Notice(self.number, "created", "\n".join(["Forge created these tickets:\n", *tickets]))
+        for index, pull in enumerate(each for name, each in new.items() if not is_ticket(name)):
+            yield Notice(self.number, f"opened-{index}", f"Forge opened {link(pull)}.", opened=pull)
+
+    def _of_ending(self) -> Iterator[Notice]:
+        state = self.state
+        children = ", ".join(link(each) for subject, each in state.made.items() if is_ticket(subject))
+        if state.status == "cancelled" and children:
+            text = (
+                "The run was cancelled. Its tickets stay as they are, and a new run would make its own, so "
+                f"close those that you do not want: {children}."
+            )
+            yield Notice(self.number, "children", text)
+        elif state.status == "failed":
+            yield Notice(self.number, "failed", f"## Failed\n\n{fenced(state.reason or '')}")
+        elif reason := no_change(state):
+            text = f"{inert(reason)}\n\nForge opened nothing, and leaves this ticket as it is."
+            yield Notice(self.number, "no-change", text)
+
+
+def fold_notices(history: Sequence[Event], earlier: NoticeLog | None = None) -> NoticeLog:
+    log = earlier.copy() if earlier else NoticeLog(fold(history[:1]))
+    for event in history if earlier else history[1:]:
+        log.take(event)
+    return log
 
 
 def refusal(name: str, reason: str) -> str:
     return f"Forge cannot {code(name) if name else 'obey'}: {inert(one_line(reason, 500)).rstrip('.')}."
-
-
-def _of_a_gate(
-    number: int, step: str, before: State, state: State, shown: set[tuple[str, int, str]]
-) -> Iterator[Notice]:
-    gate, result = state.gates[step], before.steps[step].result
-    version = (step, state.steps[step].visit, gate.digest)
-    if gate.watches or result is None:
-        return
-    if answer := result.writes.artifacts.get(answer_name(gate.artifact)):
-        yield Notice(number, "answer", "", answer, state.artifact_name(step, answer_name(gate.artifact)))
-    if version not in shown:
-        shown.add(version)
-        count = sum(each[0] == step for each in shown)
-        title = _TITLES.get(gate.artifact, gate.artifact.replace("-", " ").capitalize()) + _where(state, step)
-        target = DecisionTarget(
-            step=step, digest=gate.digest, label=gate.label.removesuffix("-pending"), takes_replies=gate.takes_replies
-        )
-        heading = f"## {title}{f', version {count}' if count > 1 else ''}"
-        yield Notice(
-            number,
-            "gate",
-            heading,
-            gate.digest,
-            state.artifact_name(step, gate.artifact),
-            f"---\n\n{_choices(state, step, gate)}",
-            target,
-        )
-
-
-def _of_a_pause(number: int, step: str | None, pause: Pause, state: State) -> Notice:
-    which = f" {step}" if _where(state, step) else ""
-    words = [f"`/forge approve{which}` to allow it"] * bool(pause.subject)
-    words += [f"{code(f'/forge waive{which} {check}')} to let it fail, on the record" for check in pause.waivable]
-    words += ["`/forge retry`, with a note for the agent if you like, to go on", "`/forge cancel` to stop"]
-    text = f"## Blocked{_where(state, step)}\n\n{fenced(pause.message)}"
-    footer = f"Nothing is lost. An approver can say {_either(words)}."
-    if pause.artifacts:  # not posted, since nothing has scanned them for secrets
-        names = ", ".join(code(state.artifact_name(step, name) if step else name) for name in pause.artifacts)
-        footer += f" To read {names} first, use the console or `forge artifact {state.spec.run_id[:8]} NAME`."
-    target = DecisionTarget(step=step, digest=pause.digest, takes_waivers=bool(pause.waivable))
-    return Notice(number, "blocked", text, footer=footer, target=target if pause.subject or pause.waivable else None)
-
-
-def _of_an_ending(number: int, state: State, told: set[str]) -> Iterator[Notice]:
-    working = {each.intent.subject for step in state.steps.values() for each in step.effects}
-    new = {subject: receipt for subject, receipt in state.made.items() if subject not in told | working}
-    told.update(new)
-    tickets = [
-        f"- {subject.partition(':')[2]}: {_link(each)}"
-        for subject, each in new.items()
-        if subject.startswith("ticket:")
-    ]
-    if tickets:
-        yield Notice(number, "created", "\n".join(["Forge created these tickets:\n", *tickets]))
-    for index, receipt in enumerate(each for subject, each in new.items() if not subject.startswith("ticket:")):
-        yield Notice(number, f"opened-{index}", f"Forge opened {_link(receipt)}.", opened=receipt)
-    children = [_link(each) for subject, each in state.made.items() if subject.startswith("ticket:")]
-    if state.status == "cancelled" and children:
-        yield Notice(
-            number,
-            "children",
-            "The run was cancelled. Its tickets stay as they are, and a new run would make its own, so "
-            f"close those that you do not want: {', '.join(children)}.",
-        )
-    elif state.status == "failed":
-        yield Notice(number, "failed", f"## Failed\n\n{fenced(state.reason or '')}")
-    elif reason := no_change(state):
-        yield Notice(number, "no-change", f"{inert(reason)}\n\nForge opened nothing, and leaves this ticket as it is.")
-
-
-def status_comment(state: State, status: Status) -> str:
-    lines = [f"**Forge: {_phase(state)}.**\n"]
-    for step, gate in state.gates.items():
-        who = "" if gate.waits_for in gate.question else f" It waits for {gate.waits_for}."
-        lines.append(
-            f"- {gate.question}{'' if gate.watches else _where(state, step)}.{who} {_choices(state, step, gate)}"
-        )
-    if state.pauses:
-        lines.append(f"- {code(state.pauses[0].message)} An approver can say `/forge retry` or `/forge cancel`.")
-    elif state.status == "running" and not state.gates:
-        lines.append("- An approver can say `/forge steer TEXT` or `/forge cancel`.")
-    elif state.status == "cancelled":
-        lines.append("- To start again, take the label `forge:managed` off and put it back on.")
-    lines += [
-        f"- Pull request: {_link(each)}" for subject, each in state.made.items() if not subject.startswith("ticket:")
-    ]
-    cost = "" if status.usage.cost_usd is None else f", ${status.usage.cost_usd:,.2f}"
-    return "\n".join(
-        [*lines, f"\nRun `{status.run_id[:8]}` of `{status.definition.name}`: {status.usage.total:,} tokens{cost}."]
-    )
-
-
-def is_only_looking(state: State) -> bool:
-    """A step that reads a pull request again is no news, and must not make the ticket flicker."""
-    steps = [state.spec.definition.steps[name] for name in state.in_status("queued", "running", "reported")]
-    return state.status == "running" and any(NODES[each.uses].settles for each in steps)
-
-
-def labels(state: State) -> list[str]:
-    if state.status in FINISHED:
-        return [BLOCKED] * (state.status == "failed")
-    wanted = {f"forge:{gate.label}" for gate in state.gates.values()} | ({BLOCKED} if state.pauses else set())
-    return sorted(wanted | ({"forge:implementing"} if _is_building(state) else set()))
-
-
-def _is_building(state: State) -> bool:
-    steps = [
-        state.spec.definition.steps[name]
-        for name in state.in_status(*LIVE)
-        if state.steps[name].status not in ("waiting", "blocked")
-    ]
-    return any(each.fan_out or "change" in access_of(each).owns for each in steps)
-
-
-def _phase(state: State) -> str:
-    if state.status == "running":
-        return "building" if _is_building(state) else "thinking"
-    return {"awaiting_intervention": "blocked"}.get(state.status, state.status)
-
-
-def _choices(state: State, step: str, gate: Gate) -> str:
-    if gate.watches:
-        return "There an approver can say `/forge rebase` or `/forge skip-gate NAME`."
-    if gate.takes_replies:
-        return "Answer in a comment."
-    which = f" {step}" if _where(state, step) else ""
-    forms = {
-        "approve": f"`/forge approve{which}`",
-        "choose": "`>option N` to choose",
-        "revise": f"`/forge revise{which} FEEDBACK`" if which else "`! feedback` to have it revised",
-        "ask": "`? question` to ask about it",
-        "draft": "`/forge add TITLE`, `update ID`, `remove ID` or `exclude ID` to edit the list",
-    }
-    return f"An approver can say {_either([forms[each] for each in gate.commands])}."
-
-
-def _where(state: State, step: str | None) -> str:
-    declared = state.spec.definition.steps.get(step or "")
-    return (
-        f" in {state.scope(declared.repository).repository.known_as}"
-        if declared and declared.fan_out and state.spec.others
-        else ""
-    )
-
-
-def _either(words: Sequence[str]) -> str:
-    return ", or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
-def _link(receipt: Receipt) -> str:
-    return f"[{receipt.key}]({receipt.url})" if receipt.url else receipt.key or ""

@@ -12,7 +12,8 @@ from contracts.gates import Decision
 from contracts.ports.store import Attempt, working_ms
 from contracts.run import RunStatus
 from contracts.values import Value
-from workflows.kernel.state import RepositoryState, State, StepStatus
+from workflows.kernel.state import RepositoryState, State
+from workflows.kernel.step_state import EndedStep, StepStatus
 
 
 class UsageView(Usage):
@@ -108,8 +109,10 @@ class Status(Value):
 
 
 def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
-    spec, facts = state.spec, state.facts
-    verification, definition = facts.current_verification, spec.definition
+    spec = state.spec
+    facts = state.facts
+    definition = spec.definition
+    verification = facts.current_verification
     return Status(
         run_id=spec.run_id,
         workflow_id=spec.workflow_id,
@@ -126,7 +129,7 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         project=spec.project,
         ticket=spec.ticket.key if spec.ticket else None,
         ticket_url=spec.ticket.url if spec.ticket else None,
-        pull_request=_pull_request(state, state.scope(None)),
+        pull_request=_pull_request(state, state.in_repository(None)),
         definition=DefinitionView(name=definition.name, revision=definition.revision, digest=spec.definition_digest),
         repository=spec.repository.location,
         base=spec.repository.base,
@@ -147,7 +150,7 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
             for name, gate in state.gates.items()
         ),
         decisions=state.decisions,
-        other_repositories={name: _repository(state, state.scope(name)) for name in spec.others},
+        other_repositories={name: _repository(state, state.in_repository(name)) for name in spec.others},
         summary=facts.change.summary if facts.change else None,
         branch=facts.delivery.branch if facts.delivery else None,
         commit=facts.delivery.commit if facts.delivery else None,
@@ -203,7 +206,9 @@ def _waits_for(state: State) -> str | None:
     who = [gate.waits_for for name, gate in state.gates.items() if not state.is_held(name)]
     if state.pauses:
         who.insert(0, "an approver or an operator" if state.spec.ticket else "you")
-    return (" and ".join(dict.fromkeys(who)) if state.spec.ticket else "you") if who else None
+    if not who:
+        return None
+    return " and ".join(dict.fromkeys(who)) if state.spec.ticket else "you"
 
 
 def _pull_request(state: State, scope: RepositoryState) -> str | None:
@@ -212,7 +217,8 @@ def _pull_request(state: State, scope: RepositoryState) -> str | None:
 
 
 def _repository(state: State, scope: RepositoryState) -> RepositoryView:
-    verification, delivery = scope.facts.current_verification, scope.facts.delivery
+    verification = scope.facts.current_verification
+    delivery = scope.facts.delivery
     return RepositoryView(
         location=scope.repository.location,
         branch=delivery.branch if delivery else None,
@@ -229,7 +235,7 @@ def _step(state: State, name: str, attempts: Sequence[Attempt]) -> StepView:
         name=name,
         node=state.spec.definition.steps[name].uses,
         status=step.status,
-        outcome=step.outcome,
+        outcome=step.outcome if isinstance(step, EndedStep) else None,
         error=step.error,
         visits=step.visit,
         usage=UsageView.of(attempts),
@@ -238,7 +244,7 @@ def _step(state: State, name: str, attempts: Sequence[Attempt]) -> StepView:
 
 
 def no_change(state: State) -> str | None:
-    everywhere = [each.facts for each in state.scopes]
+    everywhere = [each.facts for each in state.repositories]
     changes = [facts.change for facts in everywhere if facts.change]
     if state.status != "completed" or not changes or any(facts.delivery or facts.snapshot for facts in everywhere):
         return None

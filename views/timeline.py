@@ -4,7 +4,19 @@ from collections.abc import Collection
 from datetime import datetime
 
 from contracts import events
-from contracts.commands import Command
+from contracts.commands import (
+    Choose,
+    Command,
+    GateCommand,
+    Migrate,
+    PauseCommand,
+    Refresh,
+    Resume,
+    SetUnattended,
+    SkipCiCheck,
+    Waive,
+)
+from contracts.definition import Definition
 from contracts.effects import Effect, EffectAttempt
 from contracts.events import Event
 from contracts.ports.store import Attempt, Store
@@ -40,7 +52,7 @@ async def timeline_of(store: Store, run_id: str) -> list[TimelineEntry]:
 def entry_of(event: Event, vouched: Collection[str] = ()) -> TimelineEntry:
     """`vouched` has the commands whose actor a provider named."""
     body = event.body
-    step = getattr(body, "step", None)
+    step = body.step if isinstance(body, events.StepEvent) else None
     if isinstance(body, events.CommandAccepted):
         text = _of_command(body.command, body.command.id in vouched)
     else:
@@ -72,20 +84,31 @@ def _of_run(body: events.EventBody) -> str:
 
 
 def _of_command(command: Command, vouched: bool) -> str:
-    if command.name == "refresh":
+    if isinstance(command, Refresh):
         return "news of the pull request"
-    revision = f"to revision {command.definition.revision}" if command.definition else None
-    subject = revision or command.check or command.option or (command.artifact or "")[:12]
-    # Whoever can reach Temporal is an operator, and says for themselves who they are.
-    who = (
-        (command.actor or "the tracker")
-        if vouched
-        else f"{command.actor} (self-declared)"
-        if command.actor
-        else "an operator"
-    )
-    accepted = ", accepting changed settings" if command.authority else ""
-    return f"{command.name}{f' {subject}' if subject else ''} by {who}{accepted}{_after_colon(command.text)}"
+    words = [command.name, _subject_of(command), "by", _actor_of(command, vouched)]
+    accepted = ", accepting changed settings" if isinstance(command, Resume) and command.authority else ""
+    return " ".join(filter(None, words)) + accepted + _after_colon(command.text)
+
+
+def _subject_of(command: Command) -> str | None:
+    match command:
+        case Migrate(definition=Definition(revision=revision)):
+            return f"to revision {revision}"
+        case Waive(check=check) | SkipCiCheck(check=check):
+            return check
+        case Choose(option=option) | SetUnattended(option=option) if option:
+            return str(option)
+    if isinstance(command, GateCommand | PauseCommand) and command.artifact:
+        return command.artifact[:12]
+    return None
+
+
+def _actor_of(command: Command, vouched: bool) -> str:
+    if vouched:
+        return command.actor or "the tracker"
+    # Whoever can reach Temporal is an operator, and nothing checks the name that they give.
+    return f"{command.actor} (self-declared)" if command.actor else "an operator"
 
 
 def _of_step(body: events.EventBody) -> str:
@@ -104,7 +127,8 @@ def _of_step(body: events.EventBody) -> str:
 
 
 def _of_attempt(attempt: Attempt) -> TimelineEntry:
-    seconds, usage = (attempt.active_at - attempt.started_at).total_seconds(), attempt.usage
+    seconds = (attempt.active_at - attempt.started_at).total_seconds()
+    usage = attempt.usage
     spent = f", {usage.calls} model calls, {usage.total_tokens:,} tokens" if usage.calls else ""
     text = f"attempt {attempt.status}, {seconds:.1f} s{spent}"
     return TimelineEntry(at=attempt.started_at, kind="attempt", step=attempt.step, text=text)

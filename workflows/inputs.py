@@ -1,7 +1,7 @@
 """Decoding what reaches the workflow from outside. Nothing here may fail a workflow task."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
@@ -10,25 +10,17 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from common.text import Redactor, one_line
-from contracts.commands import Command
+from contracts.commands import Command, parse_command
 from contracts.events import CommandRefused
-from contracts.run import StartRequest
-from contracts.values import Value
+from contracts.run import StartRequest, StoredRun
 
 NO_PAYLOAD = RawValue(Payload())
 
 
-class Start(Value):
-    """The state itself comes from the event table, here and after continuing as new."""
-
-    version: Literal[1] = 1
-    run_id: str
-
-
-def decode_start(payload: RawValue) -> Start | StartRequest:
+def decode_start(payload: RawValue) -> StoredRun | StartRequest:
     try:
         given = _plain(payload)
-        return (Start if isinstance(given, dict) and "run_id" in given else StartRequest).model_validate(given)
+        return (StoredRun if isinstance(given, dict) and "run_id" in given else StartRequest).model_validate(given)
     except Exception as error:
         message = (
             f"ForgeTicket cannot use this input ({_fault(error)}). "
@@ -43,17 +35,20 @@ def decode_command(name: str, payloads: Sequence[RawValue]) -> Command | Command
         (payload,) = payloads or [NO_PAYLOAD]
         given = Redactor([]).json(_plain(payload))  # only so that the store can hold its text
         given = {} if given is None else given  # `false` is no approval
-        return Command.model_validate({"id": fallback_id, **given, "name": name})  # type: ignore[dict-item]
+        return parse_command({"id": fallback_id, **given, "name": name})  # type: ignore[dict-item]
     except Exception as error:
-        return CommandRefused(id=fallback_id, name=one_line(name), reason=f"the signal is malformed ({_fault(error)})")
+        return CommandRefused(
+            id=fallback_id, name=one_line(name), reason=f"the signal is malformed ({_fault(error, skip=1)})"
+        )
 
 
 def _plain(payload: RawValue) -> Any:
     return None if payload is NO_PAYLOAD else workflow.payload_converter().from_payload(payload.payload)
 
 
-def _fault(error: Exception) -> str:
+def _fault(error: Exception, skip: int = 0) -> str:
+    """`skip` leaves out the first parts of the location, such as the name that picked a command's class."""
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return one_line(f"{'.'.join(map(str, first['loc'])) or 'input'}: {first['msg']}", 200)
+        return one_line(f"{'.'.join(map(str, first['loc'][skip:])) or 'input'}: {first['msg']}", 200)
     return "it is not one JSON object"

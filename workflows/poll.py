@@ -5,7 +5,8 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from workflows.calls import HEARTBEAT_TIMEOUT, effect_queue
+from workflows.queues import effect_queue
+from workflows.temporal_runtime import HEARTBEAT_TIMEOUT
 
 
 @workflow.defn(name="ForgePoll")

@@ -9,10 +9,11 @@ from temporalio.common import SearchAttributeKey
 
 from common.markdown import fenced
 from contracts.run import SEARCH_ATTRIBUTES
-from workflows.kernel.state import LIVE, State
+from workflows.kernel.state import State
+from workflows.kernel.step_state import LIVE
 
 
-def status_of(state: State) -> dict[str, Any]:
+def status_query(state: State) -> dict[str, Any]:
     spec = state.spec
     return {
         "run_id": spec.run_id,
@@ -43,20 +44,22 @@ def status_of(state: State) -> dict[str, Any]:
 class Visibility:
     def __init__(self, *, searchable: bool) -> None:
         self._searchable = searchable  # an attribute that the cluster lacks would fail the workflow task
-        self._told: dict[str, str] = {}
+        self._published: dict[str, str] = {}
 
-    def tell(self, state: State) -> None:
+    def update(self, state: State) -> None:
         workflow.set_current_details(_details(state))
         project = state.spec.project or PurePosixPath(state.spec.repository.location).name.removesuffix(".git")
         values = (state.status, next(iter(state.in_status(*LIVE)), "-"), project[:200], state.spec.definition.name)
-        news = {
-            name: value for name, value in zip(SEARCH_ATTRIBUTES, values, strict=True) if self._told.get(name) != value
+        changed = {
+            name: value
+            for name, value in zip(SEARCH_ATTRIBUTES, values, strict=True)
+            if self._published.get(name) != value
         }
-        if self._searchable and news:
+        if self._searchable and changed:
             workflow.upsert_search_attributes(
-                [SearchAttributeKey.for_keyword(name).value_set(value) for name, value in news.items()]
+                [SearchAttributeKey.for_keyword(name).value_set(value) for name, value in changed.items()]
             )
-            self._told |= news
+            self._published |= changed
 
 
 def _details(state: State) -> str:
@@ -65,7 +68,7 @@ def _details(state: State) -> str:
         f"**{state.status.replace('_', ' ').capitalize()}**: {', '.join(state.in_status(*LIVE)) or 'no step is live'}"
     ]
     lines.append(fenced("\n".join(filter(None, [state.spec.title, state.reason]))[:4000]))
-    for waiting in (each for each in status_of(state)["waiting"] if each["signals"]):
+    for waiting in (each for each in status_query(state)["waiting"] if each["signals"]):
         signals = ", ".join(f"`{name}`" for name in waiting["signals"])
         lines.append(
             f"Read it with `forge artifact {state.spec.run_id[:8]} {waiting['name']}`. Signal {signals}, with:"

@@ -2,23 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from adapters.git.command import Git
 from common.text import one_line
 from contracts.errors import BadInput, InfrastructureError
+from contracts.ports.sources import DEFAULT_AUTHOR, Source
 from contracts.run import Repository
 
-DEFAULT_AUTHOR = "Forge <forge@localhost>"
-
 _URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
-
-
-class Source(NamedTuple):
-    repository: Repository
-    author: str
-    uncommitted: int = 0  # how many paths differ from HEAD in the user's checkout
 
 
 def is_url(location: str) -> bool:

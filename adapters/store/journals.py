@@ -70,21 +70,30 @@ class SqlJournals(StorePart):
         return _entries(connection, _of_run(run_id).order_by(messages.c.id.desc()).limit(count))[::-1]
 
     @transaction
-    def attempts(self, connection: sa.Connection, run_id: str) -> list[Attempt]:
-        return [
+    def attempts(self, connection: sa.Connection, run_id: str, since: datetime | None = None) -> list[Attempt]:
+        found = [
             Attempt(
                 **{name: row[name] for name in Attempt.model_fields if name != "usage"},
                 usage=Usage(**{name: row[name] for name in Usage.model_fields}),
             )
             for row in connection.execute(_ATTEMPTS, {"run": run_id}).mappings()
         ]
+        if since is None:
+            return found
+        return [_part_since(connection, run_id, each, since) for each in found if each.active_at >= since]
 
     @transaction
-    def latest_snapshot(self, connection: sa.Connection, run_id: str, steps: Sequence[str]) -> str | None:
-        query = sa.select(messages.c.snapshot).where(messages.c.run_id == run_id, messages.c.snapshot.is_not(None))
-        query = query.join_from(messages, station_attempts).where(_attempts.step.in_(steps))
-        snapshot: str | None = connection.scalar(query.order_by(messages.c.id.desc()).limit(1))
-        return snapshot
+    def latest_with_snapshot(self, connection: sa.Connection, run_id: str, steps: Sequence[str]) -> JournalEntry | None:
+        query = _of_run(run_id).where(messages.c.snapshot.is_not(None), _attempts.step.in_(steps))
+        return next(iter(_entries(connection, query.order_by(messages.c.id.desc()).limit(1))), None)
+
+
+def _part_since(connection: sa.Connection, run_id: str, attempt: Attempt, since: datetime) -> Attempt:
+    if attempt.started_at >= since:
+        return attempt
+    later = _of_run(run_id).where(messages.c.attempt_id == attempt.id, messages.c.at >= since)
+    usages = [usage_of(entry.message) for entry in _entries(connection, later)]
+    return attempt.but(started_at=since, usage=Usage.summed(filter(None, usages)))
 
 
 def _of_run(run_id: str) -> sa.Select[Any]:

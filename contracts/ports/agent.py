@@ -1,12 +1,13 @@
 """How a station asks for a model's work."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, Field
 
 from contracts.checks import Toolchain
+from contracts.ports.store import Attempt
 from contracts.ports.workspace import Workspace
 from contracts.run import Repository
 from contracts.values import Value
@@ -64,6 +65,16 @@ class TaskResult(NamedTuple, Generic[ReportType]):
     snapshot: str | None
     held_back: tuple[str, ...] = ()
     refused_hosts: tuple[str, ...] = ()
+
+
+class Controls(Protocol):
+    """What people tell a run while its agent works."""
+
+    async def check(self) -> Mapping[str, str]:
+        """Returns the steers so far, by command id. Raises NeedsPerson if someone has paused the run."""
+
+    async def attempts_in_budget(self) -> Sequence[Attempt]:
+        """The whole run's work since its budget was last renewed, so that parallel steps share one budget."""
 
 
 class Agent(Protocol):

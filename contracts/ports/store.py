@@ -49,6 +49,11 @@ def working_ms(attempts: Sequence[Attempt]) -> int:
     return round(total * 1000)
 
 
+def conversation_prefix(step: str, visit: int, attempt: int) -> str:
+    """How the stored names of one attempt's conversations begin."""
+    return f"{step}/{visit}.{attempt}/"
+
+
 class JournalEntry(Value):
     id: int
     step: str
@@ -131,9 +136,10 @@ class Journals(Protocol):
     async def latest_entries(self, run_id: str, count: int) -> list[JournalEntry]:
         """Oldest first."""
 
-    async def attempts(self, run_id: str) -> list[Attempt]: ...
+    async def attempts(self, run_id: str, since: datetime | None = None) -> list[Attempt]:
+        """With `since`, only the work after that time. An attempt that began before it counts in part."""
 
-    async def latest_snapshot(self, run_id: str, steps: Sequence[str]) -> str | None: ...
+    async def latest_with_snapshot(self, run_id: str, steps: Sequence[str]) -> JournalEntry | None: ...
 
 
 class Effects(Protocol):

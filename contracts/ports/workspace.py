@@ -87,7 +87,9 @@ class Merge(NamedTuple):
 
 
 class Workspaces(Protocol):
-    async def diff(self, repository: Repository, snapshot: str | None, *, since: str | None = None) -> bytes:
+    async def diff(
+        self, repository: Repository, snapshot: str | None, *, since: str | None = None, binary: bool = False
+    ) -> bytes:
         """The snapshot's diff against the base commit, or against the commit `since`."""
 
     async def head(self, repository: Repository, branch: str) -> str | None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from contracts.commands import Command
+from contracts.commands import BY_NAME, Command
 from contracts.effects import Effect
 from contracts.tickets.providers import Hint, Place
 from contracts.values import Value
@@ -42,7 +42,7 @@ class StartRun(Value):
 class SendCommand(Value):
     kind: Literal["tell"] = "tell"
     run_id: str
-    command: Command
+    command: Annotated[Command, BY_NAME]
     place: Place | None = None  # where a refusal is answered
     patient: bool = False  # it waits for its gate to open again
 

@@ -15,7 +15,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (setup.app, servers.app, runs.app, decisions.app, reports.app, definitions.app, effects.app):
+for group in (
+    setup.commands,
+    servers.commands,
+    runs.commands,
+    decisions.commands,
+    reports.commands,
+    definitions.commands,
+    effects.commands,
+):
     app.add_typer(group)
 
 

@@ -9,8 +9,8 @@ import typer
 from forge.terminal import warn
 
 if TYPE_CHECKING:
+    from forge.application import Application
     from forge.configuration import Unconfirmed
-    from forge.session import Session
 
 Result = TypeVar("Result")
 
@@ -23,22 +23,24 @@ WhichRepository = Annotated[
     str | None, typer.Option("--repo", metavar="NAME", help="In a fan-out, one after the first.")
 ]
 
-REFUSED, INTERRUPTED = 2, 130
+REFUSED = 2
+INTERRUPTED = 130
 
 
-def with_session(
+def with_application(
     settings: Path | None,
-    command: Callable[["Session"], Awaitable[Result]],
+    command: Callable[["Application"], Awaitable[Result]],
     unconfirmed: "Unconfirmed" = "ignore",
     *,
     if_interrupted: str = "Stopped.",
 ) -> Result:
     async def opened() -> Result:
-        from forge.session import Session
+        from forge.application import Application
+        from forge.configuration import find_configuration
         from forge.tracing import exporting_traces
 
         with exporting_traces():
-            return await command(Session.open(settings, unconfirmed))
+            return await command(Application(find_configuration(settings, unconfirmed)))
 
     return execute(opened(), if_interrupted=if_interrupted)
 

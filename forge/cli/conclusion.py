@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
-from forge.cli.common import with_session
+from forge.cli.common import with_application
 from forge.terminal import ask, can_ask, say, say_json
 
 if TYPE_CHECKING:
-    from forge.session import Session
+    from contracts.commands import Command
+    from forge.application import Application
     from views.status import Status
+    from workflows.kernel.state import State
 
 EXIT_CODES = {"completed": 0, "running": 0, "failed": 1, "cancelled": 1, "waiting": 3, "awaiting_intervention": 3}
 NOTHING_LOST = "Stopped. Nothing is lost: `forge list` shows the run, and `forge resume RUN` carries it on."
@@ -20,19 +22,30 @@ NOTHING_LOST = "Stopped. Nothing is lost: `forge list` shows the run, and `forge
 def decide(
     run: str, settings: Path | None, as_json: bool, name: str, *, accept_changes: bool = False, **fields: Any
 ) -> NoReturn:
-    """Send a command, and follow the run to wherever that leads."""
+    """Sends a command, and follows the run to wherever that leads."""
 
-    async def command(session: "Session") -> "Status":
-        from forge.local import control
-        from forge.session import command_of
+    async def command(app: "Application") -> "Status":
+        from runs.commands import new_command
 
-        state, order = await session.find_run(run), command_of(name, **fields)
+        state = await app.services.finder.find(run)
+        given = new_command(name, **fields)
         if name == "cancel":
-            return await control.tell(session, state, order)
-        watch = control.Watch(sys.stderr if as_json else sys.stdout)
-        return await control.go_on(session, state, watch, order, accept_changes=accept_changes)
+            return await app.control_of(state).send(state, given)
+        return await send_and_follow(app, state, given, as_json=as_json, accept_changes=accept_changes)
 
-    conclude(with_session(settings, command, if_interrupted=NOTHING_LOST), settings, as_json)
+    conclude(with_application(settings, command, if_interrupted=NOTHING_LOST), settings, as_json)
+
+
+async def send_and_follow(
+    app: "Application", state: "State", command: "Command", *, as_json: bool, accept_changes: bool, label: str = ""
+) -> "Status":
+    from forge.local.control import ProgressOutput, refuse_if_finished
+
+    refuse_if_finished(state, command)
+    own = app.for_run(state)
+    own.require_coherent()
+    output = ProgressOutput(sys.stderr if as_json else sys.stdout, label)
+    return await own.control.send_and_follow(state, command, output, accept_changes=accept_changes)
 
 
 def report(statuses: "Status | list[Status]", as_json: bool) -> None:
@@ -57,11 +70,15 @@ def conclude(status: "Status", settings: Path | None, as_json: bool) -> NoReturn
 def _ask_at_pause(status: "Status") -> tuple[str | None, dict[str, Any]]:
     """Bound to the first pause. Any other is asked about next."""
     pause = status.pauses[0]
-    words = ["approve"] * (pause.kind == "approval") + ["resume", "retry", "cancel"]
+    words = ["resume", "retry", "cancel"]
+    if pause.kind == "approval":
+        words.insert(0, "approve")
     which = f"For step '{pause.step}', type" if pause.step and len(status.pauses) > 1 else "Type"
     answer = ask(f"\n{which} a note to go on with, or one of: {', '.join(words)}. Enter leaves the run paused.\n>")
     bound: dict[str, Any] = {"step": pause.step, "artifact": pause.artifact}
-    return (answer or None, bound) if answer in ("", *words) else ("resume", bound | {"text": answer})
+    if answer in ("", *words):
+        return answer or None, bound
+    return "resume", bound | {"text": answer}
 
 
 def _ask_at_gate(status: "Status") -> tuple[str | None, dict[str, Any]]:
@@ -82,4 +99,5 @@ def _ask_at_gate(status: "Status") -> tuple[str | None, dict[str, Any]]:
         return answer or None, bound
     if answer.isdecimal() and "choose" in gate.signals:
         return "choose", bound | {"option": int(answer[:9])}
-    return "ask" if answer.startswith("?") else "revise", bound | {"text": answer.lstrip("?! ")}
+    name = "ask" if answer.startswith("?") else "revise"
+    return name, bound | {"text": answer.lstrip("?! ")}

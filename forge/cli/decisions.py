@@ -1,25 +1,26 @@
 """Commands by which a person decides. Each is also a Temporal signal of the same name."""
 
-import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from forge.cli.common import REFUSED, AsJson, Run, SettingsFile, with_session
-from forge.cli.conclusion import EXIT_CODES, NOTHING_LOST, decide, report
+from forge.cli.common import REFUSED, AsJson, Run, SettingsFile, with_application
+from forge.cli.conclusion import EXIT_CODES, NOTHING_LOST, decide, report, send_and_follow
 from forge.terminal import warn
 
 if TYPE_CHECKING:
-    from forge.session import Session
+    from forge.application import Application
+    from runs.brakes import ProjectBrakes
     from views.status import Status
     from workflows.kernel.state import State
 
-    Act = Callable[[Session, State], Awaitable[Status]]
+    Act = Callable[[Application, State], Awaitable[Status]]
 
-app = typer.Typer()
+commands = typer.Typer()
 
+TICKETS_AT_ONCE = 8
 RunOrAll = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or a unique prefix of it.")]
 All = Annotated[bool, typer.Option("--all", help="Every run that has not ended.")]
 Project = Annotated[str | None, typer.Option(metavar="NAME", help="Every run of this project that has not ended.")]
@@ -29,7 +30,7 @@ Step = Annotated[str | None, typer.Option(metavar="NAME", help="Which step, if s
 Artifact = Annotated[str | None, typer.Option(metavar="DIGEST", help="Refuse unless this is what is waiting.")]
 
 
-@app.command()
+@commands.command()
 def approve(
     run: Run,
     note: Note = None,
@@ -42,19 +43,19 @@ def approve(
     decide(run, settings, as_json, "approve", text=note, step=step, artifact=artifact)
 
 
-@app.command()
+@commands.command()
 def revise(run: Run, text: Text, step: Step = None, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Send what is waiting back with feedback, or answer triage's questions."""
     decide(run, settings, as_json, "revise", text=text, step=step)
 
 
-@app.command()
+@commands.command()
 def ask(run: Run, text: Text, step: Step = None, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Ask about what is waiting. The run stays at its gate."""
     decide(run, settings, as_json, "ask", text=text, step=step)
 
 
-@app.command()
+@commands.command()
 def choose(
     run: Run,
     option: Annotated[int, typer.Argument(metavar="N")],
@@ -68,7 +69,7 @@ def choose(
     decide(run, settings, as_json, "choose", option=option, text=note, step=step, artifact=artifact)
 
 
-@app.command()
+@commands.command()
 def draft(
     run: Run,
     verb: Annotated[str, typer.Argument(metavar="add|update|remove|exclude")],
@@ -84,7 +85,7 @@ def draft(
     decide(run, settings, as_json, "draft", text="\n".join(filter(None, lines)))
 
 
-@app.command()
+@commands.command()
 def waive(
     run: Run,
     check: Annotated[str, typer.Argument(metavar="CHECK")],
@@ -97,7 +98,7 @@ def waive(
     decide(run, settings, as_json, "waive", check=check, text=note, step=step)
 
 
-@app.command()
+@commands.command()
 def retry(
     run: Run, note: Note = None, step: Step = None, settings: SettingsFile = None, as_json: AsJson = False
 ) -> None:
@@ -105,7 +106,7 @@ def retry(
     decide(run, settings, as_json, "retry", text=note, step=step)
 
 
-@app.command()
+@commands.command()
 def resume(
     run: RunOrAll = None,
     note: Note = None,
@@ -118,23 +119,19 @@ def resume(
 ) -> None:
     """Carry on a run that paused, or whose worker was stopped or killed."""
 
-    async def one(session: "Session", state: "State") -> "Status":
-        from forge.local import control
-        from forge.session import command_of
+    async def one(app: "Application", state: "State") -> "Status":
+        from runs.commands import new_command
 
+        command = new_command("resume", text=note, step=step)
         if state.spec.ticket:  # the workers carry it on
-            return await control.release(
-                session, state, command_of("resume", text=note, step=step), accept_changes=accept_changes
-            )
-        watch = control.Watch(sys.stderr if as_json else sys.stdout, f"{state.spec.run_id[:8]} ")
-        return await control.go_on(
-            session, state, watch, command_of("resume", text=note, step=step), accept_changes=accept_changes
-        )
+            return await app.for_run(state).control.resume_if_paused(state, command, accept_changes=accept_changes)
+        label = f"{state.spec.run_id[:8]} "
+        return await send_and_follow(app, state, command, as_json=as_json, accept_changes=accept_changes, label=label)
 
     if run is not None and not (every or project):
         decide(run, settings, as_json, "resume", accept_changes=accept_changes, text=note, step=step)
-    statuses, refused = with_session(
-        settings, lambda session: _for_each(session, run, every, project, "resume", one), if_interrupted=NOTHING_LOST
+    statuses, refused = with_application(
+        settings, lambda app: _for_each(app, run, every, project, "resume", one), if_interrupted=NOTHING_LOST
     )
     report(statuses, as_json)
     raise typer.Exit(
@@ -142,13 +139,13 @@ def resume(
     )
 
 
-@app.command()
+@commands.command()
 def steer(run: Run, text: Text, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Tell the agent something. It hears it before its next model call."""
-    _tell(run, False, None, settings, as_json, "steer", text=text)
+    _send(run, False, None, settings, as_json, "steer", text=text)
 
 
-@app.command()
+@commands.command()
 def pause(
     run: RunOrAll = None,
     every: All = False,
@@ -157,10 +154,10 @@ def pause(
     as_json: AsJson = False,
 ) -> None:
     """Pause a run once its model call in flight is answered. With --project or --all, intake and writes stop too."""
-    _tell(run, every, project, settings, as_json, "pause")
+    _send(run, every, project, settings, as_json, "pause")
 
 
-@app.command()
+@commands.command()
 def cancel(
     run: RunOrAll = None,
     every: All = False,
@@ -169,50 +166,65 @@ def cancel(
     as_json: AsJson = False,
 ) -> None:
     """Stop a run for good. Its work stays readable with `forge diff`."""
-    _tell(run, every, project, settings, as_json, "cancel")
+    _send(run, every, project, settings, as_json, "cancel")
 
 
-def _tell(
+def _send(
     run: str | None, every: bool, project: str | None, settings: Path | None, as_json: bool, name: str, **fields: Any
 ) -> NoReturn:
-    async def one(session: "Session", state: "State") -> "Status":
-        from forge.local import control
-        from forge.session import command_of
+    async def one(app: "Application", state: "State") -> "Status":
+        from runs.commands import new_command
 
-        return await control.tell(session, state, command_of(name, **fields))
+        return await app.control_of(state).send(state, new_command(name, **fields))
 
-    statuses, refused = with_session(settings, lambda session: _for_each(session, run, every, project, name, one))
+    statuses, refused = with_application(settings, lambda app: _for_each(app, run, every, project, name, one))
     report(statuses if run is None else statuses[0], as_json)
     raise typer.Exit(REFUSED if refused else 0)
 
 
 async def _for_each(
-    session: "Session", reference: str | None, every: bool, project: str | None, name: str, act: "Act"
+    app: "Application", reference: str | None, every: bool, project: str | None, name: str, act: "Act"
 ) -> tuple[list["Status"], bool]:
     """Also says whether any run refused. With --all, one refusal does not stop the others."""
     import asyncio
+    from contextlib import nullcontext
 
     from contracts.errors import BadInput, ForgeError
     from contracts.run import UNFINISHED
-    from forge.local import control
-    from forge.local.status import current_status
+    from runs.brakes import ProjectBrakes
 
-    if (reference is not None) + every + (project is not None) != 1:
+    services = app.services
+    if [reference is not None, every, project is not None].count(True) != 1:
         raise BadInput("Give either a run or --all or --project.")
     if reference is not None:
-        return [await act(session, await session.find_run(reference))], False
-    await control.move_brake(session, project, name)
-    few_at_once = asyncio.Semaphore(8)
+        return [await act(app, await services.finder.find(reference))], False
+    await _move_brake(ProjectBrakes(services.store.brakes, app.settings.projects), project, name)
+    ticket_slots = asyncio.Semaphore(TICKETS_AT_ONCE)
 
-    async def tolerant(run_id: str, of_a_ticket: bool) -> "Status | None":
+    async def act_or_warn(run_id: str, is_of_a_ticket: bool) -> "Status | None":
         try:
-            async with few_at_once if of_a_ticket else asyncio.Lock():
-                state = await session.stored_state(run_id)
-                return await (current_status if name == "pause" and state.pauses else act)(session, state)
+            async with ticket_slots if is_of_a_ticket else nullcontext():
+                state = await services.states.of(run_id)
+                if name == "pause" and state.pauses:
+                    return await app.statuses.of(state)
+                return await act(app, state)
         except ForgeError as error:
             warn(f"forge: {run_id[:8]}: {error}")
             return None
 
-    records = await session.services.store.runs.matching(UNFINISHED, project)
-    results = await asyncio.gather(*(tolerant(each.run_id, bool(each.ticket)) for each in records))
+    records = await services.store.runs.matching(UNFINISHED, project)
+    results = await asyncio.gather(*(act_or_warn(each.run_id, bool(each.ticket)) for each in records))
     return [result for result in results if result], None in results
+
+
+async def _move_brake(brakes: "ProjectBrakes", project: str | None, name: str) -> None:
+    from runs.commands import current_user
+
+    brakes.require_known(project)
+    if name == "resume":
+        await brakes.release(project)
+    elif name == "pause":
+        await brakes.set(project, current_user())
+        if brakes.projects:
+            flag = f"--project {project}" if project else "--all"
+            warn(f"Intake and writes stay stopped until `forge resume {flag}`.")

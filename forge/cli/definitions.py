@@ -5,21 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forge.cli.common import REFUSED, AsJson, SettingsFile, with_session
+from forge.cli.common import REFUSED, AsJson, SettingsFile, with_application
 from forge.terminal import say, say_json, table, warn
 
 if TYPE_CHECKING:
-    from contracts.definition import Definition
-    from forge.session import Session
+    from forge.application import Application
 
-app = typer.Typer(name="workflow", help="Validate, draw, publish and migrate definitions.", no_args_is_help=True)
+commands = typer.Typer(name="workflow", help="Validate, draw, publish and migrate definitions.", no_args_is_help=True)
 
 Reference = Annotated[str, typer.Argument(metavar="DEFINITION", help="A file, a name, or NAME@REVISION.")]
 File = Annotated[Path, typer.Argument(metavar="FILE")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record.")]
 
 
-@app.command()
+@commands.command()
 def catalog(as_json: AsJson = False) -> None:
     """Print each node's options, outcomes, contract, effects and preconditions."""
     from catalog.reference import node_entries, node_reference
@@ -27,7 +26,7 @@ def catalog(as_json: AsJson = False) -> None:
     return say_json(node_entries()) if as_json else say(node_reference())
 
 
-@app.command()
+@commands.command()
 def schema() -> None:
     """Print the JSON Schema of definitions, for editors."""
     from catalog.library import json_schema
@@ -35,50 +34,47 @@ def schema() -> None:
     say_json(json_schema())
 
 
-@app.command()
+@commands.command()
 def validate(file: File, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Report every problem of a definition, with its line and remedy."""
 
-    async def command(session: "Session") -> None:
+    async def command(app: "Application") -> None:
         from catalog import library
 
-        found = library.load(file, session.services.roles)
+        found = library.load(file, app.services.roles)
         facts: dict[str, object] = {"name": found.name, "revision": found.revision, "digest": found.digest}
         return say_json(facts) if as_json else say(f"{found.name}@{found.revision} is valid ({found.digest[:12]}).")
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command()
+@commands.command()
 def render(definition: Reference, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Draw a definition in Mermaid, or print it as JSON, with its includes flattened."""
 
-    async def command(session: "Session") -> None:
+    async def command(app: "Application") -> None:
         from catalog.graph.drawing import mermaid
-        from runs.definitions import find_definition
 
-        found = await find_definition(session, definition)
+        found = await app.services.definitions.find(definition)
         return say_json(found.model_dump(exclude_defaults=True)) if as_json else say(mermaid(found))
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command()
+@commands.command()
 def show(definition: Reference, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Print a definition, with its includes flattened."""
 
-    async def command(session: "Session") -> None:
+    async def command(app: "Application") -> None:
         import tomlkit
 
-        from runs.definitions import find_definition
-
-        plain = (await find_definition(session, definition)).model_dump(mode="json", exclude_defaults=True)
+        plain = (await app.services.definitions.find(definition)).model_dump(mode="json", exclude_defaults=True)
         return say_json(plain) if as_json else say(tomlkit.dumps(plain))
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command()
+@commands.command()
 def diff(
     old: Annotated[str, typer.Argument(metavar="OLD")],
     new: Annotated[str, typer.Argument(metavar="NEW")],
@@ -87,17 +83,16 @@ def diff(
 ) -> None:
     """Say what changed, and whether it is cosmetic, compatible or breaking for waiting runs."""
 
-    async def command(session: "Session") -> None:
+    async def command(app: "Application") -> None:
         from catalog.graph.difference import difference
-        from runs.definitions import find_definition
 
-        found = difference(await find_definition(session, old), await find_definition(session, new))
+        found = difference(await app.services.definitions.find(old), await app.services.definitions.find(new))
         return say_json(found) if as_json else say("\n  ".join([found.kind, *found.changes]))
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command()
+@commands.command()
 def publish(
     file: File,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")],
@@ -105,15 +100,16 @@ def publish(
 ) -> None:
     """Store a revision for good. A name's first revision is active at once."""
 
-    async def command(session: "Session") -> None:
+    async def command(app: "Application") -> None:
         from catalog import library
         from contracts.errors import BadInput
-        from forge.session import actor
+        from runs.commands import clean_note, current_user
 
-        found, revisions = library.load(file, session.services.roles), session.services.store.revisions
+        found = library.load(file, app.services.roles)
+        revisions = app.services.store.revisions
         if found.name in library.built_in_names():
             raise BadInput(f"'{found.name}' is a built-in name. Give yours another.")
-        added = await revisions.publish(found, actor(), session.words(reason) or "")
+        added = await revisions.publish(found, current_user(), clean_note(reason, app.services.redact) or "")
         active = await revisions.get(found.name) == found
         after = (
             "It is active."
@@ -122,10 +118,10 @@ def publish(
         )
         say(f"{found.name}@{found.revision} {'is now' if added else 'was already'} published. {after}")
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command()
+@commands.command()
 def activate(
     definition: Annotated[str, typer.Argument(metavar="NAME@REVISION")],
     reason: Reason = None,
@@ -133,24 +129,27 @@ def activate(
 ) -> None:
     """Choose the revision that new runs get. It may be an older one. Runs under way keep theirs."""
 
-    async def command(session: "Session") -> None:
-        from forge.session import actor
+    async def command(app: "Application") -> None:
 
-        found = await _published(session, definition)
-        await session.services.store.revisions.activate(found.name, found.revision, actor(), session.words(reason))
+        from runs.commands import clean_note, current_user
+
+        found = await app.services.definitions.find_published(definition)
+        await app.services.store.revisions.activate(
+            found.name, found.revision, current_user(), clean_note(reason, app.services.redact)
+        )
         say(f"New runs of '{found.name}' use revision {found.revision}.")
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command("list")
+@commands.command("list")
 def list_definitions(settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """List the built-in definitions, and the active revision of each published one."""
 
-    async def command(session: "Session") -> None:
+    async def command(app: "Application") -> None:
         from catalog import library
 
-        revisions = session.services.store.revisions
+        revisions = app.services.store.revisions
         found = [(library.read(library.locate(name)), "built in") for name in library.built_in_names()]
         for name in sorted({each.name for each in await revisions.history()}):
             found += [(active, "published") for active in [await revisions.get(name)] if active]
@@ -167,19 +166,19 @@ def list_definitions(settings: SettingsFile = None, as_json: AsJson = False) -> 
             )
         )
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command()
+@commands.command()
 def history(
     name: Annotated[str, typer.Argument(metavar="NAME")], settings: SettingsFile = None, as_json: AsJson = False
 ) -> None:
     """Show who published and activated each revision, and why."""
 
-    async def command(session: "Session") -> None:
+    async def command(app: "Application") -> None:
         from common.text import one_line
 
-        entries = await session.services.store.revisions.history((await _published(session, name)).name)
+        entries = await app.services.store.revisions.history((await app.services.definitions.find_published(name)).name)
         rows = [
             (
                 f"{each.at.astimezone():%Y-%m-%d %H:%M}",
@@ -192,18 +191,16 @@ def history(
         ]
         return say_json(entries) if as_json else say(table(rows))
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command()
+@commands.command()
 def simulate_migration(definition: Reference, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Say what `migrate` would do to each unfinished run of this name. Changes nothing."""
 
-    async def command(session: "Session") -> None:
-        from runs import definitions
-
-        found = await definitions.find_definition(session, definition)
-        prospects = definitions.prospects(await definitions.runs_of(session, found.name), found)
+    async def command(app: "Application") -> None:
+        found = await app.services.definitions.find(definition)
+        previews = await app.services.migrations.preview(found)
         rows = [
             (
                 each.run_id[:8],
@@ -212,14 +209,14 @@ def simulate_migration(definition: Reference, settings: SettingsFile = None, as_
                 if each.objection
                 else ", ".join(f"{old} -> {new}" for old, new in each.moves.items()),
             )
-            for each in prospects
+            for each in previews
         ]
-        return say_json(prospects) if as_json else say(table(rows) or f"No run of '{found.name}' is unfinished.")
+        return say_json(previews) if as_json else say(table(rows) or f"No run of '{found.name}' is unfinished.")
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command()
+@commands.command()
 def migrate(
     definition: Annotated[str, typer.Argument(metavar="NAME@REVISION")],
     runs: Annotated[list[str], typer.Argument(metavar="RUN...")],
@@ -228,30 +225,23 @@ def migrate(
 ) -> None:
     """Move runs that wait at a gate to a published revision, on the record."""
 
-    async def command(session: "Session") -> bool:
+    async def command(app: "Application") -> bool:
         from contracts.errors import BadInput
-        from forge.local import control
-        from runs import definitions
+        from runs.commands import clean_note
+        from runs.migration import migrate_command
 
-        found, refused = await _published(session, definition), False
-        for state in [await session.find_run(run) for run in runs]:
+        found = await app.services.definitions.find_published(definition)
+        refused = False
+        for state in [await app.services.finder.find(run) for run in runs]:
             try:
-                await control.tell(session, state, definitions.migration(state, found, session.words(reason)))
+                await app.control_of(state).send(
+                    state, migrate_command(state, found, clean_note(reason, app.services.redact))
+                )
                 say(f"Run {state.spec.run_id[:8]} is now on {found.name}@{found.revision}.")
             except BadInput as refusal:
                 warn(f"forge: {state.spec.run_id[:8]}: {refusal}")
                 refused = True
         return refused
 
-    if with_session(settings, command):
+    if with_application(settings, command):
         raise typer.Exit(REFUSED)
-
-
-async def _published(session: "Session", reference: str) -> "Definition":
-    from catalog import library
-    from contracts.errors import BadInput
-    from runs.definitions import find_definition
-
-    if library.is_file(reference) or reference in library.built_in_names():
-        raise BadInput("This needs a published definition. `forge workflow list` shows them.")
-    return await find_definition(session, reference)

@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forge.cli.common import AsJson, Run, SettingsFile, with_session
+from forge.cli.common import AsJson, Run, SettingsFile, with_application
 from forge.terminal import say, say_json, table
 
 if TYPE_CHECKING:
-    from forge.session import Session
+    from forge.application import Application
     from runs.effects.replay import EffectDetail
 
-app = typer.Typer(name="effect", help="List, replay and reconcile Forge's writes.", no_args_is_help=True)
+commands = typer.Typer(name="effect", help="List, replay and reconcile Forge's writes.", no_args_is_help=True)
 
 Reference = Annotated[str, typer.Argument(metavar="EFFECT", help="Its id, a unique prefix of that, or its key.")]
 
 
-@app.command("list")
+@commands.command("list")
 def list_effects(run: Run, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """List a run's effects, oldest first."""
 
-    async def command(session: "Session") -> None:
+    async def command(app: "Application") -> None:
         from common.text import one_line
 
-        records = await session.services.store.effects.of_run((await session.find_run(run)).spec.run_id)
+        records = await app.services.store.effects.of_run((await app.services.finder.find(run)).spec.run_id)
         rows = [
             (
                 each.id[:10],
@@ -38,47 +38,43 @@ def list_effects(run: Run, settings: SettingsFile = None, as_json: AsJson = Fals
         ]
         return say_json(records) if as_json else say(table([("EFFECT", "STATUS", "SENDS", "WHAT", "EVIDENCE"), *rows]))
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-@app.command()
+@commands.command()
 def show(effect: Reference, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Show an effect, and each attempt with the provider's evidence."""
-    from runs.effects import replay
-
-    _show(settings, as_json, lambda session: replay.detail(session, effect))
+    _show(settings, as_json, lambda app: app.effect_repairs.show(effect))
 
 
-@app.command()
+@commands.command()
 def replay(effect: Reference, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Send a failed effect again, unless it is found to be there, and let its run go on."""
-    from runs.effects import replay
-
-    _show(settings, as_json, lambda session: replay.replay(session, effect))
+    _show(settings, as_json, lambda app: app.effect_repairs.replay(effect))
 
 
-@app.command()
+@commands.command()
 def reconcile(
     effect: Reference,
     landed: Annotated[
-        bool | None, typer.Option("--landed/--absent", help="Your word, if Forge cannot find it.")
+        bool | None, typer.Option("--landed/--absent", help="What you know, if Forge cannot find it.")
     ] = None,
     ticket: Annotated[str | None, typer.Option(metavar="KEY", help="The ticket that it made.")] = None,
     settings: SettingsFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Look for an effect at the provider, and record what is true. This sends nothing."""
-    from runs.effects import replay
+    from runs.effects.replay import Reconciliation
 
     _show(
         settings,
         as_json,
-        lambda session: replay.reconcile(session, effect, replay.Reconciliation(landed=landed, ticket=ticket)),
+        lambda app: app.effect_repairs.reconcile(effect, Reconciliation(landed=landed, ticket=ticket)),
     )
 
 
-def _show(settings: Path | None, as_json: bool, act: "Callable[[Session], Awaitable[EffectDetail]]") -> None:
-    detail = with_session(settings, act)
+def _show(settings: Path | None, as_json: bool, act: "Callable[[Application], Awaitable[EffectDetail]]") -> None:
+    detail = with_application(settings, act)
     if as_json:
         return say_json(detail)
     about = [

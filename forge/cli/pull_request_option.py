@@ -1,6 +1,7 @@
 """`forge run --pr`: finding the project whose repositories were meant."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,17 +9,16 @@ from adapters.git import source
 from adapters.git.command import Git
 from common.text import one_line
 from contracts.errors import BadInput
+from contracts.settings.projects import ProjectSettings
 from forge.terminal import warn
-from runs.create import RunRequest
-from worker import Services
+from runs.creation.request import RunRequest
 
 
-async def as_pull_request(services: Services, request: RunRequest) -> RunRequest:
+async def as_pull_request(projects: Mapping[str, ProjectSettings], request: RunRequest) -> RunRequest:
     if request.earlier:
         raise BadInput(
             "--pr starts from the code host's branch, so it cannot follow --from. Push that work, and give --base."
         )
-    projects = services.settings.projects
     named = [await _names(location) for location in request.repos or ["."]]
     for project, settings in projects.items():
         found = [next((each for each in settings.repositories if each.lower() in names), None) for names in named]

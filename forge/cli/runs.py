@@ -5,31 +5,31 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forge.cli.common import AsJson, Run, SettingsFile, WhichRepository, with_session
+from forge.cli.common import AsJson, Run, SettingsFile, WhichRepository, with_application
 from forge.cli.conclusion import NOTHING_LOST, conclude
 from forge.terminal import say, say_json
 
 if TYPE_CHECKING:
-    from forge.session import Session
-    from runs.create import RunRequest
+    from forge.application import Application
+    from runs.creation.request import RunRequest
     from views.status import Status
 
-app = typer.Typer()
+commands = typer.Typer()
 
 
-@app.command()
+@commands.command()
 def demo(settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Fix a failing test in a small new repository, with your model or else a local one."""
 
-    async def command(session: "Session") -> "Status":
+    async def command(app: "Application") -> "Status":
         from forge.setup.demo import prepare
 
-        return await _start(*await prepare(session), as_json=as_json)
+        return await _start(*await prepare(app), as_json=as_json)
 
-    conclude(with_session(settings, command, "refuse", if_interrupted=NOTHING_LOST), None, as_json)
+    conclude(with_application(settings, command, "refuse", if_interrupted=NOTHING_LOST), None, as_json)
 
 
-@app.command()
+@commands.command()
 def run(
     goal: Annotated[str, typer.Argument(metavar="GOAL", help="What to do, in your own words.")],
     repo: Annotated[
@@ -48,38 +48,41 @@ def run(
 ) -> None:
     """Take a goal to a verified branch. Your checkout is not touched."""
 
-    async def command(session: "Session") -> "Status":
-        from runs.create import RunRequest
+    async def command(app: "Application") -> "Status":
+        from runs.creation.request import RunRequest
 
         request = RunRequest(goal, repo or (), base, workflow, check or (), no_checks, earlier, yes)
         if pr:
             from forge.cli.pull_request_option import as_pull_request
 
-            request = await as_pull_request(session.services, request)
-        return await _start(session, request, as_json=as_json, detach=detach)
+            request = await as_pull_request(app.settings.projects, request)
+        return await _start(app, request, as_json=as_json, detach=detach)
 
-    conclude(with_session(settings, command, "refuse", if_interrupted=NOTHING_LOST), settings, as_json)
+    conclude(with_application(settings, command, "refuse", if_interrupted=NOTHING_LOST), settings, as_json)
 
 
-@app.command()
+@commands.command()
 def export(run: Run, repo: WhichRepository = None, settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """Make a branch of a run's work so far, marked unverified."""
 
-    async def command(session: "Session") -> None:
-        from runs import export
+    async def command(app: "Application") -> None:
+        from runs.export import Exporter
 
-        exported = await export.export(session, await session.find_run(run), repo)
+        services = app.services
+        exporter = Exporter(services.store, services.workspaces, services.executor)
+        exported = await exporter.export(await services.finder.find(run), repo)
         return say_json(exported) if as_json else say(f"Exported, unverified, as {exported.branch}")
 
-    with_session(settings, command)
+    with_application(settings, command)
 
 
-async def _start(session: "Session", request: "RunRequest", *, as_json: bool, detach: bool = False) -> "Status":
-    from runs.create import create_run
+async def _start(app: "Application", request: "RunRequest", *, as_json: bool, detach: bool = False) -> "Status":
+    from forge.local.control import ProgressOutput
 
-    state = await create_run(session, request)
-    stream = sys.stderr if as_json else sys.stdout
-    say(f"Run created: {state.spec.run_id}", stream)
-    from forge.local import control
-
-    return await (control.detach if detach else control.follow_new)(session, state, control.Watch(stream))
+    app.require_coherent()
+    state = await app.services.creator.create(request)
+    output = ProgressOutput(sys.stderr if as_json else sys.stdout)
+    say(f"Run created: {state.spec.run_id}", output.stream)
+    if detach:
+        return await app.control.start_and_detach(state, output)
+    return await app.control.start_and_follow(state, output)

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from forge.cli.common import REFUSED, SettingsFile, execute, with_session
+from forge.cli.common import REFUSED, SettingsFile, execute, with_application
 from forge.terminal import say
 
 if TYPE_CHECKING:
+    from forge.application import Application
     from forge.server.service import Work
-    from forge.session import Session
 
-app = typer.Typer()
+commands = typer.Typer()
 
 DEFAULT_PORT = 8787
 
@@ -21,7 +21,7 @@ LogFormat = Annotated[Literal["text", "json"], typer.Option("--log", help="The f
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 is every interface.")]
 
 
-@app.command()
+@commands.command()
 def worker(
     work: Annotated[
         Literal["all", "sandbox", "control"], typer.Option(help="Only builds, or only decisions and writes.")
@@ -33,7 +33,7 @@ def worker(
     _serve(settings, log, work)
 
 
-@app.command()
+@commands.command()
 def gateway(
     port: Port = DEFAULT_PORT, host: Host = "127.0.0.1", log: LogFormat = "text", settings: SettingsFile = None
 ) -> None:
@@ -41,7 +41,7 @@ def gateway(
     _serve(settings, log, None, (host, port))
 
 
-@app.command()
+@commands.command()
 def up(
     port: Port = DEFAULT_PORT, host: Host = "127.0.0.1", log: LogFormat = "text", settings: SettingsFile = None
 ) -> None:
@@ -49,24 +49,24 @@ def up(
     _serve(settings, log, "all", (host, port))
 
 
-def _serve(settings: Path | None, log: str, works: "Work | None", listen: tuple[str, int] | None = None) -> None:
-    async def command(session: "Session") -> None:
+def _serve(settings: Path | None, log: str, work: "Work | None", listen: tuple[str, int] | None = None) -> None:
+    async def command(app: "Application") -> None:
         import logging
 
         from contracts.errors import ForgeError
         from forge.server.logs import start_logging
         from forge.server.service import serve
 
-        start_logging(session.services.redact, as_json=log == "json")
+        start_logging(app.services.redact, as_json=log == "json")
         try:
-            await serve(session, works=works, listen=listen)
+            await serve(app, work=work, listen=listen)
         except ForgeError as error:
             if log != "json":
                 raise
             logging.getLogger("forge").error("%s", error)
             raise typer.Exit(REFUSED) from None
 
-    with_session(
+    with_application(
         settings,
         command,
         "refuse",
@@ -74,19 +74,20 @@ def _serve(settings: Path | None, log: str, works: "Work | None", listen: tuple[
     )
 
 
-@app.command()
+@commands.command()
 def clean(settings: SettingsFile = None) -> None:
     """Remove what dead workers left, and the files of runs that ended over memory.keep_days ago."""
 
-    async def command(session: "Session") -> None:
-        from forge.server.cleanup import tidy
+    async def command(app: "Application") -> None:
+        from forge.server.cleanup import clean_up
 
-        say(f"Removed {await tidy(session, now=True):,} blobs.")
+        removed = await clean_up(app.services.store, app.services.sweep, app.settings.memory.keep_days, force=True)
+        say(f"Removed {removed:,} blobs.")
 
-    with_session(settings, command, "refuse")
+    with_application(settings, command, "refuse")
 
 
-@app.command()
+@commands.command()
 def down(settings: SettingsFile = None) -> None:
     """Stop this Forge home's workers and its embedded Temporal. Runs carry on with `forge resume`."""
 
@@ -98,8 +99,9 @@ def down(settings: SettingsFile = None) -> None:
         from adapters.home import forge_home
         from adapters.programs.temporal import EmbeddedTemporal, stop_process
         from contracts.errors import BadInput
+        from forge.application import Application
+        from forge.configuration import find_configuration
         from forge.local.worker_lock import worker_pids
-        from forge.session import Session
 
         home = forge_home()
         for pid in worker_pids(home):
@@ -107,7 +109,7 @@ def down(settings: SettingsFile = None) -> None:
                 await stop_process(psutil.Process(pid))
                 say(f"Stopped the worker in process {pid}.")
         with suppress(BadInput):  # broken settings must not keep Temporal running
-            await Session.open(settings).services.sandbox.sweep()
+            await Application(find_configuration(settings)).services.sandbox.sweep()
         say("Stopped Temporal." if await EmbeddedTemporal(home).stop() else "Temporal was not running.")
 
     execute(command())

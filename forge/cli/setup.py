@@ -1,20 +1,20 @@
-"""Commands for getting started, and for stopping: init, check, doctor, worker, up, down."""
+"""Commands for getting started: init, check, doctor."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forge.cli.common import REFUSED, AsJson, SettingsFile, execute, with_session
+from forge.cli.common import REFUSED, AsJson, SettingsFile, execute, with_application
 from forge.terminal import say, say_json, warn
 
 if TYPE_CHECKING:
-    from forge.session import Session
+    from forge.application import Application
 
-app = typer.Typer()
+commands = typer.Typer()
 
 
-@app.command()
+@commands.command()
 def init(
     trust: Annotated[bool, typer.Option("--trust", help="Confirm the file that is already here.")] = False,
     project: Annotated[
@@ -48,7 +48,7 @@ def init(
     execute(command())
 
 
-@app.command()
+@commands.command()
 def check(
     definitions: Annotated[
         list[Path] | None, typer.Argument(metavar="[FILE]...", help="Definitions of your own.")
@@ -57,28 +57,28 @@ def check(
 ) -> None:
     """Check the settings, definitions and plugins. Contacts nothing."""
 
-    async def command(session: "Session") -> None:
+    async def command(app: "Application") -> None:
         from catalog import library
         from catalog.settings_conflicts import unusable_grants
         from contracts.errors import BadInput
 
-        session.require_coherent()
-        services = session.services
+        app.require_coherent()
+        services = app.services
         paths = [*map(library.locate, library.built_in_names()), *(definitions or ())]
         names = [library.load(path, services.roles).name for path in paths]
         try:
-            models = ", ".join(model for _, model in session.models_of(services.roles))
+            models = ", ".join(each.name for each in services.role_models.require(services.roles))
         except BadInput as no_model:
             models = str(no_model)
-        for grant in unusable_grants(session.settings, services.plugins):
+        for grant in unusable_grants(app.settings, services.plugins):
             warn(grant)
-        say(f"Settings:     {session.configuration.document.name}\nModels:       {models}")
+        say(f"Settings:     {app.configuration.document.name}\nModels:       {models}")
         say(f"Tools:        {', '.join(services.plugins)}\nDefinitions:  {', '.join(names)}")
 
-    with_session(settings, command, "read")
+    with_application(settings, command, "read")
 
 
-@app.command()
+@commands.command()
 def doctor(
     repo: Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help="Also set it up and run its checks.")] = None,
     settings: SettingsFile = None,
@@ -86,17 +86,17 @@ def doctor(
 ) -> None:
     """Try each real part: git, the store, the sandbox, Temporal, each project, and one short call to each model."""
 
-    async def command(session: "Session") -> bool:
-        from forge.setup.doctor import examine
+    async def command(app: "Application") -> bool:
+        from forge.setup.doctor import Doctor
 
-        findings = []
-        async for finding in examine(session, repo):
-            findings.append(finding)
+        diagnostics = []
+        async for diagnostic in Doctor(app).examine(repo):
+            diagnostics.append(diagnostic)
             if not as_json:
-                say(f"{'ok' if finding.ok else 'FAILED':<7}{finding.part:<10}{finding.detail}")
+                say(f"{'ok' if diagnostic.ok else 'FAILED':<7}{diagnostic.part:<10}{diagnostic.detail}")
         if as_json:
-            say_json(findings)
-        return all(finding.ok for finding in findings)
+            say_json(diagnostics)
+        return all(diagnostic.ok for diagnostic in diagnostics)
 
-    if not with_session(settings, command, "refuse"):
+    if not with_application(settings, command, "refuse"):
         raise typer.Exit(REFUSED)

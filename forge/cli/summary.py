@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from common.text import one_line
 from contracts.checks import Waiver
 from forge.terminal import table
-from views.status import Status, UsageView
+from forge.units import duration, spending
+from views.status import Status
 
 MAX_STEPS_AHEAD_SHOWN = 10
 
@@ -35,24 +36,6 @@ def describe(status: Status, *, unattended: bool = False) -> str:
         table(list(_next(status, unattended)), "  "),
     ]
     return "\n\n".join(filter(None, paragraphs))
-
-
-def duration(milliseconds: float) -> str:
-    minutes, seconds = divmod(round(milliseconds / 1000), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h {minutes % 60:02}m"
-    return f"{minutes}m {seconds:02}s" if minutes else f"{milliseconds / 1000:.1f}s"
-
-
-def spending(usage: UsageView) -> str:
-    if not usage.calls:
-        return ""
-    parts = [f"{usage.calls} model call{'s' * (usage.calls != 1)}", f"{usage.total:,} tokens"]
-    if usage.cache_read_tokens:
-        parts.append(f"{usage.cache_read_tokens:,} more from cache ({usage.cache_hit_rate:.0%} of input)")
-    if usage.cost_usd is not None:
-        parts.append(f"${usage.cost_usd:,.4f}")
-    return ", ".join(parts)
 
 
 def _facts(status: Status) -> Iterator[tuple[str, str]]:

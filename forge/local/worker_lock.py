@@ -23,7 +23,7 @@ class WorkerLock:
 
     @classmethod
     def of_run(cls, home: Path, spec: RunSpec) -> "WorkerLock":
-        return cls(home, spec.run_id) if spec.has_its_own_queue else cls.of_queue(home, spec.task_queue)
+        return cls(home, spec.run_id) if spec.mode == "local" else cls.of_queue(home, spec.task_queue)
 
     def take(self) -> bool:
         try:

@@ -1,65 +1,47 @@
-"""`forge worker`, `forge gateway` and `forge up`: the processes that stay up."""
+"""Starts the parts of `forge worker`, `forge gateway` and `forge up`, and runs them until the process is stopped."""
 
 import asyncio
 import gc
-import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Literal
 
-from temporalio.client import WorkflowExecutionStatus
-from temporalio.service import RPCError
-
-import worker
-from contracts.errors import ForgeError, Held, InfrastructureError, StoreUnavailable, Superseded, TransientError
-from contracts.station import Wait
+from adapters.temporal import has_search_attributes
+from contracts.errors import StoreUnavailable
+from forge.application import Application
 from forge.local.worker_lock import WorkerLock
-from forge.server import poll_schedules
-from forge.server.cleanup import tidy
-from forge.session import Session
+from forge.server import loops, poll_schedules
+from forge.server.cleanup import clean_up
 from forge.terminal import say, warn
-from runs import recovery
-from tickets.admission import Doorman
-from tickets.outbox import Outbox
+from worker import Services
 
-WATCH_SECONDS = 5
-IDLE_SECONDS = 0.5
-BUSY_SECONDS = 0.1
 REVIVE_SECONDS = 60
-TIDY_SECONDS = 3600
-
+CLEAN_UP_SECONDS = 3600
 Work = Literal["all", "sandbox", "control"]
 
-log = logging.getLogger("forge")
 
-
-async def serve(session: Session, *, works: Work | None, listen: tuple[str, int] | None = None) -> None:
-    """Until it is stopped."""
-    session.require_coherent()
+async def serve(app: Application, *, work: Work | None, listen: tuple[str, int] | None = None) -> None:
+    app.require_coherent()
+    services = app.services
     async with AsyncExitStack() as parts:
-        if (own := WorkerLock(session.home, f"worker-{os.getpid()}")).take():  # so that `forge down` finds it
-            parts.callback(own.release)
-        parts.push_async_callback(session.services.connections.close)
+        _hold(parts, WorkerLock(services.home, f"worker-{os.getpid()}"))  # so that `forge down` finds this process
+        parts.push_async_callback(services.connections.close)
         if listen:
             from forge.server.gateway.app import bound
 
             socket = parts.enter_context(bound(*listen))  # first, so that a port in use is the first thing said
-        if works:
-            await parts.enter_async_context(_working(session, works))
-        chores = [_watch_temporal(session), *(_intake(session, works=bool(works)) if works != "sandbox" else ())]
-        if works in ("all", "control"):
-            chores.append(_again_and_again(partial(_revive, session), REVIVE_SECONDS, REVIVE_SECONDS))
-        if works:
-            chores.append(_again_and_again(partial(tidy, session), TIDY_SECONDS, TIDY_SECONDS))
+        if work:
+            await parts.enter_async_context(_worker(services, work))
+        jobs = _background_jobs(services, work, parts)
         if listen:
             from forge.server.gateway.app import run_gateway
 
-            await _warm_up(session)
-            chores.append(run_gateway(session, socket, may_make_a_token=bool(works)))
-        tasks = [asyncio.ensure_future(each) for each in chores]
+            await _warm_up(services)
+            jobs.append(run_gateway(app, socket, may_make_a_token=bool(work)))
+        tasks = [asyncio.ensure_future(each) for each in jobs]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -68,103 +50,65 @@ async def serve(session: Session, *, works: Work | None, listen: tuple[str, int]
             await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _warm_up(session: Session) -> None:
-    """What the first webhook would otherwise load, while those behind it wait."""
-    for name in session.settings.projects:
-        session.services.connections.project(name)
-    with suppress(StoreUnavailable):
-        await session.services.store.inbox.cursor("health")
-    gc.freeze()  # or a full collection would stop to look through every module
+def _background_jobs(services: Services, work: Work | None, parts: AsyncExitStack) -> list[Awaitable[None]]:
+    settings = services.settings
+    jobs: list[Awaitable[None]] = [loops.keep_temporal_up(services.temporal)]
+    if settings.projects and work != "sandbox":
+        parts.push_async_callback(services.outbox.deliveries.cancel)
+        jobs += [loops.repeat(services.intake.drain), loops.repeat(services.outbox.drain)]
+    if work in ("all", "control"):
+        jobs += [
+            loops.prepare_project(services.connections.project, services.notifier, name) for name in settings.projects
+        ]
+        revive = partial(loops.revive_runs, services.recovery, services.notifier, settings.temporal.task_queue)
+        jobs.append(loops.repeat(revive, REVIVE_SECONDS, REVIVE_SECONDS))
+    if work:
+        clean = partial(clean_up, services.store, services.sweep, settings.memory.keep_days)
+        jobs.append(loops.repeat(clean, CLEAN_UP_SECONDS, CLEAN_UP_SECONDS))
+    return jobs
 
 
 @asynccontextmanager
-async def _working(session: Session, work: Work) -> AsyncIterator[None]:
-    builds, controls = work != "control", work != "sandbox"
+async def _worker(services: Services, work: Work) -> AsyncIterator[None]:
+    builds = work != "control"
+    controls = work != "sandbox"
+    sandbox = "no sandbox"
     if builds:
-        session.models_of(["implementer"])
-    sandbox, client = await session.services.sandbox.probe() if builds else "no sandbox", await session.client()
-    queue, services = session.settings.temporal.task_queue, session.services
-    if not await worker.has_search_attributes(client):
+        services.role_models.require(["implementer"])
+        sandbox = await services.sandbox.probe()
+    client = await services.temporal.client()
+    if not await has_search_attributes(client):
         warn("This cluster lacks Forge's search attributes, so runs cannot be filtered by them. See docs/temporal.md.")
+    settings = services.settings
+    queue = settings.temporal.task_queue
+    grace = timedelta(milliseconds=settings.worker.shutdown_grace_ms)
     async with AsyncExitStack() as parts:
         if controls:
-            if (
-                served := WorkerLock.of_queue(session.home, queue)
-            ).take():  # tells commands that they need not be a worker
-                parts.callback(served.release)
-            await poll_schedules.schedule(client, session.settings)
-            await parts.enter_async_context(worker.workflow_worker(client, services, queue))
-        grace, admit = (
-            timedelta(milliseconds=session.settings.worker.shutdown_grace_ms),
-            Doorman(session).admit if builds else None,
-        )
+            _hold(
+                parts, WorkerLock.of_queue(services.home, queue)
+            )  # this tells commands that they need not be a worker
+            await poll_schedules.schedule(client, settings)
+            await parts.enter_async_context(services.workflow_worker(client, queue))
         await parts.enter_async_context(
-            worker.activity_workers(
-                client, services, queue, stations=builds, effects=controls, grace=grace, admit=admit
-            )
+            services.activity_workers(client, queue, stations=builds, effects=controls, admissions=builds, grace=grace)
         )
         address = client.service_client.config.target_host
+        ui_url = services.temporal.ui_url
         say(f"Working on the task queue '{queue}' at {address}, with {sandbox}.")
         say(f"For the Temporal CLI: export TEMPORAL_ADDRESS={address}")
-        say(f"Temporal Web UI: {session.ui}" if session.ui else "Ctrl-C stops this worker, and loses nothing.")
+        say(f"Temporal Web UI: {ui_url}" if ui_url else "Ctrl-C stops this worker, and loses nothing.")
         yield
 
 
-async def _revive(session: Session) -> None:
-    """A run whose workflow was terminated or lost would otherwise keep its turn for ever."""
-    services, client = session.services, await session.client()
-    for record in await services.store.runs.matching(["running"]):
-        with suppress(RPCError, Held):
-            if await recovery.status_of(client, record.workflow_id) != WorkflowExecutionStatus.RUNNING:
-                state = await session.stored_state(record.run_id)
-                if state.spec.task_queue == session.settings.temporal.task_queue and not await recovery.revive(
-                    client, services.store.runs, state
-                ):
-                    await services.notifier.announce(record.run_id)
+async def _warm_up(services: Services) -> None:
+    """Loads what the first webhook would otherwise load, while the others waited."""
+    for name in services.settings.projects:
+        services.connections.project(name)
+    with suppress(StoreUnavailable):
+        await services.store.inbox.cursor("health")
+    gc.freeze()  # or a full collection would stop to look through every module
 
 
-async def _watch_temporal(session: Session) -> None:
-    while not session.settings.temporal.address:
-        await asyncio.sleep(WATCH_SECONDS)
-        with suppress(InfrastructureError):
-            await session.connect()  # brings back an embedded server that died
-    await asyncio.Event().wait()
-
-
-def _intake(session: Session, *, works: bool) -> list[Awaitable[None]]:
-    services, settings = session.services, session.settings
-    if not settings.projects:
-        return []
-    outbox = Outbox(services.store, services.notifier, session.client, settings.temporal.task_queue)
-    labels = [_prepare(session, name) for name in settings.projects if works]
-    return [_again_and_again(services.intake.drain), _again_and_again(outbox.drain), *labels]
-
-
-async def _again_and_again(
-    drain: Callable[[], Awaitable[object]], busy: float = BUSY_SECONDS, idle: float = IDLE_SECONDS
-) -> None:
-    while True:
-        try:
-            pause = busy if await drain() else idle
-        except Held as held:
-            pause = held.seconds
-        except Exception as error:  # what it was doing is still in the store
-            log.error("%s", error, exc_info=not isinstance(error, ForgeError))
-            pause = WATCH_SECONDS
-        await asyncio.sleep(pause)
-
-
-async def _prepare(session: Session, project: str) -> None:
-    services = session.services
-    while True:
-        try:
-            await services.notifier.define_labels(connected := services.connections.project(project))
-            await connected.trust.require_approvers()
-        except (Held, StoreUnavailable, Superseded, TransientError) as error:
-            await asyncio.sleep(max(Wait.after(error).seconds, 1))
-        except ForgeError as error:
-            return warn(f"The project {project} is not ready. {error}")
-        else:
-            settings = session.settings.projects[project]
-            every = f"polled every {settings.poll_seconds} s" if settings.poll_seconds else "by webhook only"
-            return say(f"Taking tickets labelled forge:managed from {', '.join(settings.ticket_scopes)}, {every}.")
+def _hold(parts: AsyncExitStack, lock: WorkerLock) -> None:
+    if lock.take():
+        parts.callback(lock.release)

@@ -12,17 +12,19 @@ from common.documents import Document
 from common.text import one_line
 from contracts.errors import BadInput
 from contracts.settings import Settings
+from forge.application import Application
 from forge.configuration import FILE_NAME, configuration_of, is_trusted, trust
-from forge.session import Session
 from forge.setup.init import example_path
 
 
 def add_project(url: str, kind: str | None, jira: str | None, email: str | None, approvers: list[str]) -> str:
-    path, home = Path.cwd() / FILE_NAME, forge_home()
+    path = Path.cwd() / FILE_NAME
+    home = forge_home()
     document = Document.read(path if path.exists() else example_path())
     if path.exists() and not is_trusted(document, home):
         raise BadInput(f"{path} has not been confirmed as yours. Read it, then add --trust.")
-    settings, tables = document.parse(Settings), dict[str, Any]()
+    settings = document.parse(Settings)
+    tables: dict[str, Any] = {}
     found = re.fullmatch(r"(https?://.+)/([^/]+/([^/]+?))(\.git)?/?", url.strip())
     if not found or re.search(r"/[^/]+/[^/]+/(issues|pulls?|src|tree|blob|commits?)(/|$)", urlsplit(url).path):
         raise BadInput(f"'{one_line(url)}' is no repository's address. Write it as https://git.example.com/acme/shop.")
@@ -48,7 +50,7 @@ def add_project(url: str, kind: str | None, jira: str | None, email: str | None,
         }
     )
     changed = Document(str(path), f"{document.text.rstrip()}\n\n{added}")
-    Session(configuration_of(changed, path)).require_coherent()
+    Application(configuration_of(changed, path)).require_coherent()
     path.write_text(changed.text)
     trust(Document.read(path), home)
     exports = [f"  export {each['token_env']}=...   # a token of Forge's own account there" for each in tables.values()]

@@ -9,10 +9,12 @@ from adapters.git.command import Git
 from adapters.home import subfolder
 from adapters.models import weights
 from adapters.programs import installer
+from contracts.settings import Settings
+from forge.application import Application
 from forge.configuration import FILE_NAME, read_configuration
-from forge.session import Session
 from forge.terminal import warn
-from runs.create import RunRequest
+from runs.creation.models import ProvidedModel
+from runs.creation.request import RunRequest
 
 GOAL = "Fix the bug in add() in calc.py so that the test passes."
 DEFAULT_MODEL_DOWNLOAD = "3.4 GB, and 1.8 GB more once converted"
@@ -26,14 +28,14 @@ _FILES = {
 }
 
 
-async def prepare(session: Session) -> tuple[Session, RunRequest]:
-    folder = Path(tempfile.mkdtemp(prefix="demo-", dir=subfolder(session.home, "demos")))
+async def prepare(app: Application) -> tuple[Application, RunRequest]:
+    folder = Path(tempfile.mkdtemp(prefix="demo-", dir=subfolder(app.services.home, "demos")))
     repository = await _make_repository(folder / "calculator")
-    provider = session.settings.provider
-    if provider is None or provider.kind == "local":
-        session = Session(read_configuration(_write_small_model_settings(session, folder / FILE_NAME)))
-    _announce(session, repository)
-    return session, RunRequest(goal=GOAL, repos=[str(repository)])
+    provider = app.settings.provider
+    if provider is None or provider.is_local:
+        app = Application(read_configuration(_write_small_model_settings(app.settings, folder / FILE_NAME)))
+    _announce(app.services.role_models.require(["implementer"])[0], app.configuration.document.name, repository)
+    return app, RunRequest(goal=GOAL, repos=[str(repository)])
 
 
 async def _make_repository(path: Path) -> Path:
@@ -47,31 +49,28 @@ async def _make_repository(path: Path) -> Path:
     return path
 
 
-def _write_small_model_settings(session: Session, path: Path) -> Path:
+def _write_small_model_settings(settings: Settings, path: Path) -> Path:
     """The shipped small-model settings, with the user's own model, store, sandbox and Temporal."""
     document = tomlkit.parse(Path(__file__).with_name("small-model.toml").read_text())
-    own = session.settings.model_dump(mode="json", exclude_defaults=True)
+    own = settings.model_dump(mode="json", exclude_defaults=True)
     document.update({table: own[table] for table in ("provider", "memory", "sandbox", "temporal") if table in own})
     path.write_text(tomlkit.dumps(document))
     return path
 
 
-def _announce(session: Session, repository: Path) -> None:
-    (provider, model), *_ = session.models_of(["implementer"])
+def _announce(provided: ProvidedModel, settings_name: str, repository: Path) -> None:
+    provider, model = provided
     programs = [
         installer.TEMPORAL,
         installer.BUBBLEWRAP,
-        *([installer.LLAMA_SERVER] if provider.kind == "local" else []),
+        *([installer.LLAMA_SERVER] if provider.is_local else []),
     ]
     downloads = [
         f"{each.package} from conda-forge ({each.megabytes} MB)" for each in programs if not installer.installed(each)
     ]
-    if provider.kind == "local" and not weights.is_ready(model) and not weights.is_path(model):
+    if provider.is_local and not weights.is_ready(model) and not weights.is_path(model):
         size = "" if provider.default_model else f" ({DEFAULT_MODEL_DOWNLOAD})"
         downloads.append(f"{model} from Hugging Face{size}")
-    warn(
-        f"Repository: {repository}\nSettings:   {session.configuration.document.name}\n"
-        f"Model:      {model}\nGoal:       {GOAL}"
-    )
+    warn(f"Repository: {repository}\nSettings:   {settings_name}\nModel:      {model}\nGoal:       {GOAL}")
     if downloads:
         warn("\n  ".join(["This downloads, once:", *downloads]))

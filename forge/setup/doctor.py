@@ -1,7 +1,6 @@
-"""`forge doctor`: try each real part, and say what to do about any that fails."""
+"""`forge doctor`: tries each real part, and says what to do about any that fails."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable
 from pathlib import Path
 
 from adapters.git import source
@@ -9,13 +8,12 @@ from adapters.git.command import Git
 from adapters.models import weights
 from contracts.conversation import ModelRequest, SystemPrompt, UserPrompt
 from contracts.errors import BadInput, ForgeError
-from contracts.settings.models import ProviderSettings
+from contracts.settings.projects import ProjectSettings
 from contracts.values import Value
-from forge.cli.summary import duration
-from forge.session import Session
+from forge.application import Application
 from forge.terminal import warn
-from runs.create import find_toolchain, require_runnable
-from runs.definitions import find_definition
+from forge.units import duration
+from runs.creation.models import ProvidedModel
 from stations.support.checks.runner import CheckOutcome, run_checks
 
 
@@ -25,118 +23,121 @@ class Diagnostic(Value):
     detail: str
 
 
-async def examine(session: Session, repo: str | None) -> AsyncIterator[Diagnostic]:
-    parts = {"settings": _settings, "git": _git, "store": _store, "sandbox": _sandbox, "temporal": _temporal}
-    for part, trial in parts.items():
-        yield await _try(part, partial(trial, session))
-    for name, project in session.settings.projects.items():
-        for part, connection, scopes in (
-            ("tracker", project.tracker, project.ticket_scopes),
-            ("code host", project.host, project.pull_scopes),
-        ):
-            for scope in scopes:
-                yield await _try(part, partial(_rights, session, connection, scope, pushes=part == "code host"))
-        yield await _try("approvers", partial(_approvers, session, name))
+class Doctor:
+    """It holds the whole application, because building a part is half of trying it."""
+
+    def __init__(self, app: Application) -> None:
+        self._app = app
+        self._services = app.services
+
+    async def examine(self, repo: str | None) -> AsyncIterator[Diagnostic]:
+        services = self._services
+        yield await _try("settings", self._settings())
+        yield await _try("git", Git(Path("/")).line("version"))
+        yield await _try("store", self._store())
+        yield await _try("sandbox", self._sandbox())
+        yield await _try("temporal", self._temporal())
+        for name, project in services.settings.projects.items():
+            async for diagnostic in self._project(name, project):
+                yield diagnostic
+        if repo is not None:
+            async for diagnostic in self._repository(repo):
+                yield diagnostic
+        try:
+            for model in services.role_models.require(services.roles.keys() - {"compactor"}):
+                yield await _try("model", self._model(model))
+        except ForgeError as error:
+            yield Diagnostic(part="model", ok=False, detail=str(error))
+        finally:
+            await services.close()
+
+    async def _settings(self) -> str:
+        self._app.require_coherent()
+        return f"{self._app.configuration.document.name}, {len(self._services.plugins)} tools"
+
+    async def _store(self) -> str:
+        store = self._services.store
+        await store.blobs.get(await store.blobs.put(b"forge doctor"))
+        return f"{store.database.engine.url.database}, {len(await store.runs.starting_with())} runs"
+
+    async def _sandbox(self) -> str:
+        return await self._services.sandbox.probe()
+
+    async def _temporal(self) -> str:
+        temporal = self._services.temporal
+        address = (await temporal.connect()).service_client.config.target_host
+        return f"{address}, Web UI at {temporal.ui_url}" if temporal.ui_url else address
+
+    async def _project(self, name: str, project: ProjectSettings) -> AsyncIterator[Diagnostic]:
+        for scope in project.ticket_scopes:
+            yield await _try("tracker", self._tracker(project.tracker, scope))
+        for repository in project.pull_scopes:
+            yield await _try("code host", self._code_host(project.host, repository))
+        yield await _try("approvers", self._approvers(name))
         for workflow in project.workflows.values():
-            yield await _try("workflow", partial(_workflow, session, name, workflow))
-    if repo is not None:
-        async for finding in _repository(session, repo):
-            yield finding
+            yield await _try("workflow", self._workflow(name, workflow))
+
+    async def _tracker(self, connection: str, scope: str) -> str:
+        tracker = self._services.connections[connection]
+        rights = await tracker.probe(scope)
+        await tracker.changed(scope, 0)
+        return rights
+
+    async def _code_host(self, connection: str, repository: str) -> str:
+        services = self._services
+        rights = await services.connections[connection].probe(repository)
+        await services.workspaces.try_pushing(await services.pin(connection, repository))
+        return f"{rights}, and git may push there"
+
+    async def _approvers(self, name: str) -> str:
+        project = self._services.connections.project(name)
+        await project.trust.require_approvers()
+        return f"{name}: {', '.join(project.settings.approvers) or 'whoever may write'}"
+
+    async def _workflow(self, project: str, name: str) -> str:
+        if not (await self._services.definitions.find(name)).tickets:
+            raise BadInput(f"projects.{project}.workflows names '{name}', which does not have tickets = true.")
+        return f"{project} can use {name}"
+
+    async def _repository(self, location: str) -> AsyncIterator[Diagnostic]:
+        """Does what a run does before its first model call: setup, the services, and every check on the base commit."""
+        services = self._services
+        try:
+            repository = (await source.inspect(location, None)).repository
+            toolchain = await services.toolchains.find(repository)
+            services.toolchains.require_runnable(toolchain)
+            async with services.workbenches.open(repository, None, toolchain, _show_progress) as bench:
+                async for outcome in run_checks(bench, toolchain.checks, _say_nothing, max_output_chars=3000):
+                    yield Diagnostic(part="check", ok=outcome.passed, detail=services.redact(_describe(outcome)))
+        except ForgeError as error:
+            yield Diagnostic(part="setup", ok=False, detail=services.redact(str(error)))
+
+    async def _model(self, provided: ProvidedModel) -> str:
+        provider, model = provided
+        if provider.is_local and not weights.is_ready(model) and not weights.is_path(model):
+            return f"{model} was not tried: the first run downloads it"
+        messages = (SystemPrompt(text="Answer in one word."), UserPrompt(text="Say OK."))
+        reply = await self._services.models(provider).reply(ModelRequest(model=model, messages=messages))
+        return f"{model} answered, for {reply.usage.total_tokens} tokens" if reply.usage else f"{model} answered"
+
+
+async def _try(part: str, trial: Awaitable[str]) -> Diagnostic:
     try:
-        for provider, model in session.models_of(session.services.roles.keys() - {"compactor"}):
-            yield await _try("model", partial(_model, session, provider, model))
+        return Diagnostic(part=part, ok=True, detail=await trial)
     except ForgeError as error:
-        yield Diagnostic(part="model", ok=False, detail=str(error))
-    finally:
-        await session.services.close()
+        return Diagnostic(part=part, ok=False, detail=str(error))
 
 
-async def _repository(session: Session, location: str) -> AsyncIterator[Diagnostic]:
-    """What a run does before its first model call: setup, the services, and every check on the base commit."""
-    services = session.services
-
-    async def announce(text: str) -> None:
-        warn(f"{'':7}{text}")
-
-    try:
-        repository = (await source.inspect(location, None)).repository
-        toolchain = await find_toolchain(session, repository, None)
-        require_runnable(toolchain, session.settings)
-        async with services.workbenches.open(repository, None, toolchain, announce) as bench:
-            async for outcome in run_checks(bench, toolchain.checks, _say_nothing, max_output_chars=3000):
-                yield Diagnostic(part="check", ok=outcome.passed, detail=services.redact(_describe_check(outcome)))
-    except ForgeError as error:
-        yield Diagnostic(part="setup", ok=False, detail=services.redact(str(error)))
+async def _show_progress(text: str) -> None:
+    warn(f"{'':7}{text}")
 
 
 async def _say_nothing(text: str) -> None:
     """Each check gets one line when it ends, so its start is not announced."""
 
 
-def _describe_check(outcome: CheckOutcome) -> str:
+def _describe(outcome: CheckOutcome) -> str:
     check, ended = outcome
     if outcome.passed:
         return f"{check.name} ({duration(ended.duration_ms)})"
     return f"{check.name} ({ended.describe()}):\n{ended.explained()}"
-
-
-async def _try(part: str, trial: Callable[[], Awaitable[str]]) -> Diagnostic:
-    try:
-        return Diagnostic(part=part, ok=True, detail=await trial())
-    except ForgeError as error:
-        return Diagnostic(part=part, ok=False, detail=str(error))
-
-
-async def _settings(session: Session) -> str:
-    session.require_coherent()
-    return f"{session.configuration.document.name}, {len(session.services.plugins)} tools"
-
-
-async def _git(session: Session) -> str:
-    return await Git(Path("/")).line("version")
-
-
-async def _store(session: Session) -> str:
-    store = session.services.store
-    await store.blobs.get(await store.blobs.put(b"forge doctor"))
-    return f"{store.database.engine.url.database}, {len(await store.runs.starting_with())} runs"
-
-
-async def _sandbox(session: Session) -> str:
-    return await session.services.sandbox.probe()
-
-
-async def _temporal(session: Session) -> str:
-    client = await session.connect()
-    return client.service_client.config.target_host + (f", Web UI at {session.ui}" if session.ui else "")
-
-
-async def _rights(session: Session, connection: str, scope: str, *, pushes: bool) -> str:
-    services = session.services
-    rights = await services.connections[connection].probe(scope)
-    if not pushes:
-        await services.connections[connection].changed(scope, 0)
-        return rights
-    repository = await services.pin(connection, scope)
-    await services.workspaces.try_pushing(repository)
-    return f"{rights}, and git may push there"
-
-
-async def _approvers(session: Session, name: str) -> str:
-    project = session.services.connections.project(name)
-    await project.trust.require_approvers()
-    return f"{name}: {', '.join(project.settings.approvers) or 'whoever may write'}"
-
-
-async def _workflow(session: Session, project: str, name: str) -> str:
-    if not (await find_definition(session, name)).tickets:
-        raise BadInput(f"projects.{project}.workflows names '{name}', which does not have tickets = true.")
-    return f"{project} can use {name}"
-
-
-async def _model(session: Session, provider: ProviderSettings, model: str) -> str:
-    if provider.kind == "local" and not weights.is_ready(model) and not weights.is_path(model):
-        return f"{model} was not tried: the first run downloads it"
-    messages = (SystemPrompt(text="Answer in one word."), UserPrompt(text="Say OK."))
-    reply = await session.services.models(provider).reply(ModelRequest(model=model, messages=messages))
-    return f"{model} answered" + (f", for {reply.usage.total_tokens} tokens" if reply.usage else "")

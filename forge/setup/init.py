@@ -10,9 +10,8 @@ from adapters.home import forge_home
 from common.documents import Document
 from contracts.checks import Invocation, Toolchain
 from contracts.errors import BadInput
+from forge.application import Application
 from forge.configuration import FILE_NAME, provider_from_environment, read_configuration, trust
-from forge.session import Session
-from runs.create import find_toolchain
 
 
 async def write_settings() -> str:
@@ -59,7 +58,7 @@ async def _detect() -> Toolchain | None:
         repository = (await source.inspect(".", None)).repository
     except BadInput:
         return None  # settings can be written anywhere
-    toolchain = await find_toolchain(Session(read_configuration(None)), repository, None)
+    toolchain = await Application(read_configuration(None)).services.toolchains.find(repository)
     return toolchain if toolchain.checks else None
 
 

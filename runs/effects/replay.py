@@ -1,13 +1,25 @@
-"""An operator's dealings with the effect journal. None of them runs an agent again."""
+"""Lets an operator look at an effect, send it again, or say whether it landed. None of this runs an agent again."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
 from common.text import one_line, storable
-from contracts.effects import EffectAttempt, EffectRecord
-from contracts.errors import BadInput, Held, Overtaken, TransientError
-from contracts.run import FINISHED
+from contracts.commands import Command
+from contracts.effects import CreateTicket, Effect, EffectAttempt, EffectRecord, OpenPull
+from contracts.errors import BadInput, Held, NotFound, Overtaken, TransientError
+from contracts.ports.providers import Tracker
+from contracts.ports.store import Effects, Runs
 from contracts.tickets.providers import Receipt
 from contracts.values import Value
-from forge.local import control
-from forge.session import NotFound, Session, command_of
+from runs.commands import new_command
+from runs.effects.executor import EffectExecutor
+from views.projections import RunStates
+from workflows.kernel.state import State
+from workflows.kernel.step_state import BlockedStep
+
+MIN_REFERENCE_CHARS = 4
+MAX_REFERENCE_CHARS = 1000
 
 
 class EffectDetail(EffectRecord):
@@ -16,83 +28,94 @@ class EffectDetail(EffectRecord):
 
 
 class Reconciliation(Value):
-    """An operator's word on a write that Forge cannot find."""
+    """What an operator says about a write that Forge cannot find."""
 
     landed: bool | None = None
     ticket: str | None = None  # the key of the ticket that it made
 
 
-async def find(session: Session, reference: str) -> EffectRecord:
-    reference = storable(reference).strip()
-    found = await session.services.store.effects.find(reference) if 4 <= len(reference) <= 1000 else []
-    if len(found) != 1:
-        raise NotFound(
-            f"{len(found) or 'No'} effects match '{one_line(reference)}'. `forge effect list RUN` shows their ids."
-        )
-    return found[0]
+@dataclass(frozen=True)
+class EffectRepairs:
+    """The executor and the trackers are those of the settings that the effect's run works with."""
+
+    effects: Effects
+    runs: Runs
+    states: RunStates
+    executor_for: Callable[[State | None], EffectExecutor]
+    tracker_for: Callable[[State | None, str], Tracker]
+    send: Callable[[State, Command], Awaitable[object]]
+
+    async def show(self, reference: str) -> EffectDetail:
+        record = await self._find(reference)
+        defence = self.executor_for(None).operations[record.effect.intent.operation].defence
+        attempts = await self.effects.attempts([record.effect.key])
+        return EffectDetail(**dict(record), defence=defence, attempts=tuple(attempts))
+
+    async def replay(self, reference: str) -> EffectDetail:
+        record = await self._find(reference)
+        effect = record.effect
+        if record.status == "overtaken":
+            raise BadInput(f"{effect} is out of date, and must not be sent. {record.evidence}")
+        state = await self._run_of(effect)
+        belongs_to_a_step = effect.step not in (None, "export")
+        if belongs_to_a_step and record.status != "applied" and not _is_paused_on(state, effect):
+            raise BadInput("Its run is not paused on it, so either it is being sent, or the run has ended.")
+        try:
+            with suppress(Overtaken):  # its step then runs again
+                await self.executor_for(state).apply(effect)
+        except Held as held:
+            raise BadInput(f"It cannot be sent now. {held}") from None
+        await self._resume_if_paused_on(state, effect)
+        return await self.show(effect.key)
+
+    async def reconcile(self, reference: str, said: Reconciliation) -> EffectDetail:
+        effect = (await self._find(reference)).effect
+        state = await self._run_of(effect)
+        verdict = await self._receipt(state, effect, said) if said.landed or said.ticket else said.landed
+        try:
+            await self.executor_for(state).reconcile(effect, verdict)
+        except (TransientError, Overtaken) as error:
+            if verdict is None:  # otherwise the operator's verdict has been recorded
+                raise BadInput(f"The provider could not say. {error}") from None
+        if (await self._find(effect.key)).status == "applied":
+            await self._resume_if_paused_on(state, effect)
+        return await self.show(effect.key)
+
+    async def _find(self, reference: str) -> EffectRecord:
+        reference = storable(reference).strip()
+        is_plausible = MIN_REFERENCE_CHARS <= len(reference) <= MAX_REFERENCE_CHARS
+        found = await self.effects.find(reference) if is_plausible else []
+        if len(found) != 1:
+            raise NotFound(
+                f"{len(found) or 'No'} effects match '{one_line(reference)}'. `forge effect list RUN` shows their ids."
+            )
+        return found[0]
+
+    async def _run_of(self, effect: Effect) -> State | None:
+        if effect.run_id and await self.runs.record(effect.run_id):
+            return await self.states.of(effect.run_id)
+        return None
+
+    async def _receipt(self, state: State | None, effect: Effect, said: Reconciliation) -> Receipt:
+        receipt = Receipt(text="An operator found that it had landed.")
+        match effect.intent:
+            case OpenPull():
+                raise BadInput(
+                    "Forge finds a pull request by its branch. "
+                    "Open one from that branch, then reconcile with no verdict."
+                )
+            case CreateTicket(place=place):
+                if not said.ticket:
+                    raise BadInput("Give the key of the ticket that it made.")
+                ticket = await self.tracker_for(state, place.connection).ticket(said.ticket)
+                return receipt.but(key=ticket.key, url=ticket.url)
+        return receipt
+
+    async def _resume_if_paused_on(self, state: State | None, effect: Effect) -> None:
+        if state and _is_paused_on(state, effect):
+            await self.send(await self.states.of(state.spec.run_id), new_command("resume", step=effect.step))
 
 
-async def detail(session: Session, reference: str) -> EffectDetail:
-    record, services = await find(session, reference), session.services
-    defence = services.executor.operations[record.effect.intent.operation].defence
-    return EffectDetail(
-        **dict(record), defence=defence, attempts=tuple(await services.store.effects.attempts([record.effect.key]))
-    )
-
-
-async def replay(session: Session, reference: str) -> EffectDetail:
-    record = await find(session, reference)
-    effect = record.effect
-    if record.status == "overtaken":
-        raise BadInput(f"{effect} is out of date, and must not be sent. {record.evidence}")
-    session, blocked = await _its_run(session, record)
-    if effect.step not in (None, "export") and not blocked and record.status != "applied":
-        raise BadInput("Its run is not paused on it, so either it is being sent, or the run has ended.")
-    try:
-        await session.services.executor.apply(effect)
-    except Held as held:
-        raise BadInput(f"It cannot be sent now. {held}") from None
-    except Overtaken:
-        pass  # its step runs again
-    return await _release(session, record, blocked)
-
-
-async def reconcile(session: Session, reference: str, finding: Reconciliation) -> EffectDetail:
-    record = await find(session, reference)
-    session, blocked = await _its_run(session, record)
-    intent, told = record.effect.intent, finding.landed
-    receipt = Receipt(text="An operator found that it had landed.") if told or finding.ticket else None
-    if receipt and intent.operation == "open_pull_request":
-        raise BadInput(
-            "Forge finds a pull request by its branch. Open one from that branch, then reconcile with no verdict."
-        )
-    if receipt and intent.operation == "create_ticket":
-        if not finding.ticket:
-            raise BadInput("Give the key of the ticket that it made.")
-        issue = await session.services.connections.tracker(intent.place.connection).ticket(finding.ticket)
-        receipt = receipt.but(key=issue.key, url=issue.url)
-    try:
-        await session.services.executor.reconcile(record.effect, receipt or told)
-    except (TransientError, Overtaken) as error:
-        if told is None and not receipt:  # else the operator's word has been recorded
-            raise BadInput(f"The provider could not say. {error}") from None
-    landed = (await find(session, record.effect.key)).status == "applied"
-    return await _release(session, record, blocked and landed)
-
-
-async def _its_run(session: Session, record: EffectRecord) -> tuple[Session, bool]:
-    """With the run's own settings. Also says whether the run is paused on this effect."""
-    effect = record.effect
-    if not (effect.run_id and await session.services.store.runs.record(effect.run_id)):
-        return session, False
-    state = await session.stored_state(effect.run_id)
-    step = state.steps.get(effect.step or "")
-    blocked = step is not None and step.status == "blocked" and effect.key in [each.key for each in step.effects[:1]]
-    return session.for_run(state), blocked and state.status not in FINISHED
-
-
-async def _release(session: Session, record: EffectRecord, blocked: bool) -> EffectDetail:
-    if blocked:
-        state = await session.stored_state(record.effect.run_id or "")
-        await control.hand_over(session, state, command_of("resume", step=record.effect.step))
-    return await detail(session, record.effect.key)
+def _is_paused_on(state: State | None, effect: Effect) -> bool:
+    step = state.steps.get(effect.step or "") if state else None
+    return isinstance(step, BlockedStep) and bool(step.effects) and step.effects[0].key == effect.key

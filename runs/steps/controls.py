@@ -1,35 +1,79 @@
-"""What people have told a run while an agent works. It is read from the event table before each model call."""
+"""What people tell a run while an agent works: steers, pauses and retries. It is read from the event table."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
-from contracts.commands import Command
+from catalog.nodes import NODES
+from contracts.commands import Command, CommandTarget, Migrate, PauseRun, PauseTarget, Resume, Retry, Steer
+from contracts.definition import Definition
 from contracts.errors import NeedsPerson
-from contracts.events import CommandAccepted, Event, RunPaused
-from contracts.ports.store import Runs
+from contracts.events import CommandAccepted, Event, RunPaused, RunStarted
+from contracts.ports.store import Attempt, Journals, Runs
 
 
 class EventControls:
-    def __init__(self, runs: Runs, run_id: str) -> None:
+    def __init__(self, runs: Runs, journals: Journals, run_id: str) -> None:
+        self.instructions = Instructions()
+        self._runs = runs
+        self._journals = journals
+        self._run_id = run_id
+
+    async def check(self) -> dict[str, str]:
+        for event in await self._runs.events(self._run_id, self.instructions.last_event):
+            self.instructions.take(event)
+        if self.instructions.paused_by:
+            raise NeedsPerson("paused", f"Paused by {self.instructions.paused_by}.")
+        return self.instructions.steers
+
+    async def attempts_in_budget(self) -> Sequence[Attempt]:
+        return await self._journals.attempts(self._run_id, since=self.instructions.budget_since)
+
+
+class Instructions:
+    """The fold of a run's events that an agent obeys."""
+
+    def __init__(self) -> None:
+        self.last_event = 0
         self.steers: dict[str, str] = {}  # by command id
-        self.budget_since: datetime | None = None  # the latest `retry`
-        self._runs, self._run_id, self._read = runs, run_id, 1
-        self._paused_by: str | None = None
+        self.paused_by: str | None = None
+        self.budget_since: datetime | None = None  # the time of the latest `retry`
+        self._steps_with_agents: set[str] = set()
 
-    async def heed(self) -> None:
-        for event in await self._runs.events(self._run_id, self._read):
-            self._take(event)
-        if self._paused_by:
-            raise NeedsPerson("paused", f"Paused by {self._paused_by}.")
-
-    def _take(self, event: Event) -> None:
-        self._read = event.number
+    def take(self, event: Event) -> None:
+        self.last_event = event.number
         match event.body:
-            case CommandAccepted(command=Command(name="steer") as command):
-                self.steers[command.id] = command.text or ""
-            case CommandAccepted(command=Command(name="pause", actor=actor)):
-                self._paused_by = actor or "an operator"
-            case CommandAccepted(command=Command(name="retry")):
-                self.budget_since, self._paused_by = event.at, None
-            # Once a run has paused, an agent works again only because someone ended the pause.
-            case RunPaused() | CommandAccepted(command=Command(name="resume")):
-                self._paused_by = None
+            case RunStarted(spec=spec):
+                self._steps_with_agents = _steps_with_agents(spec.definition)
+            case RunPaused():
+                self.paused_by = None  # from now on an agent works only because someone has ended the pause
+            case CommandAccepted(command=command, target=target):
+                self._take_command(command, target, event.at)
+
+    def _take_command(self, command: Command, target: CommandTarget | None, at: datetime) -> None:
+        match command:
+            case Steer(text=text):
+                self.steers[command.id] = text or ""
+            case PauseRun(actor=actor):
+                self.paused_by = actor or "an operator"
+            case Migrate(definition=Definition() as definition):
+                self._steps_with_agents = _steps_with_agents(definition)
+            case Resume() | Retry():
+                if isinstance(command, Retry):
+                    self.budget_since = at
+                if ends_run_pause(target):
+                    self.paused_by = None
+                if command.text and target and not self._reaches_an_agent(target):
+                    self.steers[command.id] = command.text  # so that the next agent hears it
+
+    def _reaches_an_agent(self, target: CommandTarget) -> bool:
+        return isinstance(target, PauseTarget) and not self._steps_with_agents.isdisjoint(target.steps)
+
+
+def ends_run_pause(target: CommandTarget | None) -> bool:
+    """A resume or a retry that was stored with no target always ended the pause, for an agent."""
+    return target is None or (isinstance(target, PauseTarget) and None in target.pauses)
+
+
+def _steps_with_agents(definition: Definition) -> set[str]:
+    nodes = {name: NODES[step.uses] for name, step in definition.steps.items()}
+    return {name for name, node in nodes.items() if node.role and not node.light}

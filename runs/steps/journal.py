@@ -1,11 +1,11 @@
 """A station attempt's view of the journals. Secrets are removed here, on the way in, and nowhere later."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from activities.heartbeat import hand_over_if_stopping
 from common.text import Redactor
 from contracts.conversation import MESSAGE, Message, ModelOutput
-from contracts.ports.store import Journals
+from contracts.ports.store import Journals, conversation_prefix
 from contracts.station import StationCall
 
 
@@ -15,6 +15,7 @@ class FencedJournal:
     call: StationCall
     fence: int
     redact: Redactor
+    after_each_entry: Callable[[], None]
 
     async def read(self, conversation: str) -> list[Message]:
         return await self.journals.conversation(self.call.run_id, self._name(conversation))
@@ -25,10 +26,10 @@ class FencedJournal:
             message = message.but(calls=calls)
         stored = MESSAGE.validate_python(self.redact.json(message.but(resumes=self.call.resumes).plain()))
         await self.journals.append(self.fence, self._name(conversation), stored)
-        hand_over_if_stopping()
+        self.after_each_entry()
         return stored
 
     def _name(self, conversation: str) -> str:
         if conversation.startswith("/"):
             return conversation[1:]
-        return f"{self.call.step}/{self.call.visit}.{self.call.attempt}/{conversation}"
+        return conversation_prefix(self.call.step, self.call.visit, self.call.attempt) + conversation

@@ -1,4 +1,4 @@
-"""Running a station's operation: fenced, heartbeating, and with every foreseen error turned into a result."""
+"""Runs one attempt at a station's operation, under a fence. Every foreseen error becomes a result."""
 
 import asyncio
 import logging
@@ -8,10 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from temporalio import activity
-
-from activities.heartbeat import heartbeating
-from activities.records import recorded_quietly
 from agent.runner import AgentResources, AgentRunner
 from agent.tools.approvals import Approvals
 from catalog.nodes import NODES
@@ -27,11 +23,12 @@ from contracts.errors import (
     TransientError,
 )
 from contracts.ports.projects import Project
-from contracts.ports.store import Store
+from contracts.ports.store import Journal, Store
 from contracts.run import MAX_REASON_CHARS, Pause
-from contracts.station import Ports, StationCall, StationResult, Wait
+from contracts.station import EventBatch, Ports, StationCall, StationResult, Wait
 from contracts.values import digest_of
-from runs.authority import ACCEPT_HINT, differences
+from runs.creation.authority import ACCEPT_HINT, differences
+from runs.event_log import EventLog
 from runs.steps.controls import EventControls
 from runs.steps.journal import FencedJournal
 from runs.steps.throttle import Throttle
@@ -40,53 +37,54 @@ log = logging.getLogger("forge.station")
 
 
 @dataclass(frozen=True)
-class StationActivities:
+class StepRunner:
     store: Store
+    event_log: EventLog
     resources: Callable[[str | None], AgentResources]  # for a project
     projects: Callable[[str | None], Project]
     authority: bytes
     redact: Redactor
 
-    @activity.defn
-    async def run_station(self, call: StationCall) -> StationResult:
-        async with heartbeating():
-            if call.recording and not await recorded_quietly(self.store.runs, call.recording):
-                return StationResult(wait=Wait(seconds=0))
-            try:
-                result = await self.attempt(call)
-            except StoreUnavailable as error:
-                result = (
-                    StationResult(wait=Wait(seconds=0)) if call.unattended else StationResult(pause=Pause.of(error))
-                )
-            return result.but(recorded=True) if call.recording else result
+    async def run(self, call: StationCall, execution: str, after_each_entry: Callable[[], None]) -> StationResult:
+        """`execution` is the id of the Temporal run that asks. `after_each_entry` may stop the attempt."""
+        if call.recording and not await self._record(call.recording, execution):
+            return StationResult(wait=Wait(seconds=0))
+        try:
+            with telemetry.working_on(call.run_id, call.step, f"step {call.step}", {"forge.node": call.node}):
+                result = await self._attempt(call, after_each_entry)
+        except StoreUnavailable as error:
+            result = StationResult(wait=Wait(seconds=0)) if call.unattended else StationResult(pause=Pause.of(error))
+        return result.but(recorded=True) if call.recording else result
 
-    async def attempt(self, call: StationCall) -> StationResult:
-        with telemetry.working_on(call.run_id, call.step, f"step {call.step}", {"forge.node": call.node}):
-            return await self._attempt(call)
+    async def _record(self, batch: EventBatch, execution: str) -> bool:
+        """If this fails, the workflow records the events itself, and so learns the cause."""
+        with suppress(StoreUnavailable):
+            return execution == batch.first_execution and await self.event_log.record(batch, execution) is None
+        return False
 
-    async def _attempt(self, call: StationCall) -> StationResult:
+    async def _attempt(self, call: StationCall, after_each_entry: Callable[[], None]) -> StationResult:
         throttle = Throttle(self.store.brakes, self.resources(call.project).settings.limits, call)
         if not await throttle.may_begin():
             return StationResult(wait=Wait(seconds=0))
         fence = await self.store.journals.begin(call.run_id, call.step, call.node)
+        journal = FencedJournal(self.store.journals, call, fence, self.redact, after_each_entry)
         try:
-            result = await self._result(call, fence, throttle)
+            result = await self._operate(call, journal, throttle)
         except asyncio.CancelledError:
             with suppress(StoreUnavailable, Superseded):
                 await self.store.journals.end(fence, "stopped")
             raise
-        ending = "paused" if result.pause else "failed" if result.error else "held" if result.wait else "completed"
-        await self.store.journals.end(fence, ending)
-        log.info("attempt %s", ending)
+        status = _attempt_status(result)
+        await self.store.journals.end(fence, status)
+        log.info("attempt %s", status)
         return StationResult.model_validate(self.redact.json(result.plain()))
 
-    async def _result(self, call: StationCall, fence: int, throttle: Throttle) -> StationResult:
+    async def _operate(self, call: StationCall, journal: Journal, throttle: Throttle) -> StationResult:
         station = NODES[call.node].station
         try:
             await self._require_same_authority(call)
-            outcome = await station.operate(
-                station.request.model_validate(call.request), self._ports(call, fence, throttle)
-            )
+            request = station.request.model_validate(call.request)
+            outcome = await station.operate(request, self._ports(call, journal, throttle))
             return StationResult(outcome=outcome.model_dump(mode="json"))
         except Superseded:
             raise
@@ -95,46 +93,48 @@ class StationActivities:
                 return StationResult(pause=Pause.of(error))
             await self.store.brakes.explain(call.run_id, self.redact(str(error)))
             return StationResult(wait=Wait.after(error))
-        except EnvironmentFailure as error:
-            log = await self.store.blobs.put(self.redact(error.log).encode())
-            return StationResult(pause=Pause.of(error).but(artifacts={"log": log}))
-        except NeedsPerson as error:
-            return StationResult(pause=Pause.of(error))
         except StepFailure as error:
             return StationResult(error=clip(str(error), MAX_REASON_CHARS))
-        except OSError as error:
-            message = f"This machine refused an operation: {error}. Check its disk and permissions, then resume."
-            return StationResult(pause=Pause(kind="infrastructure", message=message))
         except Exception as error:
-            trace = await self.store.blobs.put(self.redact(traceback.format_exc()).encode())
-            message = (
-                f"Forge met an error it did not foresee: {one_line(self.redact(repr(error)), 300)}. Please report it."
-            )
-            return StationResult(pause=Pause(kind="internal", message=message, artifacts={"traceback": trace}))
+            return StationResult(pause=await self._pause_for(error))
+
+    async def _pause_for(self, error: Exception) -> Pause:
+        match error:
+            case EnvironmentFailure():
+                return Pause.of(error).but(artifacts={"log": await self._keep(error.log)})
+            case NeedsPerson():
+                return Pause.of(error)
+            case OSError():
+                message = f"This machine refused an operation: {error}. Check its disk and permissions, then resume."
+                return Pause(kind="infrastructure", message=message)
+        trace = await self._keep("".join(traceback.format_exception(error)))
+        cause = one_line(self.redact(repr(error)), 300)
+        message = f"Forge met an error it did not foresee: {cause}. Please report it."
+        return Pause(kind="internal", message=message, artifacts={"traceback": trace})
+
+    async def _keep(self, text: str) -> str:
+        return await self.store.blobs.put(self.redact(text).encode())
 
     async def _require_same_authority(self, call: StationCall) -> None:
         if digest_of(self.authority) != call.authority:
             changes = "; ".join(differences(await self.store.blobs.get(call.authority), self.authority))
-            raise NeedsPerson(
-                "authority_changed", f"This worker's settings are not the run's: {changes}. {ACCEPT_HINT}"
-            )
+            message = f"This worker's settings are not the run's: {changes}. {ACCEPT_HINT}"
+            raise NeedsPerson("authority_changed", message)
 
-    def _ports(self, call: StationCall, fence: int, throttle: Throttle) -> Ports:
-        node, resources = NODES[call.node], self.resources(call.project)
-        journal = FencedJournal(self.store.journals, call, fence, self.redact)
+    def _ports(self, call: StationCall, journal: Journal, throttle: Throttle) -> Ports:
+        node = NODES[call.node]
+        resources = self.resources(call.project)
+        needs_no_approval = resources.settings.checks.setup_again == "allow"
         agent = AgentRunner(
             resources=resources,
             journal=journal,
-            attempts=partial(self.store.journals.attempts, call.run_id),
             capabilities=node.access(node.station.options.model_validate(call.options)).capabilities,
             scope=f"{call.run_id}/{call.step}",
             resumes=call.resumes,
             notes=call.notes,
-            brakes=throttle.require_leave_to_spend,
-            orders=EventControls(self.store.runs, call.run_id),
-            approvals=Approvals(
-                call.approved, resources.settings.checks.setup_again == "allow", resources.workspaces, self.store.blobs
-            ),
+            brakes=throttle.require_may_spend,
+            controls=EventControls(self.store.runs, self.store.journals, call.run_id),
+            approvals=Approvals(call.approved, needs_no_approval, resources.workspaces, self.store.blobs),
         )
         return Ports(
             settings=resources.settings,
@@ -145,6 +145,14 @@ class StationActivities:
             agent=agent,
             redact=self.redact,
             resumes=call.resumes,
-            attempts=agent.attempts,
+            attempts=partial(self.store.journals.attempts, call.run_id),
             connected=partial(self.projects, call.project),
         )
+
+
+def _attempt_status(result: StationResult) -> str:
+    if result.pause:
+        return "paused"
+    if result.error:
+        return "failed"
+    return "held" if result.wait else "completed"

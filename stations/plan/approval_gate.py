@@ -7,7 +7,7 @@ from pydantic import Field
 from contracts.errors import NeedsPerson, StepFailure
 from contracts.events import Reduction
 from contracts.facts import Facts
-from contracts.gates import Answer, Gate
+from contracts.gates import Answer, DecisionGate
 from contracts.station import Ports, Station, StepContext
 from contracts.values import Digest, Name, Value
 from stations.support.assignment import Assignment
@@ -30,7 +30,7 @@ class Options(Value):
 
 class Request(Value):
     assignment: Assignment
-    gate: Gate
+    gate: DecisionGate
     inputs: Mapping[str, Digest]
     question: str | None
     edit: str | None = None
@@ -49,7 +49,7 @@ def project(context: StepContext, options: Options) -> Request:
     name = options.artifact
     count = context.facts.options.get(name, 0)
     accept: Answer = "choose" if count else "approve"
-    gate = Gate(
+    gate = DecisionGate(
         question=f"Choose an option of '{name}'" if count else f"Approve '{name}'",
         digest=context.facts.artifacts[name],
         outcomes={accept: "approved", "revise": "revise"},

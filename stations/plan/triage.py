@@ -4,7 +4,7 @@ from pydantic import Field
 
 from contracts.events import Reduction
 from contracts.facts import Facts
-from contracts.gates import Gate
+from contracts.gates import DecisionGate
 from contracts.ports.agent import Report
 from contracts.station import Ports, Station, StepContext
 from contracts.values import Digest, Value
@@ -47,7 +47,7 @@ async def operate(request: Request, ports: Ports) -> Outcome:
 def reduce(request: Request, outcome: Outcome) -> Reduction:
     if outcome.artifact is None:
         return Reduction(outcome="ready")
-    gate = Gate(
+    gate = DecisionGate(
         question="Answer the questions",
         artifact=ARTIFACT,
         digest=outcome.artifact,

@@ -18,7 +18,7 @@ from contracts.effects import Comment
 from contracts.errors import ProviderRefusal
 from contracts.events import Reduction
 from contracts.facts import Facts, PendingComment, PullProgress
-from contracts.gates import Gate
+from contracts.gates import Gate, WatchGate
 from contracts.ports.projects import Project
 from contracts.station import NoOptions, Ports, Station, StepContext
 from contracts.tickets.providers import CheckRun, Pull
@@ -189,12 +189,10 @@ class _Visit:
     ) -> Outcome:
         question = f"{status} on {self.pull.url}"
         digest = await self.ports.keep_text(f"{question}, at {self.pull.head}.\n")
-        gate = Gate(
+        gate = WatchGate(
             question=question,
             artifact=ARTIFACT,
             digest=digest,
-            outcomes={},
-            watches=True,
             wake_after_ms=wake_after_ms,
             label=label,
             waits_for=waits_for,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from contracts.events import Reduction
 from contracts.facts import Facts
-from contracts.gates import Gate
+from contracts.gates import DecisionGate
 from contracts.run import Repository
 from contracts.station import NoOptions, Ports, StepContext
 from contracts.values import Digest, Value
@@ -51,7 +51,7 @@ def gate_on_findings(question: str, artifact: str, outcome: Outcome) -> Reductio
     """Passes if nothing was found. Otherwise it waits for a person, even in a run that was started with `--yes`."""
     if outcome.report is None:
         return Reduction(outcome="clear")
-    gate = Gate(
+    gate = DecisionGate(
         question=question,
         artifact=artifact,
         digest=outcome.report,

@@ -152,9 +152,9 @@ def test_other_shapes_of_repository(deliver, repo, tmp_path, kind):
 def test_a_write_that_landed_is_found_and_not_sent_again(bench, wire, repo):
     wire.play(FIX, finish())
     bench.start(repo)
-    while not bench.actions[0].effect:
+    while bench.next_job().name != "apply_effect":
         bench.step()
-    effect = bench.actions[0].effect
+    (effect,) = bench.next_job().arguments
     bench.wait(bench.services.executor.operations["create_branch"].send(effect, effect.intent))
     git(repo, "switch", "forge/test")
     commit(repo, {"theirs": "a person's work"})

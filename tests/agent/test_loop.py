@@ -10,7 +10,6 @@ from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.repos import FIX, FIXED, commit, forge_branches, git, write_files
 from tests.support.wire import Hold, Reply, call, error, finish, last_text
 from views.transcript import in_brief, is_readable
-from workflows.kernel import steps
 
 READ = call("read_file", path="calc.py")
 
@@ -182,12 +181,11 @@ def test_usage_cache_hits_and_cost_show_per_step(bench, wire, repo):
 def test_a_worker_that_wakes_after_its_successor_began_records_nothing(bench, wire, repo):
     wire.play(hold := Hold(call("write_file", path="too-late", content="")), FIX, finish())
     bench.start(repo)
-    request, activities = steps.project(bench.state, "implement"), bench.services.station_activities()
 
     async def overlap():
-        frozen = asyncio.create_task(activities.attempt(request))
+        frozen = asyncio.create_task(bench.attempt("implement"))
         await asyncio.to_thread(hold.wait)
-        await activities.attempt(request)
+        await bench.attempt("implement")
         hold.released.set()
         await frozen
 

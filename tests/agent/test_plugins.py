@@ -10,7 +10,6 @@ from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.common import KEY, PODMAN, ROOT, sandbox_settings
 from tests.support.repos import FIX, git, write_files
 from tests.support.wire import Hold, call, finish
-from workflows.kernel import steps
 
 ATTEMPTS = """
 import subprocess, sys, urllib.request
@@ -123,10 +122,9 @@ def test_an_interrupted_networked_call_is_not_run_again(bench, wire, repo, insta
     site.pages["/"] = hold = Hold()
     wire.play(call("probe", input=site.url), FIX, finish())
     bench.start(repo)
-    request = steps.project(bench.state, "implement")
 
     async def interrupt():
-        attempt = asyncio.create_task(bench.services.station_activities().attempt(request))
+        attempt = asyncio.create_task(bench.attempt("implement"))
         await asyncio.to_thread(hold.wait)
         attempt.cancel()
         await asyncio.wait([attempt])

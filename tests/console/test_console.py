@@ -120,7 +120,7 @@ def test_a_task_goes_from_the_front_page_through_a_revision_to_its_diff(forge, o
 def signed_in(desk, github):
     desk = desk(github)
     desk.file(f"Fix add {HOSTILE}", HOSTILE)
-    client = TestClient(create_app(desk.session, "token-1"))
+    client = TestClient(create_app(desk.app, "token-1"))
     assert client.post("/sign-in", data={"token": "token-2"}).status_code == 401
     assert client.post("/sign-in", data={"token": "token-1"}).status_code == 200
     return desk, client, f"/runs/{desk.state.spec.run_id}"
@@ -152,7 +152,7 @@ def test_it_needs_the_token_and_its_forms_resist_other_sites(signed_in):
 
     client.post("/sign-out", data={"key": key})
     assert [client.get(each).status_code for each in ("/", path, f"{path}/version", f"{path}/transcript")] == [401] * 4
-    assert TestClient(create_app(desk.session, None)).get("/sign-in?token=").status_code == 503
+    assert TestClient(create_app(desk.app, None)).get("/sign-in?token=").status_code == 503
 
 
 def test_a_page_holds_only_the_end_of_a_thousand_turns(signed_in):
@@ -185,7 +185,7 @@ def test_each_blocked_repository_has_a_card_of_its_own(desk, github):
     desk.model.on("You are the implementer", finish("blocked", "Which way?"))
     desk.file(labels=["forge:repo:shop", "forge:repo:till"])
     desk.say("/forge approve")
-    client = TestClient(create_app(desk.session, "token-1"))
+    client = TestClient(create_app(desk.app, "token-1"))
     assert "Which way?" in client.post("/sign-in", data={"token": "token-1"}).text
     page = client.get(f"/runs/{desk.state.spec.run_id}").text
     assert set(re.findall('name="step" value="(.*?)">\\s*<input type="hidden" name="artifact"', page)) == {

@@ -12,9 +12,9 @@ from functools import cache, partial
 from types import SimpleNamespace
 
 import sqlalchemy as sa
+from activities.outside import OutsideActivities
 from temporalio.client import WorkflowExecutionStatus
 
-from activities.outside import OutsideActivities
 from adapters.providers import Connections
 from adapters.providers.operations import operations
 from adapters.store import SqlStore, schema

@@ -1,22 +1,21 @@
-"""The kernel driving real stations, store, git and sandbox in this process: all of Forge but Temporal."""
+"""The workflow's driver on real stations, store, git and sandbox in this process: all of Forge but Temporal."""
 
-from datetime import UTC, datetime
 from itertools import count
 
 from adapters.git import source
 from catalog import library
-from contracts.commands import Command
+from contracts.commands import parse_command
 from contracts.run import Authority
 from contracts.settings import Settings
-from forge.local.status import current_status
-from runs.create import find_toolchain
 from tests.support.common import merged, wire_settings
+from tests.support.in_process import EXECUTION
 from tests.support.runs import define, first_event
+from tests.support.stepped import SteppedWorkflow
 from views.status import artifacts_of
+from views.stored_status import stored_status
 from views.transcript import entries_of
 from worker import Services
 from workflows.kernel import steps
-from workflows.kernel.decisions import advance
 from workflows.kernel.fold import fold
 
 IMPLEMENT_ONLY = 'implement = { uses = "implement", next = "end" }'
@@ -45,13 +44,22 @@ class Bench:
         repository = self.wait(source.inspect(str(repo), None)).repository
         authority = Authority(
             settings=self.wait(services.store.blobs.put(services.authority)),
-            toolchain=self.wait(find_toolchain(self, repository, None)),
+            toolchain=self.wait(services.toolchains.find(repository)),
         )
         goal = self.wait(services.store.blobs.put(goal.encode()))
         event = first_event(definition, goal=goal, repository=repository, authority=authority, **spec)
-        self.run_id, self.state, self.actions = event.body.spec.run_id, fold([event]), ()
+        self.run_id = event.body.spec.run_id
         self.wait(services.store.runs.append(self.run_id, [event], "running"))
-        self.feed(None)
+
+        async def begin():
+            self.workflow = SteppedWorkflow(fold([event]), lambda: self.services)
+
+        self.wait(begin())
+        self.next_job()
+
+    @property
+    def state(self):
+        return self.workflow.state
 
     def run(self, repo, workflow="change", goal="Fix add", **spec):
         self.start(repo, workflow, goal, **spec)
@@ -63,25 +71,33 @@ class Bench:
         return self.command("resume", text=note, authority=authority)
 
     def command(self, name, **fields):
-        self.feed(Command(id=f"{name}-{next(self._ids)}", name=name, actor="tester", **fields))
+        self.send(name, **fields)
         return self.drive()
 
-    def feed(self, happening):
-        self.state, events, self.actions = advance(self.state, happening, datetime.now(UTC))
-        self.wait(self.services.store.runs.append(self.run_id, events, self.state.status))
+    def send(self, name, **fields):
+        async def signal():
+            self.workflow.signal(
+                parse_command({"id": f"{name}-{next(self._ids)}", "name": name, "actor": "tester", **fields})
+            )
+
+        self.wait(signal())
+        self.next_job()
 
     def drive(self):
-        while self.actions:
-            self.step()
-        return self.wait(current_status(self, self.state))
+        self.wait(self.workflow.work())
+        return self.wait(stored_status(self.services.store, self.state))
+
+    def next_job(self):
+        """Records what is due, and returns the station or the effect that would run next."""
+        return self.wait(self.workflow.work(stop=lambda job: True))
 
     def step(self):
-        name, effect = self.actions[0]
-        if effect:
-            self.feed(steps.after_effect(name, effect, self.wait(self.services.outside_activities().result_of(effect))))
-        else:
-            call = steps.project(self.state, name)
-            self.feed(steps.reduce(call, self.wait(self.services.station_activities().attempt(call))))
+        self.wait(self.workflow.run(self.next_job()))
+        self.next_job()
+
+    def attempt(self, step):
+        """One more attempt at a running step, as another worker would make it."""
+        return self.services.steps.run(steps.project(self.state, step), EXECUTION, lambda: None)
 
     def messages(self, role=None):
         async def read():

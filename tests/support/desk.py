@@ -1,28 +1,22 @@
-"""Tickets with all of Forge but Temporal: intake, outbox, kernel, stations and journal take turns in this process."""
+"""Tickets with all of Forge but Temporal: intake, outbox, driver, stations and journal take turns in this process."""
 
-from datetime import UTC, datetime
-from types import SimpleNamespace
+from contextlib import suppress
 
 import tomlkit
-from temporalio.client import WorkflowExecutionStatus
 
-from contracts.errors import BadInput, Held, NeedsPerson
+from contracts.errors import BadInput, NeedsPerson
 from contracts.run import Admission
 from contracts.tickets.labels import MANAGED
 from contracts.tickets.observations import InboxItem
 from contracts.tickets.providers import Hint, scope_of
+from forge.application import Application
 from forge.configuration import read_configuration
-from forge.local.status import current_status
-from forge.session import Session
 from tests.support.common import KEY, merged, wire_settings
 from tests.support.lossy import Proxy
 from tests.support.repos import CALCULATOR
+from tests.support.stepped import SteppedWorkflow
 from tests.support.team import Replies
-from tickets.admission import Doorman
-from tickets.outbox import Outbox
 from views.timeline import timeline_of
-from workflows.kernel import steps
-from workflows.kernel.decisions import advance
 
 SECRET = "webhook-secret-0123"
 
@@ -39,8 +33,40 @@ def connect(provider, name, environment, url=None):
     }
 
 
-class _Offline(Session):
-    async def connect(self):
+class _InTemporalsPlace:
+    """The `Workflows` port, on stepped workflows."""
+
+    is_embedded = True
+
+    def __init__(self, desk):
+        self.desk, self.workflows = desk, {}
+
+    async def start_ticket(self, workflow_id, request):
+        await self.admit(Admission(**dict(request), run_id=request.label.run_id, workflow_id=workflow_id))
+
+    async def admit(self, admission):
+        with suppress(BadInput, NeedsPerson):
+            await self.desk.services.admitter.admit(admission)
+            state = await self.desk.services.states.of(admission.run_id)
+            self.workflows[admission.workflow_id] = SteppedWorkflow(state, lambda: self.desk.services)
+
+    async def status(self, workflow_id):
+        return self.workflows[workflow_id].status if workflow_id in self.workflows else "closed"
+
+    async def signal(self, workflow_id, command):
+        self.workflows[workflow_id].signal(command)
+        await self.workflows[workflow_id].work(stop=lambda job: True)
+
+    async def client(self):
+        return None
+
+    def addresses(self):
+        return []
+
+    def may_be_up(self):
+        return False
+
+    def page_of(self, workflow_id):
         return None
 
 
@@ -53,7 +79,7 @@ class Desk:
         self.repositories = [self.host.repository(*each) for each in (repositories or {"shop": CALCULATOR}).items()]
         self.repository = self.repositories[0]
         self.scope = "SHOP" if tracker.kind == "jira" else self.repository
-        self.proxy, self.session, self.states = Proxy(tracker.url), None, {}
+        self.proxy, self.app, self.temporal = Proxy(tracker.url), None, _InTemporalsPlace(self)
         environment = {"MODEL_KEY": KEY, "FORGE_HOME": str(folder / "home")}
         connections = {"work": connect(tracker, "work", environment, self.proxy.url)}
         table = {"tracker": "work", "repositories": self.repositories}
@@ -67,15 +93,14 @@ class Desk:
         self.configure(**settings or {})
 
     def configure(self, **overrides):
-        if self.session:
+        if self.app:
             self.wait(self.services.close())
         self.table = merged(self.table, overrides)
         (self.folder / "settings.toml").write_text(tomlkit.dumps(self.table))
-        self.session = _Offline(read_configuration(self.folder / "settings.toml"))
-        self.session.require_coherent()
-        self.services, self.store = self.session.services, self.session.services.store
-        self.outbox = Outbox(self.store, self.services.notifier, self._client, "forge")
-        self.stations, self._told = self.services.station_activities(), {}
+        self.app = Application(read_configuration(self.folder / "settings.toml"))
+        self.app.require_coherent()
+        self.services, self.store = self.app.services, self.app.services.store
+        vars(self.services)["temporal"] = self.temporal
 
     def close(self):
         self.wait(self.services.close())
@@ -111,33 +136,36 @@ class Desk:
     def settle(self):
         """Hears what is new, and works until nothing more can be done."""
         self.hear()
+        self.wait(self._fire_timers())
         while True:
             before = self._progress()
-            self.wait(self.outbox.drain())
+            self.deliver()
             self.work()
             if before == self._progress():
                 return self.status()
 
-    def work(self, until=None):
-        for run_id in list(self.states):
-            stuck = set()
-            while actions := [each for each in self.wait(self._feed(run_id, None)) if each.step not in stuck]:
-                if actions[0].step == until:
-                    return
-                happening = self.wait(self._perform(self.states[run_id], *actions[0]))
-                self.wait(self._feed(run_id, happening))
-                stuck |= set() if happening else {actions[0].step}
-            if self._told.get(run_id) != self.states[run_id].number:
-                try:
-                    self.wait(self.services.notifier.announce(run_id))
-                    self._told[run_id] = self.states[run_id].number
-                except Held:
-                    pass
+    @property
+    def states(self):
+        return {each.state.spec.run_id: each.state for each in self.temporal.workflows.values()}
+
+    def deliver(self):
+        self.wait(self.services.outbox.drain())
+        self.wait(self.services.outbox.deliveries.join())
+
+    def work(self, until=None, kind="run_station"):
+        """With `until`, it stops just before that step's station, or its first activity of that kind."""
+        for workflow in list(self.temporal.workflows.values()):
+            if self.wait(workflow.work(stop=lambda job: (job.step, job.name) == (until, kind))):
+                return
+
+    async def _fire_timers(self):
+        for workflow in self.temporal.workflows.values():
+            workflow.fire_timers()
 
     def status(self):
         found = self.wait(self.store.runs.of_ticket(self.key))
         self.state = self.states[found[0].run_id] if found else None
-        return self.state and self.wait(current_status(self.session, self.state))
+        return self.state and self.wait(self.app.statuses.of(self.state))
 
     def timeline(self):
         return [each.text for each in self.wait(timeline_of(self.store, self.state.spec.run_id))]
@@ -150,36 +178,3 @@ class Desk:
 
     def _progress(self):
         return [each.number for each in self.states.values()], self.wait(self.store.ledger.pending())
-
-    async def _perform(self, state, step, effect):
-        if effect:
-            result = await self.services.outside_activities().result_of(effect)
-            return None if result.wait else steps.after_effect(step, effect, result)
-        result = await self.stations.attempt(call := steps.project(state, step))
-        return None if result.wait else steps.reduce(call, result)
-
-    async def _feed(self, run_id, happening):
-        self.states[run_id], events, actions = advance(self.states[run_id], happening, datetime.now(UTC))
-        if events:
-            await self.store.runs.append(run_id, events, self.states[run_id].status)
-        return actions
-
-    # In Temporal's place
-
-    async def _client(self):
-        return self
-
-    async def start_workflow(self, _, ticket, *, id, **options):
-        try:
-            await Doorman(self.session).admit(Admission(**dict(ticket), run_id=ticket.label.run_id, workflow_id=id))
-        except (BadInput, NeedsPerson):
-            return
-        self.states[ticket.label.run_id] = await self.session.stored_state(ticket.label.run_id)
-
-    def get_workflow_handle(self, workflow_id):
-        run_id = workflow_id.removeprefix("forge-")
-
-        async def describe(**options):
-            return SimpleNamespace(status=WorkflowExecutionStatus["RUNNING" if run_id in self.states else "FAILED"])
-
-        return SimpleNamespace(describe=describe, signal=lambda name, command: self._feed(run_id, command))

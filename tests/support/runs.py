@@ -35,6 +35,7 @@ def first_event(definition, **changes):
         definition_digest=definition.digest,
         authority=Authority(settings=DIGEST, toolchain=Toolchain(origin="none")),
         max_parallel_nodes=3,
+        mode="shared",
         task_queue="test",
         branch="forge/test",
         author="Forge <forge@localhost>",

@@ -6,14 +6,14 @@ def test_only_so_many_runs_work_at_once_and_a_waiting_run_does_not_count(desk, g
     desk = desk(github, settings={"limits": {"max_active_runs": 1}})
     keys = [github.open(desk.scope, "Fix add", labels=[MANAGED]) for _ in range(2)]
     desk.hear()
-    desk.wait(desk.outbox.drain())
+    desk.deliver()
     desk.work(until="plan")
-    first, second = desk.states
-    busy = desk.states.pop(first)
-    desk.key = desk.states[second].spec.ticket.key
+    first, second = desk.temporal.workflows
+    busy = desk.temporal.workflows.pop(first)
+    desk.key = desk.temporal.workflows[second].state.spec.ticket.key
     assert "waits its turn" in desk.settle().held
     assert desk.model.asked == ["You triage"]
-    desk.states = {first: busy, **desk.states}
+    desk.temporal.workflows = {first: busy, **desk.temporal.workflows}
     assert (desk.settle().held, [len(github.said(key, "## Plan")) for key in keys]) == (None, [1, 1])
 
 
@@ -32,7 +32,7 @@ def test_a_brake_stops_intake_and_writes_and_loses_nothing(desk, github):
     desk.file()
     github.say(desk.key, "/forge approve")
     desk.hear()
-    desk.wait(desk.outbox.drain())
+    desk.deliver()
     desk.work(until="build-deliver")
     desk.wait(desk.store.brakes.set(EVERYTHING, "lead"))
     later = github.open(desk.scope, "Another", labels=[MANAGED])

@@ -15,7 +15,8 @@ from contracts.errors import ProviderRefusal
 from contracts.settings import Settings
 from contracts.tickets.labels import MANAGED
 from contracts.tickets.providers import NewTicket, scope_of
-from forge.session import Session
+from forge.application import Application
+from forge.configuration import find_configuration
 from tests.support.desk import connect
 from tests.support.repos import CALCULATOR
 
@@ -32,7 +33,7 @@ def side(request, runner):
     if request.param == "live":
         if "FORGE_LIVE_TICKET" not in os.environ:
             pytest.skip("FORGE_LIVE_TICKET names no ticket")
-        connections, people = Session.open(None).services.connections, None
+        connections, people = Application(find_configuration(None)).services.connections, None
         adapter, key = connections.project(os.environ["FORGE_LIVE_PROJECT"]).tracker, os.environ["FORGE_LIVE_TICKET"]
     else:
         people, environment = request.getfixturevalue(request.param), {}

@@ -10,7 +10,6 @@ from contracts.tickets.labels import MANAGED
 from tests.support.loopback import Response
 from tests.support.repos import CALCULATOR
 from tests.support.wire import finish
-from tickets.admission import Doorman
 
 CANARY = "zanzibar"
 
@@ -188,10 +187,7 @@ def test_an_operator_can_start_a_ticket_that_has_no_label_and_a_huge_one_is_cut(
     desk = desk(github)
     desk.key = github.open(desk.scope, "Fix add", "word " * 600_000)
     run_id = str(uuid.uuid4())
-    desk.wait(
-        Doorman(desk.session).admit(Admission(ticket="ACME/shop#1", run_id=run_id, workflow_id=f"forge-{run_id}"))
-    )
-    desk.states[run_id] = desk.wait(desk.session.stored_state(run_id))
+    desk.wait(desk.temporal.admit(Admission(ticket="ACME/shop#1", run_id=run_id, workflow_id=f"forge-{run_id}")))
     desk.settle()
     assert len(desk.state.model_dump_json()) < 50_000 and len(desk.wire.requests[0]["messages"][1]["content"]) < 60_000
     assert desk.say("/forge cancel").status == "cancelled"

@@ -77,11 +77,8 @@ def test_a_persons_push_during_a_repair_survives(desk, github, moment):
     pull = desk.to_the_pull_request()
     github.run_ci(pull, CI)
     desk.hear()
-    desk.wait(desk.outbox.drain())
-    desk.work(until="build-deliver" if moment == "the push itself" else moment)
-    if moment == "the push itself":
-        (run_id,) = desk.states
-        desk.wait(desk._feed(run_id, desk.wait(desk._perform(desk.states[run_id], "build-deliver", None))))
+    desk.deliver()
+    desk.work(*(("build-deliver", "apply_effect") if moment == "the push itself" else (moment,)))
     theirs = github.push(desk.repository, pull.branch, {"notes.txt": "Mine."})
     assert desk.settle().verified
     with github.checkout(desk.repository, pull.branch) as folder:

@@ -9,6 +9,7 @@ from contracts.effects import Comment, CreateTicket, Effect
 from contracts.errors import BadInput, Held, NeedsPerson
 from contracts.tickets.providers import Place
 from runs.effects import executor, replay
+from runs.effects.replay import Reconciliation
 from tests.support.loopback import Response
 from tests.support.lossy import is_write
 from tests.support.wire import finish
@@ -158,7 +159,7 @@ def test_a_notice_that_is_refused_shows_in_the_status_until_it_is_replayed(desk,
     desk.proxy.meddle = lambda request, forward: Response(403, {}) if b"First plan" in request.body else forward()
     (undelivered,) = desk.file().undelivered
     desk.proxy.meddle = lambda request, forward: forward()
-    desk.wait(replay.replay(desk.session, undelivered.split()[0]))
+    desk.wait(desk.app.effect_repairs.replay(undelivered.split()[0]))
     assert (desk.status().undelivered, len(desk.said("First plan."))) == ((), 1)
 
 
@@ -173,4 +174,4 @@ def test_a_cancel_that_waits_for_a_write_in_doubt_says_how_to_end_that(desk, git
     desk.proxy.meddle = meddle
     desk.say("/forge approve")
     effect = re.search(r"forge effect reconcile (\w+) --absent", desk.say("/forge cancel").held)[1]
-    assert desk.wait(replay.reconcile(desk.session, effect, replay.Reconciliation(landed=False))).status == "failed"
+    assert desk.wait(desk.app.effect_repairs.reconcile(effect, Reconciliation(landed=False))).status == "failed"

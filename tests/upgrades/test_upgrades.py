@@ -14,11 +14,11 @@ from temporalio.worker import Replayer
 
 from adapters.store import SqlStore
 from catalog import library
-from contracts.commands import Command
+from contracts.commands import parse_command
 from contracts.run import FINISHED
 from tests.support.runs import NOW
 from tests.upgrades.snapshot import SAVED, authority_of, load, printed_for
-from views.notices import notices
+from views.notices import fold_notices
 from views.timeline import timeline_of
 from views.transcript import entries_of
 from worker import workflow_runner
@@ -79,12 +79,12 @@ def test_a_saved_store_opens_whole_and_its_runs_can_go_on(release, runner, tmp_p
     store = SqlStore(f"sqlite:///{tmp_path}/forge.db")
 
     async def read(record):
-        state, _ = notices(await store.runs.events(record.run_id), {})
+        state = fold_notices(await store.runs.events(record.run_id)).state
         assert state.status == record.status and await timeline_of(store, record.run_id)
         assert [each async for each in entries_of(store.journals, record.run_id)]
         assert all([await store.blobs.get(digest) for digest in state.facts.artifacts.values()])
         if state.status not in FINISHED:
-            assert advance(state, Command(id="now", name="cancel"), NOW).state.status == "cancelled"
+            assert advance(state, parse_command({"id": "now", "name": "cancel"}), NOW).state.status == "cancelled"
         return state
 
     states = [runner.run(read(each)) for each in runner.run(store.runs.starting_with())]

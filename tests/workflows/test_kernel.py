@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from catalog import library
 from catalog.roles import GRANTS
 from contracts import events
-from contracts.commands import Command
+from contracts.commands import parse_command
 from contracts.conversation import Usage
 from contracts.errors import InvariantViolation
 from contracts.events import Event, Reduction
@@ -16,6 +16,7 @@ from tests.support.runs import NOW, define, first_event
 from views.status import status_of
 from workflows.kernel.decisions import advance
 from workflows.kernel.fold import evolve, fold
+from workflows.kernel.step_state import LiveStep
 
 FORK = """
 a = { uses = "x", next = ["b", "c", "d"] }
@@ -50,7 +51,7 @@ class Walk:
         return self.feed(events.StepBlocked(step=step, pause=Pause(kind=kind, message=f"{step} needs you")))
 
     def command(self, name, **fields):
-        return self.feed(Command(**{"id": str(len(self.history)), "name": name, **fields}))
+        return self.feed(parse_command({"id": str(len(self.history)), "name": name, **fields}))
 
 
 def test_an_outcome_takes_its_own_edge_and_others_take_next():
@@ -184,7 +185,7 @@ def test_a_command_ends_only_the_pause_that_it_names():
     walk.command("retry", artifact="0" * 64)
     assert walk.history[-1].body.reason.startswith("that is not where the run is now paused")
     walk.command("retry", step="c", artifact=walk.state.steps["c"].pause.digest, text="For c.")
-    assert {name: list(step.notes.values()) for name, step in walk.state.steps.items() if step.notes} == {
+    assert {name: list(step.notes.values()) for name, step in walk.state.steps_of(LiveStep).items() if step.notes} == {
         "c": ["For c."]
     }
     assert (walk.state.status, list(walk.state.pauses_by_step)) == ("awaiting_intervention", ["b"])

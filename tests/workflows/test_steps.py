@@ -5,7 +5,7 @@ import pytest
 from catalog import library
 from catalog.graph.includes import for_repositories
 from catalog.nodes import NODES
-from contracts.commands import Command
+from contracts.commands import parse_command
 from contracts.errors import InvariantViolation
 from contracts.events import Reduction, StepBlocked, StepReported
 from contracts.facts import DeliveredBranch, Facts
@@ -62,7 +62,7 @@ def test_leave_holds_only_in_the_repository_that_asked_for_it(monkeypatch, answe
         state = advance(state, StepReported(step=name, result=result), NOW).state
     pause = Pause(kind="blocked", message="May I?", subject=DIGEST, waivable={"tests": ("exit status 1",)})
     state = advance(state, StepBlocked(step=verifying["b"], pause=pause), NOW).state
-    state = advance(state, Command(id="1", name=answer, check="tests"), NOW).state
+    state = advance(state, parse_command({"id": "1", "name": answer, "check": "tests"}), NOW).state
 
     calls = {each: steps.project(state, name) for each, name in verifying.items()}
     assert {each: len([*call.request["waivers"], *call.approved]) for each, call in calls.items()} == {None: 0, "b": 1}

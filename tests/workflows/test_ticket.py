@@ -9,14 +9,13 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Replayer
 
-import worker
 from adapters.programs.installer import TEMPORAL, find_program
 from adapters.programs.temporal import EmbeddedTemporal
 from catalog.nodes import NODES
+from contracts.run import StoredRun
 from tests.support.repos import FIX
 from tests.support.task import task_reply
 from tests.support.wire import Hold, finish
-from workflows.inputs import Start
 from workflows.kernel.fold import fold
 from workflows.kernel.state import State
 from workflows.ticket import ForgeTicket
@@ -31,10 +30,10 @@ def on_temporal(bench, client, scenario, *arguments):
     async def play():
         queue = bench.run_id
         async with (
-            worker.workflow_worker(client, bench.services, queue),
-            worker.activity_workers(client, bench.services, queue),
+            bench.services.workflow_worker(client, queue),
+            bench.services.activity_workers(client, queue),
         ):
-            inputs = arguments or [Start(run_id=bench.run_id)]
+            inputs = arguments or [StoredRun(run_id=bench.run_id)]
             handle = await client.start_workflow("ForgeTicket", args=inputs, id=bench.run_id, task_queue=queue)
             return await asyncio.wait_for(scenario(handle), 100)
 
@@ -141,12 +140,16 @@ def test_continuing_as_new_loses_no_step_and_no_signal(bench, repo, wire):
         )
     )
 
+    async def refusals():
+        return sum(each.body.kind == "command_refused" for each in await bench.services.store.runs.events(bench.run_id))
+
     async def scenario(handle):
         result, sent = asyncio.create_task(handle.result()), 0
         while len(wire.requests) < 7 and not result.done():
             await handle.signal("nonsense")
             sent += 1
-            await asyncio.sleep(0.2)
+            while not result.done() and await refusals() < sent:
+                await asyncio.sleep(0.05)
         return await result, sent, (await handle.describe()).run_id != handle.first_execution_run_id
 
     try:

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from common.text import Redactor, one_line
-from contracts.commands import Command
+from contracts.commands import parse_command
 from contracts.effects import Comment, Effect, Intent, RemoveComment
 from contracts.errors import BadInput
 from contracts.ports.ledger import Ledger
@@ -169,12 +169,13 @@ class Reader(ABC):
     ) -> SendCommand:
         """If the command comes from an item and the run refuses it, the refusal is posted where the item is."""
         identity = f"{observation.identity} {observation.digest} {observation.revision} {name} {index}"
-        said = {
+        said: dict[str, Any] = {
             "id": f"seen-{digest_of(identity)[:24]}",
             "name": name,
             "actor": one_line(item.who, 200) if item else None,
         }
-        command = Command.model_validate(self.redact.json({**said, **fields}))  # type: ignore[dict-item]
+        said.update(fields)
+        command = parse_command(self.redact.json(said))
         return SendCommand(run_id=self.run_id or "", command=command, place=self.place if item else None)
 
     def effect_message(self, observation: Observation, intent: Intent) -> ApplyEffect:

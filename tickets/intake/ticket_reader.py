@@ -19,7 +19,8 @@ from tickets.comment_commands import CommentCommand, commands_in, fields_on_tick
 from tickets.goal import quote_attachments
 from tickets.intake.reader import NOT_AN_APPROVER, IntakeResult, Reader, accepted, identity_of
 from workflows.kernel.fold import fold
-from workflows.kernel.state import LIVE, State
+from workflows.kernel.state import State
+from workflows.kernel.step_state import LIVE
 
 _RUN_ID_NAMESPACE = uuid.UUID("5d1b1c4e-6f0a-4c57-9d0e-466f72676521")
 
@@ -227,7 +228,7 @@ class TicketReader(Reader):
     async def _merged_repositories(self, state: State) -> set[str | None]:
         merged: set[str | None] = set()
         for name in (None, *state.spec.others):
-            opened = state.made.get(pull_subject(state.scope(name).repository))
+            opened = state.made.get(pull_subject(state.in_repository(name).repository))
             if opened and opened.key and (await self.project.host.pull(opened.key)).state == "merged":
                 merged.add(name)
         return merged

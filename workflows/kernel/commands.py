@@ -1,96 +1,133 @@
-"""What an accepted command does to the state. Part of the fold, and as binding on stored runs."""
+"""What an accepted command does to the state.
 
-from catalog.graph.lookup import counterpart
+This is part of the fold, so it decides nothing: the event names the steps that the command applies to.
+"""
+
 from contracts.checks import Waiver
-from contracts.commands import Command
+from contracts.commands import (
+    Approve,
+    Ask,
+    Cancel,
+    Choose,
+    Command,
+    CommandTarget,
+    EditDraft,
+    GateTarget,
+    Migrate,
+    MigrationTarget,
+    PauseCommand,
+    PauseRun,
+    PauseTarget,
+    PullCommand,
+    PullTarget,
+    Refresh,
+    Resume,
+    Revise,
+    RunTarget,
+    SetUnattended,
+    Steer,
+    Waive,
+)
+from contracts.errors import InvariantViolation
 from contracts.events import Reduction
-from contracts.gates import Decision
+from contracts.gates import Decision, DecisionGate
 from contracts.run import Pause
-from workflows.kernel.state import State, StepState
+from workflows.kernel.state import State
+from workflows.kernel.step_state import BlockedStep, LiveStep, PendingStep, StepState, WaitingStep
 
 NOTES_KEPT = 10
 REQUESTS_KEPT = 100
-ANSWERS = ("approve", "revise", "ask", "choose", "draft")
-REQUESTS = ("rebase", "skip-gate", "unskip-gate")  # of a pull request
 
 
-def obey(state: State, command: Command) -> State:
-    state = state.but(authority=command.authority or state.authority)
-    match command.name:
-        case "cancel":
+def apply_command(state: State, command: Command, target: CommandTarget) -> State:
+    match target:
+        case RunTarget():
+            return _apply_to_run(state, command)
+        case GateTarget(step=name):
+            return _answer(state.as_running(), name, command)
+        case PauseTarget() if isinstance(command, PauseCommand):
+            return _resume(_grant(state, command, target), command, target)
+        case PullTarget() if isinstance(command, PullCommand):
+            requests = (*state.requests, command.but(text=None))
+            return state.but(news=state.news + 1, requests=requests[-REQUESTS_KEPT:])
+        case MigrationTarget() if isinstance(command, Migrate):
+            return _migrate(state, command, target)
+    raise InvariantViolation(f"{command.name} cannot apply to a {target.kind}")
+
+
+def _apply_to_run(state: State, command: Command) -> State:
+    match command:
+        case Cancel():
             return state.but(cancelling=True)
-        case "steer":
+        case PauseRun(actor=actor):
+            halt = Pause(kind="paused", message=f"Paused by {actor or 'an operator'}.", since=state.number)
+            return state.as_running().but(halt=halt)
+        case Steer():
             return state  # agents read it from the event table, before their next call
-        case "pause":
-            return state.but(
-                status="running",
-                reason=None,
-                halt=Pause(kind="paused", message=f"Paused by {command.actor or 'an operator'}.", since=state.number),
-            )
-        case "migrate":
-            return _migrate(state, command)
-        case "refresh":
+        case Refresh():
             return state.but(news=state.news + 1)
-        case "unattended":
-            return state.but(spec=state.spec.but(passes_gates=command.option != 0))
-    if command.name in REQUESTS or (command.name == "retry" and not state.can_resume):
-        request = command.but(text=None)
-        return state.but(news=state.news + 1, requests=(*state.requests, request)[-REQUESTS_KEPT:])
-    if command.name in ANSWERS and not approves_a_pause(state, command):
-        return _answer(state.but(status="running", reason=None), state.gates_meant_by(command)[0], command)
-    return _resume(_grant(state, command), command)
-
-
-def approves_a_pause(state: State, command: Command) -> bool:
-    return command.name == "approve" and state.can_resume and bool(state.pauses_meant_by(command))
+        case SetUnattended(option=option):
+            return state.but(spec=state.spec.but(passes_gates=option != 0))
+    raise InvariantViolation(f"{command.name} cannot apply to a whole run")
 
 
 def _answer(state: State, name: str, command: Command) -> State:
-    step = state.steps[name]
-    if command.name in ("ask", "draft") or step.gate is None:
-        question, edit = (command.text, None) if command.name == "ask" else (None, command.text)
-        return state.with_step(name, status="queued", gate=None, question=question, edit=edit, attempt=step.attempt + 1)
-    gate, said = step.gate, command.model_dump(include={"actor", "text", "option"})
-    decision = Decision.model_validate(
-        {"answer": command.name, **gate.model_dump(include={"artifact", "digest", "planning"}), **said}
-    )
-    state = state.but(decisions=(*state.decisions, decision))
-    return state.with_step(name, status="queued", gate=None, result=Reduction(outcome=gate.outcomes[decision.answer]))
-
-
-def _grant(state: State, command: Command) -> State:
-    """An approval or a waiver covers what the pause showed, in its repository, whatever the sender had in mind."""
-    for name, pause in state.pauses_meant_by(command).items():
-        repository = state.spec.definition.steps[name].repository if name else None
-        if command.name == "approve":
-            state = state.but(approved=(*state.approved, (repository, pause.subject)))
-        if command.name == "waive" and command.check:
-            waiver = Waiver(
-                check=command.check,
-                failures=pause.waivable[command.check],
+    step = state.step(name, WaitingStep)
+    match command:
+        case Ask(text=text):
+            return state.with_step(name, status="queued", question=text, edit=None, attempt=step.attempt + 1)
+        case EditDraft(text=text):
+            return state.with_step(name, status="queued", question=None, edit=text, attempt=step.attempt + 1)
+        case Approve() | Revise() | Choose() if isinstance(step.gate, DecisionGate):
+            decision = Decision(
+                answer=command.name,
+                artifact=step.gate.artifact,
+                digest=step.gate.digest,
+                planning=step.gate.planning,
                 actor=command.actor,
-                reason=command.text,
-                repository=repository,
+                text=command.text,
+                option=command.option if isinstance(command, Choose) else None,
             )
-            state = state.but(waivers=(*state.waivers, waiver))
+            result = Reduction(outcome=step.gate.outcomes[decision.answer])
+            return state.but(decisions=(*state.decisions, decision)).with_step(name, status="queued", result=result)
+    raise InvariantViolation(f"{command.name} cannot answer the gate of '{name}'")
+
+
+def _grant(state: State, command: PauseCommand, target: PauseTarget) -> State:
+    """An approval or a waiver covers exactly what the pause showed, in the pause's repository."""
+    for name in filter(None, target.pauses):
+        pause = state.step(name, BlockedStep).pause
+        repository = state.spec.definition.steps[name].repository
+        match command:
+            case Approve():
+                state = state.but(approved=(*state.approved, (repository, pause.subject)))
+            case Waive(check=str(check)):
+                waiver = Waiver(
+                    check=check,
+                    failures=pause.waivable[check],
+                    actor=command.actor,
+                    reason=command.text,
+                    repository=repository,
+                )
+                state = state.but(waivers=(*state.waivers, waiver))
     return state
 
 
-def _resume(state: State, command: Command) -> State:
-    meant = state.pauses_meant_by(command)
-    blocked = [name for name in state.in_status("blocked") if (None if state.is_halted(name) else name) in meant]
-    state = state.but(status="running", reason=None, halt=None if None in meant else state.halt)
-    for name in blocked or state.in_status("queued"):
-        step = state.steps[name]
-        notes = [
-            *step.notes.items(),
-            *([(command.id, command.text)] if command.text and command.name != "waive" else []),
-        ]
-        at_its_bound = step.pause and step.pause.kind == "loop_bound"
+def _resume(state: State, command: PauseCommand, target: PauseTarget) -> State:
+    state = state.as_running()
+    if isinstance(command, Resume) and command.authority:
+        state = state.but(authority=command.authority)
+    if None in target.pauses:
+        state = state.but(halt=None)
+    for name in target.steps:
+        step = state.step(name, LiveStep)
+        notes = list(step.notes.items())
+        if command.text and not isinstance(command, Waive):
+            notes.append((command.id, command.text))
+        at_its_bound = isinstance(step, BlockedStep) and step.pause.kind == "loop_bound"
         state = state.with_step(
             name,
             status="queued",
-            pause=None,
             failures=0,
             resumes=step.resumes + 1,
             notes=dict(notes[-NOTES_KEPT:]),
@@ -99,14 +136,14 @@ def _resume(state: State, command: Command) -> State:
     return state
 
 
-def _migrate(state: State, command: Command) -> State:
+def _migrate(state: State, command: Migrate, target: MigrationTarget) -> State:
     new = command.definition or state.spec.definition
     # A step that is new, or is now another node, keeps only its count of visits, which names its conversations.
-    steps = {name: StepState(visit=state.steps[name].visit if name in state.steps else 0) for name in new.steps}
-    for name in sorted(state.steps, key=lambda name: (state.steps[name].status == "waiting", name)):
-        if target := counterpart(new, name, state.spec.definition.steps[name]):
-            steps[target] = state.steps[name].but(visit=max(steps[target].visit, state.steps[name].visit))
+    visits = {name: step.visit for name, step in state.steps.items()}
+    steps: dict[str, StepState] = {name: PendingStep(visit=visits.get(name, 0)) for name in new.steps}
+    # Where several steps move to one, a waiting step comes last and so is the one that stays.
+    for old in sorted(target.moves, key=lambda name: (state.steps[name].status == "waiting", name)):
+        name = target.moves[old]
+        steps[name] = state.steps[old].but(visit=max(steps[name].visit, visits[old]))
     spec = state.spec.but(definition=new, definition_digest=command.artifact or new.digest, definition_path=None)
-    return state.but(
-        spec=spec, steps=steps, authority=state.authority.but(definition_file=None), status="running", reason=None
-    )
+    return state.as_running().but(spec=spec, steps=steps, authority=state.authority.but(definition_file=None))

@@ -1,4 +1,4 @@
-"""The kernel: one pure function from a state and a happening to the next state and its actions.
+"""The kernel: one pure function from a state and an input to the next state and its actions.
 
 The rules, in the order they are tried:
 
@@ -13,20 +13,23 @@ The rules, in the order they are tried:
 It knows no node by name: topology lives in definitions alone.
 """
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from contracts import events
-from contracts.commands import Command
+from contracts.commands import Approve, Cancel, Choose, Command, GateTarget
 from contracts.effects import Effect
 from contracts.events import Event, EventBody
+from contracts.gates import WatchGate
 from contracts.run import FINISHED, Pause
 from workflows.kernel.fold import evolve
 from workflows.kernel.policy import judge
-from workflows.kernel.state import WORKING, State
+from workflows.kernel.state import State
+from workflows.kernel.step_state import WORKING, ReportedStep, RunningStep, WaitingStep
 
-# An optional step that cannot do its own work fails instead of holding up the run.
-_STEPS_OWN_TROUBLE = ("blocked", "refused", "repair_exhausted", "stuck")
+# An optional step that cannot do its own work fails, and does not hold up the run.
+_PAUSES_THAT_FAIL_AN_OPTIONAL_STEP = ("blocked", "refused", "repair_exhausted", "stuck")
 
 
 class Action(NamedTuple):
@@ -42,10 +45,15 @@ class Transition(NamedTuple):
     actions: tuple[Action, ...]  # all that should now be under way, whether or not it already is
 
 
-def advance(state: State, happening: EventBody | Command | None, at: datetime) -> Transition:
-    """With no happening, takes the decisions that are due: that is how a run begins."""
+class Timer(NamedTuple):
+    due_at: datetime
+    event: EventBody
+
+
+def advance(state: State, received: EventBody | Command | None, at: datetime) -> Transition:
+    """With no input it takes the decisions that are due, which is how a run begins."""
     recorded: list[Event] = []
-    body = _admit(state, happening) or _decide(state, at)
+    body = _as_event(state, received) or _decide(state, at)
     while body:
         recorded.append(Event(number=state.number + 1, at=max(at, state.at), body=body))
         state = evolve(state, recorded[-1])
@@ -57,109 +65,120 @@ def terminated(state: State, at: datetime) -> tuple[State, tuple[Event, ...]]:
     """The ending of a run whose workflow was terminated in Temporal."""
     if state.status in FINISHED:
         return state, ()
-    state, recorded, _ = advance(state, Command(id="terminated", name="cancel", actor="Temporal's Terminate"), at)
+    state, recorded, _ = advance(state, Cancel(id="terminated", actor="Temporal's Terminate"), at)
     for name in state.in_status(*WORKING):
         state, more, _ = advance(state, events.StepEnded(step=name, status="cancelled"), at)
         recorded += more
     return state, recorded
 
 
-def timers(state: State) -> list[tuple[datetime, EventBody]]:
-    """What will fall due at the open gates, soonest first. None runs at a gate that is held."""
-    due: list[tuple[datetime, EventBody]] = []
-    for name, gate in state.gates.items():
-        step = state.steps[name]
+def timers(state: State) -> list[Timer]:
+    """What will fall due at the open gates, soonest first. No timer runs at a gate that is held."""
+    found = [
+        Timer(step.opened_at + timedelta(milliseconds=after_ms), event)
+        for name, step in state.steps_of(WaitingStep).items()
+        if not state.is_held(name)
+        for after_ms, event in _delays(name, step)
+    ]
+    return sorted(found, key=lambda timer: timer.due_at)
+
+
+def _delays(name: str, step: WaitingStep) -> Iterator[tuple[int, EventBody]]:
+    gate = step.gate
+    if isinstance(gate, WatchGate):
+        if gate.wake_after_ms:
+            yield gate.wake_after_ms, events.GateWoken(step=name)
+        return
+    if gate.remind_after_ms and not step.reminded:
+        yield gate.remind_after_ms, events.GateReminded(step=name)
+    if gate.deadline_ms:
         late = Pause(kind="deadline", message=f"Nobody answered at '{name}' in time. Resuming opens the gate again.")
-        set_for: list[tuple[int | None, EventBody]] = [
-            (None if step.reminded else gate.remind_after_ms, events.GateReminded(step=name)),
-            (gate.deadline_ms, events.StepBlocked(step=name, pause=late)),
-            (gate.wake_after_ms, events.GateWoken(step=name)),
-        ]
-        if step.opened_at and not state.is_held(name):
-            due += [(step.opened_at + timedelta(milliseconds=after), what) for after, what in set_for if after]
-    return sorted(due, key=lambda timer: timer[0])
+        yield gate.deadline_ms, events.StepBlocked(step=name, pause=late)
 
 
-def _admit(state: State, happening: EventBody | Command | None) -> EventBody | None:
-    if isinstance(happening, Command):
-        return None if happening.id in state.command_ids else judge(state, happening)
-    if isinstance(happening, events.StepBlocked) and happening.pause.kind in _STEPS_OWN_TROUBLE:
-        step = state.spec.definition.steps.get(happening.step)
+def _as_event(state: State, received: EventBody | Command | None) -> EventBody | None:
+    if isinstance(received, Command):
+        return None if received.id in state.command_ids else judge(state, received)
+    if isinstance(received, events.StepBlocked) and received.pause.kind in _PAUSES_THAT_FAIL_AN_OPTIONAL_STEP:
+        step = state.spec.definition.steps.get(received.step)
         if step and step.optional:
-            return events.StepErred(step=happening.step, message=happening.pause.message)
-    return happening
+            return events.StepErred(step=received.step, message=received.pause.message)
+    return received
 
 
 def _actions(state: State) -> tuple[Action, ...]:
     stations = [] if state.cancelling else [Action(name) for name in state.in_status("running")]
     # An effect is seen through even when the run is cancelled, so that the record says whether it landed.
-    return (*stations, *(Action(name, state.steps[name].effects[0]) for name in state.in_status("reported")))
+    effects = [Action(name, step.effects[0]) for name, step in state.steps_of(ReportedStep).items()]
+    return (*stations, *effects)
 
 
 def _decide(state: State, now: datetime) -> EventBody | None:
     if state.status in FINISHED:
         return None
-    for name in state.in_status("reported"):
-        step = state.steps[name]
-        if step.result and not step.effects:
-            targets = state.spec.definition.steps[name].after(step.result.outcome)
-            return (
-                events.GateOpened(step=name)
-                if step.result.gate
-                else events.StepEnded(step=name, status="completed", targets=targets)
-            )
-    for name in state.in_status("erred"):
-        return _after_error(state, name)
+    if event := _after_report(state) or _after_error(state):
+        return event
     if state.cancelling:
         return _wind_down(state)
-    if (
-        at_a_gate := _news(state)
-        or _unattended_approval(state)
-        or next((due for at, due in timers(state) if at <= now), None)
-    ):
-        return at_a_gate
+    if event := _news(state) or _unattended_approval(state) or _due_timer(state, now):
+        return event
     working = state.in_status(*WORKING)
     if queued := [name for name in state.in_status("queued") if not state.is_held(name)]:
         return _start(state, queued[0]) if len(working) < state.spec.max_parallel_nodes else None
     return None if working else _conclude(state)
 
 
+def _after_report(state: State) -> EventBody | None:
+    for name, step in state.steps_of(ReportedStep).items():
+        if step.effects:
+            continue
+        if step.result.gate:
+            return events.GateOpened(step=name)
+        targets = state.spec.definition.steps[name].after(step.result.outcome)
+        return events.StepEnded(step=name, status="completed", targets=targets)
+    return None
+
+
+def _after_error(state: State) -> EventBody | None:
+    for name in state.in_status("erred"):
+        step = state.step(name, RunningStep)
+        declared = state.spec.definition.steps[name]
+        if step.failures < declared.attempts:
+            return events.StepRetried(step=name)
+        if targets := declared.after_failure():
+            return events.StepEnded(step=name, status="failed", targets=targets)
+        pause = Pause(kind="failed", message=f"Step '{name}' failed: {step.error}")
+        return events.StepBlocked(step=name, pause=pause)
+    return None
+
+
 def _news(state: State) -> EventBody | None:
-    for name, gate in state.gates.items():
-        if gate.watches and state.steps[name].news_seen < state.news and not state.is_held(name):
+    for name, step in state.steps_of(WaitingStep).items():
+        if step.gate.watches and step.news_seen < state.news and not state.is_held(name):
             return events.GateWoken(step=name)
     return None
 
 
 def _unattended_approval(state: State) -> EventBody | None:
     """`--yes` passes a planning gate once. If the run comes back to it, a person decides."""
-    for name in state.in_status("waiting") if state.spec.passes_gates else ():
-        step = state.steps[name]
-        if step.gate and step.gate.planning and step.visit == 1 and not state.is_held(name):
-            answer = {"name": "choose", "option": 1} if step.gate.options else {"name": "approve"}
-            command = {
-                "id": f"yes-{state.number}",
-                "actor": "forge:yolo" if state.spec.ticket else "--yes",
-                "step": name,
-                "artifact": step.gate.digest,
-                **answer,
-            }
-            return events.CommandAccepted(command=Command.model_validate(command))
+    if not state.spec.passes_gates:
+        return None
+    for name, gate in state.decision_gates.items():
+        if gate.planning and state.steps[name].visit == 1 and not state.is_held(name):
+            actor = "forge:yolo" if state.spec.ticket else "--yes"
+            fields = {"id": f"yes-{state.number}", "actor": actor, "step": name, "artifact": gate.digest}
+            command = Choose.model_validate({**fields, "option": 1}) if gate.options else Approve.model_validate(fields)
+            return events.CommandAccepted(command=command, target=GateTarget(step=name))
     return None
 
 
-def _after_error(state: State, name: str) -> EventBody:
-    step, declared = state.steps[name], state.spec.definition.steps[name]
-    if step.failures < declared.attempts:
-        return events.StepRetried(step=name)
-    if targets := declared.after_failure():
-        return events.StepEnded(step=name, status="failed", targets=targets)
-    pause = Pause(kind="failed", message=f"Step '{name}' failed: {step.error}")
-    return events.StepBlocked(step=name, pause=pause)
+def _due_timer(state: State, now: datetime) -> EventBody | None:
+    return next((timer.event for timer in timers(state) if timer.due_at <= now), None)
 
 
 def _start(state: State, name: str) -> EventBody:
-    step, bound = state.steps[name], state.spec.definition.steps[name].max_visits
+    step = state.steps[name]
+    bound = state.spec.definition.steps[name].max_visits
     if bound and step.visit - step.visits_excused > bound:
         message = f"Step '{name}' has reached its max_visits of {bound}. Resuming allows as many again."
         return events.StepBlocked(step=name, pause=Pause(kind="loop_bound", message=message))

@@ -1,69 +1,31 @@
 """A run's state. It is frozen, and checks its own invariants whenever one is made."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self, TypeVar
 
 from pydantic import AwareDatetime, model_validator
 
 from contracts.checks import Toolchain, Waiver
-from contracts.commands import Command
-from contracts.effects import Effect
-from contracts.events import Reduction
+from contracts.commands import BY_NAME, PullCommand
+from contracts.errors import InvariantViolation
 from contracts.facts import Facts, MergeBase
-from contracts.gates import Decision, Gate
+from contracts.gates import Decision, DecisionGate, Gate
 from contracts.run import FINISHED, Authority, Pause, Repository, RunSpec, RunStatus
 from contracts.tickets.providers import Receipt
 from contracts.values import Digest, Value, require
+from workflows.kernel.step_state import (
+    LIVE,
+    STEP_CLASSES,
+    WORKING,
+    BlockedStep,
+    EndedStep,
+    LiveStep,
+    StepState,
+    StepStatus,
+    WaitingStep,
+)
 
-StepStatus = Literal[
-    "pending",  # not reached yet, or a join that still waits
-    "queued",
-    "running",
-    "reported",  # its station is done, and its effects are being applied
-    "erred",  # an attempt failed, and the kernel is about to say what follows
-    "waiting",  # at a gate
-    "blocked",
-    "completed",
-    "failed",
-    "cancelled",
-]
-WORKING: tuple[StepStatus, ...] = ("running", "reported", "erred")
-LIVE: tuple[StepStatus, ...] = ("queued", "waiting", "blocked", *WORKING)
-
-
-class StepState(Value):
-    status: StepStatus = "pending"
-    visit: int = 0
-    visits_excused: int = 0  # those that no longer count against `max_visits`, because a person resumed
-    attempt: int = 1
-    failures: int = 0  # since the visit began or was last resumed
-    resumes: int = 0
-    notes: Mapping[str, str] = {}
-    arrivals: tuple[str, ...] = ()
-    queued_by: int = 0  # an event number: the queue is first come, first served
-    started_at: AwareDatetime | None = None
-    result: Reduction | None = None
-    effects: tuple[Effect, ...] = ()  # those not applied yet
-    outcome: str | None = None
-    error: str | None = None
-    pause: Pause | None = None
-    gate: Gate | None = None
-    opened_at: AwareDatetime | None = None  # when the gate's reminder and deadline began to run
-    reminded: bool = False
-    question: str | None = None
-    edit: str | None = None
-    answered: bool = False  # its gate last opened with an answer, and not with a new version
-    news_seen: int = 0  # the run's count of news when its station last began
-
-    @model_validator(mode="after")
-    def _invariants(self) -> Self:
-        counts = (self.visit, self.visits_excused, self.attempt, self.failures, self.resumes)
-        require(min(counts) >= 0, "counts are never negative")
-        require((self.status == "blocked") == (self.pause is not None), "a blocked step, only, has a pause")
-        require((self.status == "waiting") == (self.gate is not None), "a waiting step, only, has a gate")
-        require(self.status != "reported" or self.result, "a step that has reported has a result")
-        require(self.status != "completed" or not self.effects, "a completed step has no effect outstanding")
-        return self
+StepClass = TypeVar("StepClass", bound=LiveStep | EndedStep)
 
 
 class RepositoryState(NamedTuple):
@@ -73,6 +35,10 @@ class RepositoryState(NamedTuple):
     toolchain: Toolchain
     facts: Facts
     merge_base: MergeBase
+
+    @property
+    def has_open_pull(self) -> bool:
+        return self.facts.pull is not None and not self.facts.pull.merged
 
 
 class State(Value):
@@ -88,12 +54,12 @@ class State(Value):
     decisions: tuple[Decision, ...] = ()
     waivers: tuple[Waiver, ...] = ()
     approved: tuple[tuple[str | None, Digest], ...] = ()  # in which repository, and what
-    halt: Pause | None = None
+    halt: Pause | None = None  # the pause of the whole run, from the moment that it is asked for
     cancelling: bool = False
     command_ids: tuple[str, ...] = ()
     news: int = 0  # counts what may interest a watching gate, so that nothing is missed while its station looks
-    requests: tuple[Command, ...] = ()
-    made: Mapping[str, Receipt] = {}
+    requests: tuple[Annotated[PullCommand, BY_NAME], ...] = ()  # for the steps that follow pull requests
+    made: Mapping[str, Receipt] = {}  # the tickets and pull requests so far, by their effects' subjects
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
@@ -111,6 +77,17 @@ class State(Value):
         found = [name for name, step in self.steps.items() if step.status in statuses]
         return sorted(found, key=lambda name: (self.steps[name].queued_by, name))
 
+    def steps_of(self, step_class: type[StepClass]) -> dict[str, StepClass]:
+        """In queue order."""
+        found = [(name, step) for name, step in self.steps.items() if isinstance(step, step_class)]
+        return dict(sorted(found, key=lambda entry: (entry[1].queued_by, entry[0])))
+
+    def step(self, name: str, step_class: type[StepClass]) -> StepClass:
+        step = self.steps[name]
+        if not isinstance(step, step_class):
+            raise InvariantViolation(f"step '{name}' is a {step_class.__name__}, not {step.status}")
+        return step
+
     @property
     def pauses(self) -> list[Pause]:
         return list(self.pauses_by_step.values())
@@ -118,70 +95,54 @@ class State(Value):
     @property
     def pauses_by_step(self) -> dict[str | None, Pause]:
         """A pause of the whole run has no step."""
-        of_steps = [(name, self.steps[name].pause) for name in self.in_status("blocked") if not self.is_halted(name)]
-        return {name: pause for name, pause in ((None, self.halt), *of_steps) if pause}
+        of_run: dict[str | None, Pause] = {None: self.halt} if self.halt else {}
+        blocked = self.steps_of(BlockedStep)
+        return of_run | {name: step.pause for name, step in blocked.items() if not self.is_halted(name)}
 
     @property
     def waivable(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(check for pause in self.pauses for check in pause.waivable))
 
     def is_halted(self, name: str) -> bool:
-        """Blocked only because the whole run is paused."""
-        pause = self.steps[name].pause
-        return bool(pause and self.halt and pause.kind == self.halt.kind)
+        """Whether a blocked step is blocked only because the whole run is paused."""
+        return self.halt is not None and self.step(name, BlockedStep).pause.kind == self.halt.kind
 
     @property
     def gates(self) -> dict[str, Gate]:
-        return {name: gate for name in self.in_status("waiting") if (gate := self.steps[name].gate)}
+        return {name: step.gate for name, step in self.steps_of(WaitingStep).items()}
+
+    @property
+    def decision_gates(self) -> dict[str, DecisionGate]:
+        return {name: gate for name, gate in self.gates.items() if isinstance(gate, DecisionGate)}
 
     @property
     def can_resume(self) -> bool:
         """Paused, or one repository of a fan-out is while the others work."""
-        return self.status == "awaiting_intervention" or any(map(self._is_apart, self.in_status("blocked")))
+        return self.status == "awaiting_intervention" or any(map(self._is_in_fan_out, self.in_status("blocked")))
 
     def is_held(self, name: str) -> bool:
         """A blocked step holds up the whole run, unless it works on one of several repositories."""
         declared = self.spec.definition.steps
         return self.halt is not None or any(
-            not self._is_apart(blocked) or declared[blocked].repository == declared[name].repository
+            not self._is_in_fan_out(blocked) or declared[blocked].repository == declared[name].repository
             for blocked in self.in_status("blocked")
         )
 
-    def _is_apart(self, name: str) -> bool:
+    def _is_in_fan_out(self, name: str) -> bool:
         return bool(self.spec.others and self.spec.definition.steps[name].fan_out)
 
-    def gates_meant_by(self, command: Command) -> list[str]:
-        return [
-            name
-            for name, gate in self.gates.items()
-            if gate.commands
-            and not self.is_held(name)
-            and command.step in (None, name)
-            and command.artifact in (None, gate.digest)
-        ]
-
-    def pauses_meant_by(self, command: Command) -> dict[str | None, Pause]:
-        return {
-            name: pause
-            for name, pause in self.pauses_by_step.items()
-            if command.step in (None, name)
-            and command.artifact in (None, pause.digest)
-            and (command.name != "approve" or pause.subject)
-            and (command.name != "waive" or command.check in pause.waivable)
-        }
-
     def waits_on(self, step: str | None, digest: str) -> bool:
-        """Whether that very artifact or pause is still to be answered."""
+        """Whether the artifact or pause with that digest still waits for an answer."""
         waiting = self.gates.get(step or "") or self.pauses_by_step.get(step)
         return waiting is not None and waiting.digest == digest
 
     def artifact_name(self, step: str, artifact: str) -> str:
-        """As `forge artifact` takes it."""
+        """The name that `forge artifact` takes."""
         repository = self.spec.definition.steps[step].repository
         return f"{repository}/{artifact}" if repository else artifact
 
     def approved_artifacts(self, facts: Facts) -> frozenset[str]:
-        """Those whose present version a person's last word on was a yes."""
+        """The artifacts whose present version a person has approved, and has not sent back since."""
         last = {
             each.artifact: each
             for each in self.decisions
@@ -189,7 +150,7 @@ class State(Value):
         }
         return frozenset(name for name, decision in last.items() if decision.answer != "revise")
 
-    def scope(self, repository: str | None) -> RepositoryState:
+    def in_repository(self, repository: str | None) -> RepositoryState:
         if repository is None:
             pinned, toolchain, facts = self.spec.repository, self.authority.toolchain, self.facts
         else:
@@ -199,17 +160,22 @@ class State(Value):
         return RepositoryState(pinned.but(base=merge_base.base), toolchain, facts, merge_base)
 
     @property
-    def scopes(self) -> list[RepositoryState]:
-        return [self.scope(name) for name in (None, *sorted(self.spec.others))]
+    def repositories(self) -> list[RepositoryState]:
+        return [self.in_repository(name) for name in (None, *sorted(self.spec.others))]
 
     def with_facts(self, step: str, writes: Facts) -> "State":
         declared = self.spec.definition.steps[step]
         if name := declared.repository:
-            return self.but(other_facts={**self.other_facts, name: self.scope(name).facts.merged(writes)})
+            return self.but(other_facts={**self.other_facts, name: self.in_repository(name).facts.merged(writes)})
         # Every repository sees the documents that are written outside the fan-out, and none of another copy's.
         shared = Facts() if declared.fan_out else Facts(artifacts=writes.artifacts, options=writes.options)
-        others = {name: self.scope(name).facts.merged(shared) for name in self.spec.others}
+        others = {name: self.in_repository(name).facts.merged(shared) for name in self.spec.others}
         return self.but(facts=self.facts.merged(writes), other_facts=others)
 
     def with_step(self, name: str, **changes: object) -> "State":
-        return self.but(steps={**self.steps, name: self.steps[name].but(**changes)})
+        """A step whose status changes keeps the fields that its new class has."""
+        fields = {**self.steps[name].__dict__, **changes}
+        return self.but(steps={**self.steps, name: STEP_CLASSES[fields["status"]].model_validate(fields)})
+
+    def as_running(self) -> "State":
+        return self.but(status="running", reason=None)

@@ -1,19 +1,22 @@
-"""The pure halves of a step: projecting its request, and reducing its result to a happening."""
+"""The pure halves of a step: projecting its request, and reducing its result to an event."""
 
 from catalog.nodes import NODES, Access
 from contracts.effects import Effect
-from contracts.events import EffectApplied, EffectOvertaken, EventBody, StepBlocked, StepErred, StepReported
+from contracts.events import EffectApplied, EffectOvertaken, EventBody, Reduction, StepBlocked, StepErred, StepReported
 from contracts.facts import Facts
+from contracts.gates import DecisionGate, WatchGate
 from contracts.station import EffectResult, StationCall, StationResult, StepContext
 from contracts.values import require
 from workflows.kernel.state import State
+from workflows.kernel.step_state import LiveStep
 
 
 def project(state: State, name: str) -> StationCall:
-    step, declared = state.steps[name], state.spec.definition.steps[name]
+    step = state.step(name, LiveStep)
+    declared = state.spec.definition.steps[name]
     node = NODES[declared.uses]
     options = node.station.options.model_validate(declared.options)
-    repository, toolchain, facts, merge_base = state.scope(declared.repository)
+    repository, toolchain, facts, merge_base = state.in_repository(declared.repository)
     _require_preconditions(state, name, node.access(options), facts)
     context = StepContext(
         spec=state.spec,
@@ -25,7 +28,7 @@ def project(state: State, name: str) -> StationCall:
         edit=step.edit,
         visit=step.visit,
         merge_base=merge_base,
-        facts_by_repository={each.repository.known_as: each.facts for each in state.scopes},
+        facts_by_repository={each.repository.known_as: each.facts for each in state.repositories},
         others={} if declared.fan_out else {each.known_as: each for each in state.spec.others.values()},
         receipts=state.made,
         pull_commands=tuple(each for each in state.requests if each.repository in (None, repository.name)),
@@ -46,7 +49,7 @@ def project(state: State, name: str) -> StationCall:
         authority=state.authority.settings,
         project=state.spec.project,
         light=node.light and step.question is None,
-        unattended=not state.spec.has_its_own_queue,
+        unattended=state.spec.mode == "shared",
         request=node.station.project(context, options).model_dump(mode="json"),
     )
 
@@ -64,7 +67,7 @@ def reduce(call: StationCall, result: StationResult) -> EventBody:
     )
     foreign = ", ".join(sorted(reduction.writes.fields() - access.owns))
     require(not foreign, f"node '{call.node}' writes only the fields it owns, not {foreign}")
-    for outcome in reduction.gate.outcomes.values() if reduction.gate else [reduction.outcome]:
+    for outcome in _possible_outcomes(reduction):
         require(outcome in node.outcomes, f"node '{call.node}' has no outcome '{outcome}'")
     require(reduction.outcome not in node.needs_a_person, f"only a person gives the outcome '{reduction.outcome}'")
     for intent in reduction.effects:
@@ -72,14 +75,22 @@ def reduce(call: StationCall, result: StationResult) -> EventBody:
     return StepReported(step=call.step, result=reduction)
 
 
+def _possible_outcomes(reduction: Reduction) -> list[str]:
+    match reduction.gate:
+        case DecisionGate(outcomes=outcomes):
+            return list(outcomes.values())
+        case WatchGate():
+            return []
+    return [reduction.outcome]
+
+
 def after_effect(step: str, effect: Effect, result: EffectResult) -> EventBody:
     if result.pause:
         return StepBlocked(step=step, pause=result.pause)
     if result.overtaken:
         return EffectOvertaken(step=step, reason=result.overtaken)
-    return EffectApplied(
-        step=step, key=effect.key, receipt=result.receipt if result.receipt and result.receipt.key else None
-    )
+    made_something = result.receipt and result.receipt.key
+    return EffectApplied(step=step, key=effect.key, receipt=result.receipt if made_something else None)
 
 
 def _require_preconditions(state: State, name: str, access: Access, facts: Facts) -> None:

@@ -1,7 +1,7 @@
 """The console's routes. A decision made here is the same command as one made anywhere else."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, NamedTuple
 from urllib.parse import parse_qsl
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
@@ -11,17 +11,19 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException as Refusal
 
-from common.text import storable
+from common.text import Redactor, storable
 from contracts.commands import MAX_NOTE_CHARS
 from contracts.errors import BadInput, ForgeError
+from contracts.run import RunSpec
 from contracts.settings import OPERATOR_TOKEN
 from contracts.values import digest_of
-from forge.server.console import pages
 from forge.server.console.access import Access
 from forge.server.console.markup import STATIC, render
-from forge.server.gateway.commands import CommandRequest, obey
+from forge.server.console.run_list import RunList
+from forge.server.console.run_page import RunPage
+from forge.server.gateway.commands import CommandRequest, CommandSender
 from forge.server.gateway.requests import MAX_COMMAND_BYTES, Offset, matches, read_body, status_for
-from forge.session import Session
+from runs.finder import RunFinder
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
@@ -33,8 +35,16 @@ _HEADERS = {
 Words = Annotated[str, Query(max_length=200)]
 
 
-def create_console(session: Session, token: str | None) -> FastAPI:
-    app, access = FastAPI(openapi_url=None), Access(token or "")
+class Pages(NamedTuple):
+    finder: RunFinder
+    run_list: RunList
+    run_page: RunPage
+    sender: CommandSender
+
+
+def create_console(pages: Pages, redact: Redactor, token: str | None) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    access = Access(token or "")
     app.mount("/static", StaticFiles(directory=STATIC))
 
     @app.middleware("http")
@@ -44,23 +54,21 @@ def create_console(session: Session, token: str | None) -> FastAPI:
             response: Response = PlainTextResponse("There is no such route. See /api/v1/openapi.json.", 404)
         elif path.startswith("/static/") or (token and (path == "/sign-in" or access.is_signed_in(request))):
             response = await proceed(request)
+        elif token:
+            response = _sign_in_page()
         else:
-            response = (
-                _sign_in_page()
-                if token
-                else _trouble(503, f"The console is off. Export {OPERATOR_TOKEN}, and start the gateway again.")
-            )
+            response = _trouble(503, f"The console is off. Export {OPERATOR_TOKEN}, and start the gateway again.")
         response.headers.update(_HEADERS)
         return response
 
-    _add_refusals(app, session)
+    _add_refusals(app, redact)
     _add_signing_in(app, access)
-    _add_pages(app, session, access)
+    _add_pages(app, pages, access)
     return app
 
 
-def _add_refusals(app: FastAPI, session: Session) -> None:
-    app.exception_handler(ForgeError)(lambda _, error: _trouble(status_for(error), session.services.redact(str(error))))
+def _add_refusals(app: FastAPI, redact: Redactor) -> None:
+    app.exception_handler(ForgeError)(lambda _, error: _trouble(status_for(error), redact(str(error))))
     app.exception_handler(Refusal)(lambda _, error: _trouble(error.status_code, error.detail))
     app.exception_handler(RequestValidationError)(
         lambda _, error: _trouble(400, "That address is not one of the console's.")
@@ -73,17 +81,22 @@ def _add_signing_in(app: FastAPI, access: Access) -> None:
         given = (await _form(request) if request.method == "POST" else request.query_params).get("token", "").strip()
         if not matches(access.token, given):
             return _sign_in_page("That is not this gateway's token." if given else None)
-        access.sign_in(request, response := RedirectResponse("/", 303))
+        response = RedirectResponse("/", 303)
+        access.sign_in(request, response)
         return response
 
     @app.post("/sign-out")
     async def sign_out(request: Request) -> Response:
         await _own_form(request, access)
-        access.sign_out(response := RedirectResponse("/", 303))
+        response = RedirectResponse("/", 303)
+        access.sign_out(response)
         return response
 
 
-def _add_pages(app: FastAPI, session: Session, access: Access) -> None:
+def _add_pages(app: FastAPI, pages: Pages, access: Access) -> None:
+    async def spec_of(run: str) -> RunSpec:
+        return (await pages.finder.find(run)).spec
+
     def page(request: Request, name: str, shown: dict[str, object], status: int = 200) -> Response:
         return HTMLResponse(render(name, **shown, form_key=access.form_key(request)), status)
 
@@ -92,37 +105,37 @@ def _add_pages(app: FastAPI, session: Session, access: Access) -> None:
         request: Request, status: Words = "", project: Words = "", words: Words = "", offset: Offset = 0
     ) -> Response:
         return page(
-            request, "front", await pages.front(session, status, storable(project), storable(words).strip(), offset)
+            request, "front", await pages.run_list.variables(status, storable(project), storable(words).strip(), offset)
         )
 
     @app.get("/runs/{run}")
     async def run_page(request: Request, run: str) -> Response:
-        return page(request, "run", await pages.run(session, await session.find_run(run)))
+        return page(request, "run", await pages.run_page.variables((await spec_of(run)).run_id))
 
     @app.get("/runs/{run}/version")
     async def version(run: str) -> Response:
-        return PlainTextResponse(await pages.version(session, storable(run)))
+        return PlainTextResponse(await pages.run_page.version(storable(run)))
 
     @app.get("/runs/{run}/transcript")
     async def transcript(request: Request, run: str, after: Offset = 0) -> Response:
-        return page(request, "transcript", await pages.transcript(session, await session.find_run(run), after))
+        return page(request, "transcript", await pages.run_page.transcript(await spec_of(run), after))
 
     @app.get("/runs/{ticket:path}")
     async def by_ticket(ticket: str) -> Response:
-        return RedirectResponse(f"/runs/{(await session.find_run(ticket)).spec.run_id}", 303)
+        return RedirectResponse(f"/runs/{(await spec_of(ticket)).run_id}", 303)
 
     @app.post("/runs/{run}")
     async def decide(request: Request, run: str) -> Response:
         form = await _own_form(request, access)
         try:
-            status = await obey(session, run, _order(form))
+            status = await pages.sender.send(run, _command_request(form))
         except BadInput as refusal:  # with what they wrote, so that it is not lost
-            shown = await pages.run(session, await session.find_run(run))
+            shown = await pages.run_page.variables((await spec_of(run)).run_id)
             return page(request, "run", shown | {"refusal": str(refusal), "written": form.get("text")}, 409)
         return RedirectResponse(f"/runs/{status.run_id}", 303)
 
 
-def _order(form: dict[str, str]) -> CommandRequest:
+def _command_request(form: dict[str, str]) -> CommandRequest:
     fields = {name: value.replace("\r\n", "\n").strip() for name, value in form.items() if value.strip()}
     # The same form sent twice is one command.
     identity = f"console-{digest_of(repr(sorted(fields.items())))[:24]}"

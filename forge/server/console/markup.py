@@ -16,7 +16,7 @@ from markupsafe import Markup
 from common.text import clip, one_line, printable
 from contracts.commands import MAX_NOTE_CHARS
 from contracts.conversation import calls_of
-from forge.cli.summary import duration, spending
+from forge.units import duration, spending
 from stations.support.checks.concerns import sections_of
 from views.transcript import in_brief, is_readable
 

@@ -8,15 +8,14 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
 from contracts.effects import EffectRecord
-from contracts.ports.store import RunRecord
+from contracts.ports.store import RunRecord, Store
 from contracts.run import RunStatus
 from contracts.settings import OPERATOR_TOKEN
-from forge.local.status import look_up
-from forge.server.gateway.commands import CommandRequest, obey
+from forge.local.status import StatusReader
+from forge.server.gateway.commands import CommandRequest, CommandSender
 from forge.server.gateway.requests import MAX_COMMAND_BYTES, Offset, matches, read_body
-from forge.session import Session
-from runs.effects import replay
-from runs.effects.replay import EffectDetail, Reconciliation
+from runs.effects.replay import EffectDetail, EffectRepairs, Reconciliation
+from runs.finder import RunFinder
 from views.status import Status
 from views.timeline import TimelineEntry, timeline_of
 
@@ -52,8 +51,15 @@ def _guarded(token: str | None) -> type[APIRoute]:
     return Guarded
 
 
-def router(session: Session, token: str | None) -> APIRouter:
-    routes, store = APIRouter(route_class=_guarded(token), dependencies=[Depends(HTTPBearer())]), session.services.store
+def router(
+    token: str | None,
+    store: Store,
+    finder: RunFinder,
+    statuses: StatusReader,
+    sender: CommandSender,
+    effect_repairs: EffectRepairs,
+) -> APIRouter:
+    routes = APIRouter(route_class=_guarded(token), dependencies=[Depends(HTTPBearer())])
 
     @routes.get("/runs")
     async def runs(
@@ -69,27 +75,27 @@ def router(session: Session, token: str | None) -> APIRouter:
     @routes.get("/runs/{run:path}/timeline")
     async def timeline(run: str, offset: Offset = 0, limit: Limit = 500) -> list[TimelineEntry]:
         """Oldest first."""
-        return (await timeline_of(store, (await session.find_run(run)).spec.run_id))[offset : offset + limit]
+        return (await timeline_of(store, (await finder.find(run)).spec.run_id))[offset : offset + limit]
 
     @routes.get("/runs/{run:path}/effects")
     async def effects(run: str) -> list[EffectRecord]:
-        return await store.effects.of_run((await session.find_run(run)).spec.run_id)
+        return await store.effects.of_run((await finder.find(run)).spec.run_id)
 
     @routes.get("/runs/{run:path}")
     async def status(run: str) -> Status:
-        return (await look_up(session, run))[0]
+        return (await statuses.look_up(run)).status
 
     @routes.post("/runs/{run:path}/commands")
-    async def command(run: str, order: CommandRequest) -> Status:
+    async def command(run: str, request: CommandRequest) -> Status:
         """Answers with the verdict: 409 and the reason, if it is refused."""
-        return await obey(session, run, order)
+        return await sender.send(run, request)
 
-    @routes.post("/effects/{key:path}/replay", name="replay")
-    async def replay_effect(key: str) -> EffectDetail:
-        return await replay.replay(session, key)
+    @routes.post("/effects/{key:path}/replay")
+    async def replay(key: str) -> EffectDetail:
+        return await effect_repairs.replay(key)
 
     @routes.post("/effects/{key:path}/reconcile")
-    async def reconcile(key: str, finding: Reconciliation | None = None) -> EffectDetail:
-        return await replay.reconcile(session, key, finding or Reconciliation())
+    async def reconcile(key: str, said: Reconciliation | None = None) -> EffectDetail:
+        return await effect_repairs.reconcile(key, said or Reconciliation())
 
     return routes

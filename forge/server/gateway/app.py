@@ -1,4 +1,4 @@
-"""Putting the gateway together, and serving it."""
+"""Builds the gateway's application, and serves it."""
 
 import os
 import secrets
@@ -14,25 +14,33 @@ from fastapi.responses import JSONResponse
 from common.text import one_line
 from contracts.errors import BadInput, ForgeError
 from contracts.settings import OPERATOR_TOKEN
-from forge.server.console.app import create_console
+from forge.application import Application
+from forge.server.console import app as console
+from forge.server.console.run_list import RunList
+from forge.server.console.run_page import RunPage
 from forge.server.gateway import api, webhooks
+from forge.server.gateway.commands import CommandSender
 from forge.server.gateway.metrics import Metrics
 from forge.server.gateway.requests import status_for
-from forge.session import Session
 from forge.terminal import say, warn
 
 
-def create_app(session: Session, token: str | None, console_token: str | None = None) -> FastAPI:
+def create_app(forge: Application, token: str | None, console_token: str | None = None) -> FastAPI:
+    services = forge.services
+    sender = CommandSender(services.finder, forge.send_and_detach, services.redact)
+    run_list = RunList(services.store.runs, services.states, list(forge.settings.projects))
+    pages = console.Pages(services.finder, run_list, RunPage.of(forge), sender)
     app = FastAPI(title="Forge", version="1", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
-    metrics = Metrics(session.services.store.upkeep)
+    metrics = Metrics(services.store.upkeep)
     app.add_api_route("/metrics", metrics.page, include_in_schema=False)
-    app.include_router(webhooks.router(session, metrics), prefix="/api/v1")
-    app.include_router(api.router(session, token), prefix="/api/v1")
-    app.mount("/", create_console(session, token or console_token))
+    app.include_router(webhooks.router(forge.settings.connections, services.store.inbox, metrics), prefix="/api/v1")
+    operator_api = api.router(token, services.store, services.finder, forge.statuses, sender, forge.effect_repairs)
+    app.include_router(operator_api, prefix="/api/v1")
+    app.mount("/", console.create_console(pages, services.redact, token or console_token))
 
     @app.exception_handler(ForgeError)
     async def refuse(request: Request, error: ForgeError) -> JSONResponse:
-        return JSONResponse({"detail": session.services.redact(str(error))}, status_for(error))
+        return JSONResponse({"detail": services.redact(str(error))}, status_for(error))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
@@ -65,24 +73,23 @@ class _Server(uvicorn.Server):
         yield  # the command handles them
 
 
-async def run_gateway(session: Session, listener: socket.socket, *, may_make_a_token: bool) -> None:
+async def run_gateway(forge: Application, listener: socket.socket, *, may_make_a_token: bool) -> None:
     host, port = listener.getsockname()[:2]
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     token = os.environ.get(OPERATOR_TOKEN, "").strip() or None
     made = secrets.token_urlsafe(24) if may_make_a_token and not token else None
-    app = create_app(session, token, made)
-    say(
-        f"Console: {address}/sign-in?token={made}"
-        if made
-        else f"Console: {address}/"
-        if token
-        else f"The console is off until {OPERATOR_TOKEN} is exported."
-    )
+    app = create_app(forge, token, made)
+    if made:
+        say(f"Console: {address}/sign-in?token={made}")
+    elif token:
+        say(f"Console: {address}/")
+    else:
+        say(f"The console is off until {OPERATOR_TOKEN} is exported.")
     say(f"Gateway: {address}")
-    for name in session.settings.connections:
-        if webhooks.secret_of(session, name):
+    for name, connection in forge.settings.connections.items():
+        if webhooks.secret_of(connection):
             say(f"Webhooks from {name}: {address}/api/v1/webhooks/{name}")
-        elif variable := session.settings.connections[name].webhook_secret_env:
+        elif variable := connection.webhook_secret_env:
             warn(f"Webhooks from {name} are refused until {variable} is exported.")
     configuration = uvicorn.Config(
         app, log_config=None, log_level="error", access_log=False, lifespan="off", server_header=False

@@ -1,11 +1,16 @@
 """Commands that arrive over HTTP, from the API or the console."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
 from pydantic import ConfigDict, Field
 
-from contracts.commands import CommandArguments, Verb
-from forge.local import control
-from forge.session import Session, command_of
+from common.text import Redactor
+from contracts.commands import Command, CommandArguments, Verb
+from runs.commands import new_command
+from runs.finder import RunFinder
 from views.status import Status
+from workflows.kernel.state import State
 
 
 class CommandRequest(CommandArguments):
@@ -18,6 +23,13 @@ class CommandRequest(CommandArguments):
     actor: str = Field(default="the operator's API", max_length=200)
 
 
-async def obey(session: Session, run: str, order: CommandRequest) -> Status:
-    command = command_of(**session.services.redact.json(order.model_dump(exclude_none=True)))  # type: ignore[arg-type]
-    return await control.hand_over(session, await session.find_run(run), command)
+@dataclass(frozen=True)
+class CommandSender:
+    finder: RunFinder
+    send_and_detach: Callable[[State, Command], Awaitable[Status]]
+    redact: Redactor
+
+    async def send(self, run: str, request: CommandRequest) -> Status:
+        given = request.model_dump(exclude={"name"}, exclude_none=True)
+        command = new_command(request.name, **{name: self.redact.json(value) for name, value in given.items()})
+        return await self.send_and_detach(await self.finder.find(run), command)

@@ -7,8 +7,7 @@ from typing import Annotated
 from fastapi import HTTPException, Query, Request
 from starlette.requests import ClientDisconnect
 
-from contracts.errors import BadInput, ForgeError
-from forge.session import NotFound
+from contracts.errors import BadInput, ForgeError, NotFound
 
 MAX_WEBHOOK_BYTES = 25_000_000  # GitHub sends nothing larger
 MAX_COMMAND_BYTES = 100_000
@@ -34,7 +33,9 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
 
 
 def status_for(error: ForgeError) -> int:
-    return 404 if isinstance(error, NotFound) else 409 if isinstance(error, BadInput) else 503
+    if isinstance(error, NotFound):
+        return 404
+    return 409 if isinstance(error, BadInput) else 503
 
 
 def matches(token: str, given: str) -> bool:

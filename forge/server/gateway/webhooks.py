@@ -1,33 +1,35 @@
 """The routes that need no operator: webhooks, which are signed, and the health check."""
 
 import os
+from collections.abc import Mapping
 
 from fastapi import APIRouter, HTTPException, Request
 
 from adapters.providers import webhooks
 from contracts.errors import BadInput, StoreUnavailable
+from contracts.ports.ledger import Inbox
+from contracts.settings.projects import ConnectionSettings
 from forge.server.gateway.metrics import Metrics
 from forge.server.gateway.requests import MAX_WEBHOOK_BYTES, read_body
-from forge.session import Session
 
 
-def secret_of(session: Session, connection: str) -> str:
-    return os.environ.get(session.settings.connections[connection].webhook_secret_env or "", "").strip()
+def secret_of(connection: ConnectionSettings) -> str:
+    return os.environ.get(connection.webhook_secret_env or "", "").strip()
 
 
-def router(session: Session, metrics: Metrics) -> APIRouter:
-    routes, store = APIRouter(), session.services.store
+def router(connections: Mapping[str, ConnectionSettings], inbox: Inbox, metrics: Metrics) -> APIRouter:
+    routes = APIRouter()
 
     @routes.post("/webhooks/{connection}", status_code=202)
     async def webhook(connection: str, request: Request) -> dict[str, str]:
         """Answers once the delivery is stored. What it points to is read afterwards."""
-        if connection not in session.settings.connections:
+        if connection not in connections:
             raise HTTPException(404, "No connection has that name.")
         with metrics.webhook(connection):
             return await receive(connection, request)
 
     async def receive(connection: str, request: Request) -> dict[str, str]:
-        kind, secret = session.settings.connections[connection].kind, secret_of(session, connection)
+        kind, secret = connections[connection].kind, secret_of(connections[connection])
         if not secret:
             raise HTTPException(503, "This connection has no webhook secret. Set webhook_secret_env, and export it.")
         body = await read_body(request, MAX_WEBHOOK_BYTES)
@@ -37,14 +39,14 @@ def router(session: Session, metrics: Metrics) -> APIRouter:
             delivery = webhooks.delivery_of(connection, kind, request.headers, body)
         except BadInput as error:
             raise HTTPException(400, str(error)) from None
-        await store.inbox.receive([delivery])
+        await inbox.receive([delivery])
         return {"status": "accepted" if delivery.hint else "ignored"}
 
     @routes.get("/health")
     async def health() -> dict[str, str]:
         """503 if the store cannot be used. Temporal may be down: deliveries wait for it."""
         try:
-            await store.inbox.cursor("health")
+            await inbox.cursor("health")
         except StoreUnavailable:
             raise HTTPException(503, "The store cannot be used.") from None
         return {"status": "ok"}

@@ -1,8 +1,10 @@
 """A run's pull request in one repository, as the stations around it see it."""
 
+from typing import Annotated
+
 from pydantic import Field
 
-from contracts.commands import Command
+from contracts.commands import BY_NAME, PullCommand, SkipCiCheck
 from contracts.effects import pull_subject
 from contracts.errors import NeedsPerson
 from contracts.facts import MergeBase, PendingComment, PullProgress
@@ -24,7 +26,7 @@ class PullContext(Value):
     merge_base: MergeBase = Field(alias="footing")
     opened: Receipt | None
     progress: PullProgress | None = Field(alias="following")
-    commands: tuple[Command, ...] = Field(alias="requests")
+    commands: tuple[Annotated[PullCommand, BY_NAME], ...] = Field(alias="requests")
 
     @classmethod
     def of(cls, context: StepContext) -> "PullContext":
@@ -55,7 +57,7 @@ class PullContext(Value):
     @property
     def skipped(self) -> dict[str, str]:
         """The CI checks that are waived, each with the person who waived it."""
-        last = {each.check: each for each in self.commands if each.check}
+        last = {each.check: each for each in self.commands if isinstance(each, SkipCiCheck) and each.check}
         return {name: each.actor or "an operator" for name, each in last.items() if each.name == "skip-gate"}
 
     def require_progress(self) -> PullProgress:

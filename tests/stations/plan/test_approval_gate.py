@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
-from contracts.commands import Command
-from runs.definitions import prospects
+from contracts.commands import parse_command
+from runs.migration import preview_migration
 from tests.support.repos import FIX, forge_branches
 from tests.support.runs import define
 from tests.support.task import task_reply
@@ -57,8 +57,14 @@ def test_a_reminder_comes_once_and_a_deadline_pauses_and_never_approves(bench, w
         state, recorded, _ = advance(state, None, datetime.now(UTC) + timedelta(hours=hours))
         kinds.append([event.body.kind for event in recorded])
     assert kinds == [[], ["gate_reminded"], [], ["step_blocked", "run_paused"]]
-    assert advance(state, Command(id="late", name="approve"), state.at).events[0].body.kind == "command_refused"
-    assert advance(state, Command(id="again", name="resume"), state.at).state.steps["gate"].status == "running"
+    assert (
+        advance(state, parse_command({"id": "late", "name": "approve"}), state.at).events[0].body.kind
+        == "command_refused"
+    )
+    assert (
+        advance(state, parse_command({"id": "again", "name": "resume"}), state.at).state.steps["gate"].status
+        == "running"
+    )
 
 
 def test_a_waiting_run_can_be_paused_and_comes_back_to_its_gate(bench, wire, repo):
@@ -81,4 +87,4 @@ def test_a_migration_that_would_strand_the_run_is_refused(bench, wire, repo):
     spec = { uses = "write_artifact", with = { kind = "spec" }, next = "plan" }
     sign = { uses = "approval_gate", with = { artifact = "spec" }, on = { approved = "do", revise = "spec" } }"""
     revision = define(spec + (GATED % "").replace('approved = "do"', 'approved = "sign"'))
-    assert "'spec' may not have been written" in prospects([bench.state], revision)[0].objection
+    assert "'spec' may not have been written" in preview_migration(bench.state, revision).objection

@@ -13,8 +13,8 @@ from common.text import one_line
 from contracts.conversation import usage_of
 from contracts.errors import StoreUnavailable
 from contracts.ports.store import Store
-from forge.cli.summary import duration
 from forge.terminal import say
+from forge.units import duration
 from views.timeline import entry_of
 from views.transcript import entries_of, in_brief
 from workflows.kernel.state import State

@@ -1,0 +1,81 @@
+"""Builds what one command works with.
+
+Only a command's body and a server's start-up hold an `Application`. Everything that they call is given the parts that
+it uses.
+"""
+
+from functools import cached_property
+from pathlib import Path
+
+from adapters.home import forge_home
+from catalog.settings_conflicts import find_conflicts
+from contracts.commands import Command
+from contracts.errors import BadInput
+from forge.configuration import Configuration
+from forge.local.control import RunControl
+from forge.local.status import StatusReader
+from forge.terminal import say, warn
+from runs.effects.replay import EffectRepairs
+from views.status import Status
+from worker import Services
+from workflows.kernel.state import State
+
+
+class Application:
+    def __init__(self, configuration: Configuration) -> None:
+        self.configuration = configuration
+        self.settings = configuration.settings
+        self.services = Services(self.settings, forge_home(), configuration.path, say=say, warn=warn)
+
+    def for_run(self, state: State) -> "Application":
+        """With the settings that the run works with."""
+        return type(self)(self.configuration.for_run(state.spec))
+
+    def require_coherent(self) -> None:
+        """Refuses settings that disagree with each other, or with the plugins and folders that they name."""
+        if problems := list(find_conflicts(self.settings, self.services.roles, self.services.plugins)):
+            raise self.configuration.document.refusal(problems)
+        projects = {f"projects.{name}": each.skills_path for name, each in self.settings.projects.items()}
+        for table, skills in {"workspace": self.settings.workspace.skills_path, **projects}.items():
+            if skills and not Path(skills).is_dir():
+                raise BadInput(f"{table}.skills_path is {skills}, which is not a folder. Create it or remove the key.")
+
+    @cached_property
+    def statuses(self) -> StatusReader:
+        services = self.services
+        return StatusReader(
+            services.store,
+            services.finder,
+            services.recovery,
+            services.temporal,
+            services.home,
+            services.workflow_worker,
+        )
+
+    @cached_property
+    def control(self) -> RunControl:
+        return RunControl(self.services, self.statuses)
+
+    def control_of(self, state: State) -> RunControl:
+        """For commands that call no model. A run whose settings file is gone or broken can still be cancelled."""
+        try:
+            return self.for_run(state).control
+        except BadInput:
+            return type(self)(self.configuration).control
+
+    async def send_and_detach(self, state: State, command: Command) -> Status:
+        return await self.control_of(state).send_and_detach(state, command)
+
+    @cached_property
+    def effect_repairs(self) -> EffectRepairs:
+        def services_of(state: State | None) -> Services:
+            return self.for_run(state).services if state else self.services
+
+        return EffectRepairs(
+            effects=self.services.store.effects,
+            runs=self.services.store.runs,
+            states=self.services.states,
+            executor_for=lambda state: services_of(state).executor,
+            tracker_for=lambda state, connection: services_of(state).connections.tracker(connection),
+            send=self.send_and_detach,
+        )

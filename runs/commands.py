@@ -1,0 +1,41 @@
+"""Builds the command that an operator gives."""
+
+import getpass
+import uuid
+
+from pydantic import ValidationError
+
+from common.text import Redactor
+from contracts.commands import MAX_NOTE_CHARS, Command, parse_command
+from contracts.errors import BadInput
+
+
+def new_command(name: str, **fields: object) -> Command:
+    """Unless the fields say otherwise, it has a new id, and this machine's user is its actor."""
+    text = fields.get("text")
+    if isinstance(text, str):
+        _require_short(text)
+    try:
+        return parse_command({"id": str(uuid.uuid4()), "name": name, "actor": current_user(), **fields})
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = first["loc"][1] if len(first["loc"]) > 1 else "the command"
+        raise BadInput(f"Cannot {name}: {field}: {first['msg'].removeprefix('Input ')}.") from None
+
+
+def clean_note(text: str | None, redact: Redactor) -> str | None:
+    """What a person typed, as it goes on the record."""
+    _require_short(text or "")
+    return redact(text or "").strip() or None
+
+
+def current_user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return None
+
+
+def _require_short(text: str) -> None:
+    if len(text) > MAX_NOTE_CHARS:
+        raise BadInput(f"The text is over {MAX_NOTE_CHARS:,} characters. Shorten it.")

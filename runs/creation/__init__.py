@@ -1,0 +1,1 @@
+"""Creates a run, and pins what it may use: its repositories, its checks and its authority."""

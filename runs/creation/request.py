@@ -1,0 +1,53 @@
+"""What someone asks a new run to do."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from common.text import one_line
+from contracts.checks import Check
+from contracts.errors import BadInput
+from contracts.run import MAX_GOAL_CHARS, Admission, SourceTicket
+
+_SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"}
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    goal: str
+    repos: Sequence[str] = ()
+    base: str | None = None
+    workflow: str = "change"
+    checks: Sequence[str] = ()
+    no_checks: bool = False
+    earlier: str | None = None  # a run to follow up
+    yes: bool = False
+    admission: Admission | None = None  # set when the workflow was started through Temporal
+    project: str | None = None  # if set, `repos` are names on its code host, and the run opens pull requests
+    ticket: SourceTicket | None = None
+
+    def checked_goal(self) -> str:
+        if len(self.goal) > MAX_GOAL_CHARS:
+            raise BadInput(f"The goal is over {MAX_GOAL_CHARS:,} characters. Put the detail in a file, and name that.")
+        if not self.goal.strip():
+            raise BadInput('The goal is empty. Say what to do, as in: forge run "fix the rounding in totals"')
+        return self.goal.strip()
+
+    def given_checks(self) -> list[Check] | None:
+        """None if the request leaves the checks to the settings and to detection."""
+        if self.checks and self.no_checks:
+            raise BadInput("--check and --no-checks contradict each other. Give one of them.")
+        if self.no_checks:
+            return []
+        return [_parse_check(command) for command in self.checks] or None
+
+
+def _parse_check(command: str) -> Check:
+    try:
+        check = Check.model_validate(shlex.split(command))
+    except ValueError:
+        raise BadInput(f"--check '{one_line(command)}' is not a command. Check its quotes and its length.") from None
+    if _SHELL_OPERATORS & set(check.argv) or "=" in check.argv[0]:
+        remedy = "Give --check once for each command, or write: --check \"sh -c '...'\""
+        raise BadInput(f"--check '{one_line(command)}' needs a shell, and Forge uses none. {remedy}")
+    return check

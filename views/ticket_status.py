@@ -1,0 +1,57 @@
+"""The status comment and the labels that show where a ticket's run is."""
+
+from catalog.graph.validation import access_of
+from catalog.nodes import NODES
+from common.markdown import code
+from contracts.run import FINISHED
+from contracts.tickets.labels import BLOCKED
+from views.status import Status
+from views.ticket_wording import choices, in_repository, is_ticket, link
+from workflows.kernel.state import State
+from workflows.kernel.step_state import WORKING
+
+
+def status_comment(state: State, status: Status) -> str:
+    lines = [f"**Forge: {_phase(state)}.**\n"]
+    for step, gate in state.gates.items():
+        where = "" if gate.watches else in_repository(state, step)
+        who = "" if gate.waits_for in gate.question else f" It waits for {gate.waits_for}."
+        lines.append(f"- {gate.question}{where}.{who} {choices(state, step, gate)}")
+    if state.pauses:
+        lines.append(f"- {code(state.pauses[0].message)} An approver can say `/forge retry` or `/forge cancel`.")
+    elif state.status == "running" and not state.gates:
+        lines.append("- An approver can say `/forge steer TEXT` or `/forge cancel`.")
+    elif state.status == "cancelled":
+        lines.append("- To start again, take the label `forge:managed` off and put it back on.")
+    lines += [f"- Pull request: {link(each)}" for subject, each in state.made.items() if not is_ticket(subject)]
+    cost = "" if status.usage.cost_usd is None else f", ${status.usage.cost_usd:,.2f}"
+    lines.append(f"\nRun `{status.run_id[:8]}` of `{status.definition.name}`: {status.usage.total:,} tokens{cost}.")
+    return "\n".join(lines)
+
+
+def labels(state: State) -> list[str]:
+    if state.status in FINISHED:
+        return [BLOCKED] if state.status == "failed" else []
+    wanted = {f"forge:{gate.label}" for gate in state.gates.values()}
+    if state.pauses:
+        wanted.add(BLOCKED)
+    if _is_building(state):
+        wanted.add("forge:implementing")
+    return sorted(wanted)
+
+
+def is_only_reading(state: State) -> bool:
+    """Whether a step is reading its pull request again. Showing that would make the ticket flicker."""
+    steps = [state.spec.definition.steps[name] for name in state.in_status("queued", "running", "reported")]
+    return state.status == "running" and any(NODES[each.uses].settles for each in steps)
+
+
+def _is_building(state: State) -> bool:
+    steps = [state.spec.definition.steps[name] for name in state.in_status("queued", *WORKING)]
+    return any(each.fan_out or "change" in access_of(each).owns for each in steps)
+
+
+def _phase(state: State) -> str:
+    if state.status == "running":
+        return "building" if _is_building(state) else "thinking"
+    return "blocked" if state.status == "awaiting_intervention" else state.status
