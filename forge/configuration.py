@@ -79,7 +79,7 @@ def _confirmation(document: Document, home: Path) -> Path:
 
 
 def _may_be_used(document: Document, home: Path, unconfirmed: Unconfirmed) -> bool:
-    """Such a file may have come with a cloned repository, and could send the code or a key anywhere."""
+    """A file in the current directory may have come with a clone, and could send the code or a key anywhere."""
     if is_trusted(document, home):
         return True
     problem = f"{document.name} has not been confirmed as yours."
@@ -90,9 +90,12 @@ def _may_be_used(document: Document, home: Path, unconfirmed: Unconfirmed) -> bo
     except BadInput:
         if unconfirmed != "ignore":
             raise
-    if unconfirmed != "refuse":
-        warn(f"{problem} {'It is ignored. ' if unconfirmed == 'ignore' else ''}{remedy}")
-        return unconfirmed == "read"
+    if unconfirmed == "ignore":
+        warn(f"{problem} It is ignored. {remedy}")
+        return False
+    if unconfirmed == "read":
+        warn(f"{problem} {remedy}")
+        return True
     if can_ask():
         warn(document.text)
         if confirm(f"{problem} Use it?"):
@@ -102,7 +105,7 @@ def _may_be_used(document: Document, home: Path, unconfirmed: Unconfirmed) -> bo
 
 
 def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:
-    """With every path absolute. A relative one is relative to the settings file."""
+    """Makes every path absolute. A relative path starts from the folder of the settings file."""
 
     def anchor(path: str | None) -> str | None:
         return os.path.normpath(folder / os.path.expanduser(path)) if path else None  # noqa: PTH111  (never raises)

@@ -1,4 +1,4 @@
-"""Printing and asking. Whatever passes through here is text: it cannot steer the terminal or be read as markup."""
+"""Prints to the terminal and asks questions. Printed text cannot control the terminal, and is not read as markup."""
 
 import json
 import sys
@@ -23,7 +23,7 @@ def say_json(value: object) -> None:
 
 
 def say_bytes(content: bytes) -> None:
-    """Exactly as they are into a pipe, so that a diff still applies."""
+    """A pipe gets the bytes unchanged, so that a diff still applies. A terminal gets printable text."""
     if sys.stdout.isatty():
         say(content.decode(errors="replace").removesuffix("\n"))
     else:

@@ -1,4 +1,4 @@
-"""Exporting traces over OTLP, if OpenTelemetry's own variables name an endpoint."""
+"""Exports traces over OTLP, if OpenTelemetry's own variables name an endpoint."""
 
 import os
 from collections.abc import Iterator

@@ -48,7 +48,7 @@ class StepView(Value):
 class GateView(Value):
     step: str
     name: str
-    artifact: str  # its digest
+    artifact: str  # the artifact's digest
     signals: tuple[str, ...]
     question: str
     waits_for: str
@@ -211,19 +211,19 @@ def _waits_for(state: State) -> str | None:
     return " and ".join(dict.fromkeys(who)) if state.spec.ticket else "you"
 
 
-def _pull_request(state: State, scope: RepositoryState) -> str | None:
-    opened = state.made.get(pull_subject(scope.repository))
+def _pull_request(state: State, repository_state: RepositoryState) -> str | None:
+    opened = state.made.get(pull_subject(repository_state.repository))
     return opened.url if opened else None
 
 
-def _repository(state: State, scope: RepositoryState) -> RepositoryView:
-    verification = scope.facts.current_verification
-    delivery = scope.facts.delivery
+def _repository(state: State, repository_state: RepositoryState) -> RepositoryView:
+    verification = repository_state.facts.current_verification
+    delivery = repository_state.facts.delivery
     return RepositoryView(
-        location=scope.repository.location,
+        location=repository_state.repository.location,
         branch=delivery.branch if delivery else None,
-        pull_request=_pull_request(state, scope),
-        verified=scope.facts.verified,
+        pull_request=_pull_request(state, repository_state),
+        verified=repository_state.facts.verified,
         checks=verification.results if verification else (),
         concerns=verification.concerns if verification else (),
     )

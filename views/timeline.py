@@ -35,10 +35,8 @@ class TimelineEntry(Value):
 
 
 async def timeline_of(store: Store, run_id: str) -> list[TimelineEntry]:
-    seen, effects = (
-        await store.ledger.of_run(run_id),
-        {each.effect.key: each.effect for each in await store.effects.of_run(run_id)},
-    )
+    seen = await store.ledger.of_run(run_id)
+    effects = {each.effect.key: each.effect for each in await store.effects.of_run(run_id)}
     vouched = {message.command.id for each in seen for message in each.messages if isinstance(message, SendCommand)}
     entries = [
         *map(_of_observation, seen),
@@ -50,18 +48,21 @@ async def timeline_of(store: Store, run_id: str) -> list[TimelineEntry]:
 
 
 def entry_of(event: Event, vouched: Collection[str] = ()) -> TimelineEntry:
-    """`vouched` has the commands whose actor a provider named."""
+    """`vouched` holds the ids of the commands whose actor was named by a provider, and not self-declared."""
     body = event.body
     step = body.step if isinstance(body, events.StepEvent) else None
     if isinstance(body, events.CommandAccepted):
         text = _of_command(body.command, body.command.id in vouched)
+    elif step:
+        text = _of_step(body)
     else:
-        text = _of_step(body) if step else _of_run(body)
+        text = _of_run(body)
     return TimelineEntry(at=event.at, kind=body.kind, step=step, text=text, event=event.number)
 
 
 def _of_observation(seen: observations.LedgerEntry) -> TimelineEntry:
-    text = f"{seen.verdict}: {seen.observation.summary}{f'; {seen.note}' if seen.note else ''} ({seen.source})"
+    note = f"; {seen.note}" if seen.note else ""
+    text = f"{seen.verdict}: {seen.observation.summary}{note} ({seen.source})"
     return TimelineEntry(at=seen.at, kind="observation", step=None, text=text, verdict=seen.verdict)
 
 

@@ -1,4 +1,4 @@
-"""A run's conversations, for reading."""
+"""Formats a run's conversations for people to read."""
 
 import json
 from collections.abc import AsyncIterator
@@ -33,7 +33,7 @@ def in_full(entry: JournalEntry) -> str:
 
 
 def in_brief(message: Message) -> list[str]:
-    """What is worth a line of live progress."""
+    """Returns the lines that live progress shows for a message, if any."""
     match message:
         case Reply():
             return [_call_in_brief(call) for call in message.calls] or [f"replied with no call ({message.stop})"]
@@ -50,4 +50,6 @@ def _call_in_brief(call: ToolCall) -> str:
         subject = next(arguments[key] for key in ("argv", "pattern", "path", "status", "input") if arguments.get(key))
     except (ValueError, RecursionError, AttributeError, StopIteration):
         subject = ""
-    return one_line(f"{call.name} {' '.join(map(str, subject)) if isinstance(subject, list) else subject}", 90)
+    if isinstance(subject, list):
+        subject = " ".join(map(str, subject))
+    return one_line(f"{call.name} {subject}", 90)

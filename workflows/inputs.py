@@ -1,4 +1,4 @@
-"""Decoding what reaches the workflow from outside. Nothing here may fail a workflow task."""
+"""Decodes the workflow's input and its signals. Nothing here may fail a workflow task."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,9 @@ NO_PAYLOAD = RawValue(Payload())
 def decode_start(payload: RawValue) -> StoredRun | StartRequest:
     try:
         given = _plain(payload)
-        return (StoredRun if isinstance(given, dict) and "run_id" in given else StartRequest).model_validate(given)
+        if isinstance(given, dict) and "run_id" in given:
+            return StoredRun.model_validate(given)
+        return StartRequest.model_validate(given)
     except Exception as error:
         message = (
             f"ForgeTicket cannot use this input ({_fault(error)}). "
@@ -33,8 +35,9 @@ def decode_command(name: str, payloads: Sequence[RawValue]) -> Command | Command
     fallback_id = str(workflow.uuid4())
     try:
         (payload,) = payloads or [NO_PAYLOAD]
-        given = Redactor([]).json(_plain(payload))  # only so that the store can hold its text
-        given = {} if given is None else given  # `false` is no approval
+        given = Redactor([]).json(_plain(payload))  # with no secrets, this only makes the text storable
+        if given is None:  # any other empty value, such as `false`, is malformed
+            given = {}
         return parse_command({"id": fallback_id, **given, "name": name})  # type: ignore[dict-item]
     except Exception as error:
         return CommandRefused(

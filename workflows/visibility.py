@@ -1,4 +1,4 @@
-"""How a run reads in Temporal's own tools: the `status` query, the current details and the search attributes."""
+"""Shows a run in Temporal's own tools: the `status` query, the current details and the search attributes."""
 
 import json
 from pathlib import PurePosixPath
@@ -63,10 +63,10 @@ class Visibility:
 
 
 def _details(state: State) -> str:
+    status = state.status.replace("_", " ").capitalize()
+    live_steps = ", ".join(state.in_status(*LIVE)) or "no step is live"
+    lines = [f"**{status}**: {live_steps}"]
     # The goal and the reason are other people's text, so they are fenced, not read as Markdown.
-    lines = [
-        f"**{state.status.replace('_', ' ').capitalize()}**: {', '.join(state.in_status(*LIVE)) or 'no step is live'}"
-    ]
     lines.append(fenced("\n".join(filter(None, [state.spec.title, state.reason]))[:4000]))
     for waiting in (each for each in status_query(state)["waiting"] if each["signals"]):
         signals = ", ".join(f"`{name}`" for name in waiting["signals"])

@@ -54,6 +54,7 @@ class ConnectionKind:
     is_tracker: bool
     is_code_host: bool
     default_url: str = ""  # with none, the settings must give base_url
+    host_pattern: str = ""  # `forge init --project` chooses this kind for a host name that matches
     supports_app: bool = False  # it can authenticate as a GitHub App
     needs_email: bool = False  # its token works only together with the account's email
     needs_approvers: bool = False  # its permissions do not say who may approve, so a project must list them
@@ -78,6 +79,7 @@ CONNECTION_KINDS: Mapping[str, ConnectionKind] = {
         is_tracker=True,
         is_code_host=True,
         default_url="https://github.com",
+        host_pattern=r"github|\.ghe\.com$",
         supports_app=True,
         signature_header="x-hub-signature-256",
         delivery_header="x-github-delivery",

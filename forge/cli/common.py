@@ -57,7 +57,7 @@ def execute(command: Coroutine[Any, Any, Result], *, if_interrupted: str = "Stop
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         return await command
 
-    # What an activity's failure means is told by the run's own events.
+    # The run's events already report each failed activity, so the SDK's log would only repeat them.
     logging.getLogger("temporalio").setLevel(logging.CRITICAL)
     logging.getLogger("forge").addHandler(logging.NullHandler())
     try:

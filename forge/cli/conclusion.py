@@ -1,4 +1,4 @@
-"""How a command that followed a run ends: the summary, a question if there is a terminal, and the exit status."""
+"""Ends a command that followed a run: prints the summary, asks at a terminal, and sets the exit status."""
 
 import sys
 from pathlib import Path
@@ -22,7 +22,7 @@ NOTHING_LOST = "Stopped. Nothing is lost: `forge list` shows the run, and `forge
 def decide(
     run: str, settings: Path | None, as_json: bool, name: str, *, accept_changes: bool = False, **fields: Any
 ) -> NoReturn:
-    """Sends a command, and follows the run to wherever that leads."""
+    """Sends a command, and follows the run until it ends or needs a person."""
 
     async def command(app: "Application") -> "Status":
         from runs.commands import new_command
@@ -68,7 +68,7 @@ def conclude(status: "Status", settings: Path | None, as_json: bool) -> NoReturn
 
 
 def _ask_at_pause(status: "Status") -> tuple[str | None, dict[str, Any]]:
-    """Bound to the first pause. Any other is asked about next."""
+    """Asks about the first pause, and binds the answer to it. Any other pause is asked about afterwards."""
     pause = status.pauses[0]
     words = ["resume", "retry", "cancel"]
     if pause.kind == "approval":
@@ -82,7 +82,7 @@ def _ask_at_pause(status: "Status") -> tuple[str | None, dict[str, Any]]:
 
 
 def _ask_at_gate(status: "Status") -> tuple[str | None, dict[str, Any]]:
-    """Bound to the artifact that was just shown."""
+    """Asks about the first open gate, and binds the answer to the artifact that was just shown."""
     gate = next(each for each in status.waiting if each.signals)
     hints = {
         "approve": "'approve'",

@@ -123,7 +123,7 @@ def resume(
         from runs.commands import new_command
 
         command = new_command("resume", text=note, step=step)
-        if state.spec.ticket:  # the workers carry it on
+        if state.spec.ticket:  # a ticket's run is on the shared queue, so this command does not follow it
             return await app.for_run(state).control.resume_if_paused(state, command, accept_changes=accept_changes)
         label = f"{state.spec.run_id[:8]} "
         return await send_and_follow(app, state, command, as_json=as_json, accept_changes=accept_changes, label=label)
@@ -134,9 +134,10 @@ def resume(
         settings, lambda app: _for_each(app, run, every, project, "resume", one), if_interrupted=NOTHING_LOST
     )
     report(statuses, as_json)
-    raise typer.Exit(
-        REFUSED if refused else max((EXIT_CODES[each.status] for each in statuses if not each.ticket), default=0)
-    )
+    if refused:
+        raise typer.Exit(REFUSED)
+    followed = [each for each in statuses if not each.ticket]
+    raise typer.Exit(max((EXIT_CODES[each.status] for each in followed), default=0))
 
 
 @commands.command()
@@ -185,7 +186,7 @@ def _send(
 async def _for_each(
     app: "Application", reference: str | None, every: bool, project: str | None, name: str, act: "Act"
 ) -> tuple[list["Status"], bool]:
-    """Also says whether any run refused. With --all, one refusal does not stop the others."""
+    """Acts on each run that was meant. Returns their statuses, and whether any refused, which stops no other."""
     import asyncio
     from contextlib import nullcontext
 

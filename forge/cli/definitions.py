@@ -1,4 +1,4 @@
-"""`forge workflow ...`: validating, drawing, publishing and migrating definitions."""
+"""The `forge workflow` commands, which validate, draw, publish and migrate definitions."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -130,7 +130,6 @@ def activate(
     """Choose the revision that new runs get. It may be an older one. Runs under way keep theirs."""
 
     async def command(app: "Application") -> None:
-
         from runs.commands import clean_note, current_user
 
         found = await app.services.definitions.find_published(definition)
@@ -152,7 +151,8 @@ def list_definitions(settings: SettingsFile = None, as_json: AsJson = False) -> 
         revisions = app.services.store.revisions
         found = [(library.read(library.locate(name)), "built in") for name in library.built_in_names()]
         for name in sorted({each.name for each in await revisions.history()}):
-            found += [(active, "published") for active in [await revisions.get(name)] if active]
+            if active := await revisions.get(name):
+                found.append((active, "published"))
         if as_json:
             return say_json(
                 [
@@ -178,7 +178,8 @@ def history(
     async def command(app: "Application") -> None:
         from common.text import one_line
 
-        entries = await app.services.store.revisions.history((await app.services.definitions.find_published(name)).name)
+        found = await app.services.definitions.find_published(name)
+        entries = await app.services.store.revisions.history(found.name)
         rows = [
             (
                 f"{each.at.astimezone():%Y-%m-%d %H:%M}",
@@ -201,16 +202,11 @@ def simulate_migration(definition: Reference, settings: SettingsFile = None, as_
     async def command(app: "Application") -> None:
         found = await app.services.definitions.find(definition)
         previews = await app.services.migrations.preview(found)
-        rows = [
-            (
-                each.run_id[:8],
-                f"revision {each.revision}",
-                f"stays: {each.objection}"
-                if each.objection
-                else ", ".join(f"{old} -> {new}" for old, new in each.moves.items()),
-            )
-            for each in previews
-        ]
+        rows = []
+        for preview in previews:
+            moves = ", ".join(f"{old} -> {new}" for old, new in preview.moves.items())
+            result = f"stays: {preview.objection}" if preview.objection else moves
+            rows.append((preview.run_id[:8], f"revision {preview.revision}", result))
         return say_json(previews) if as_json else say(table(rows) or f"No run of '{found.name}' is unfinished.")
 
     with_application(settings, command)

@@ -25,7 +25,8 @@ def list_effects(run: Run, settings: SettingsFile = None, as_json: AsJson = Fals
     async def command(app: "Application") -> None:
         from common.text import one_line
 
-        records = await app.services.store.effects.of_run((await app.services.finder.find(run)).spec.run_id)
+        state = await app.services.finder.find(run)
+        records = await app.services.store.effects.of_run(state.spec.run_id)
         rows = [
             (
                 each.id[:10],
@@ -81,8 +82,9 @@ def _show(settings: Path | None, as_json: bool, act: "Callable[[Application], Aw
         ("Effect", f"{detail.id}: {detail.effect}"),
         ("Key", detail.effect.key),
         ("Status", f"{detail.status}, sent {detail.sends}x"),
+        ("Defence", detail.defence.replace("_", " ")),
     ]
     attempts = [
         (f"{each.at.astimezone():%Y-%m-%d %H:%M:%S}", each.result, each.evidence or "") for each in detail.attempts
     ]
-    return say(f"{table([*about, ('Defence', detail.defence.replace('_', ' '))])}\n\n{table(attempts, '  ')}".rstrip())
+    return say(f"{table(about)}\n\n{table(attempts, '  ')}".rstrip())

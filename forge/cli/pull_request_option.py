@@ -1,4 +1,4 @@
-"""`forge run --pr`: finding the project whose repositories were meant."""
+"""Finds the project that holds the repositories given to `forge run --pr`."""
 
 import re
 from collections.abc import Mapping
@@ -31,9 +31,10 @@ async def as_pull_request(projects: Mapping[str, ProjectSettings], request: RunR
 
 
 async def _names(location: str) -> set[str]:
-    """OWNER/NAME, from itself, from a URL, or from a checkout's remotes."""
+    """Returns each OWNER/NAME that a location may mean. It is such a name, a URL, or a checkout with remotes."""
     addresses = [location]
-    if not source.is_url(location) and (folder := Path(location).expanduser()).is_dir():
+    folder = None if source.is_url(location) else Path(location).expanduser()
+    if folder and folder.is_dir():
         remotes = await Git(folder.resolve(), as_user=True).ask("config", "--get-regexp", r"^remote\..*\.url$")
         addresses = (remotes or "").split()[1::2]
     return {"/".join(re.split("[/:]", each.rstrip("/").removesuffix(".git"))[-2:]).lower() for each in addresses}

@@ -19,7 +19,6 @@ def list_runs(settings: SettingsFile = None, as_json: AsJson = False) -> None:
     """List the runs, newest first."""
 
     async def command(app: "Application") -> None:
-
         runs = await app.services.store.runs.starting_with()
         if as_json:
             return say_json(runs)

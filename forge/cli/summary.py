@@ -55,11 +55,8 @@ def _work(status: Status) -> Iterator[tuple[str, str]]:
         yield from (("Waived", f"{other.location}: {_waived(each.waiver)}") for each in other.checks if each.waiver)
         yield from (("Look at", f"{other.location}: {concern}") for concern in other.concerns)
     for decision in (each for each in status.decisions if each.answer != "revise"):
-        yield (
-            "Approved",
-            f"{f'option {decision.option} of ' if decision.option else ''}{decision.artifact} "
-            f"({decision.digest[:12]}), by {decision.actor or 'an operator'}",
-        )
+        subject = f"option {decision.option} of {decision.artifact}" if decision.option else decision.artifact
+        yield "Approved", f"{subject} ({decision.digest[:12]}), by {decision.actor or 'an operator'}"
     for check in status.checks:
         if check.waiver:
             yield "Waived", _waived(check.waiver)
@@ -86,10 +83,15 @@ def _decisions(status: Status, run: str) -> Iterator[tuple[str, str]]:
         "ask": (' "..."', "ask about it"),
         "draft": (" add|update|remove|exclude ...", "edit the list"),
     }
-    for gate in status.waiting if status.status != "awaiting_intervention" else ():
+    open_gates = () if status.status == "awaiting_intervention" else status.waiting
+    for gate in open_gates:
         step = f" --step {gate.step}" if len(status.waiting) > 1 else ""
-        yield from ((f"forge {name} {run}{forms[name][0]}{step}", forms[name][1]) for name in gate.signals)
-    for pause in status.pauses if status.pause else ():
+        for name in gate.signals:
+            arguments, meaning = forms[name]
+            yield f"forge {name} {run}{arguments}{step}", meaning
+    if not status.pause:
+        return
+    for pause in status.pauses:
         step = f" --step {pause.step}" if len(status.pauses) > 1 else ""
         if pause.kind == "approval":
             yield f"forge approve {run}{step}", "allow it"
@@ -101,7 +103,7 @@ def _next(status: Status, unattended: bool) -> Iterator[tuple[str, str]]:
     run = status.run_id[:8]
     yield from _decisions(status, run)
     if status.undelivered:
-        yield "forge effect replay ID", "post it, once the cause is mended"
+        yield "forge effect replay ID", "post it, once the cause is fixed"
     if status.pause:
         yield f'forge resume {run} [--note "..."]', "go on"
         yield f"forge transcript {run}", "read what happened"

@@ -1,4 +1,4 @@
-"""Live progress: a line for each step and tool call, and at a terminal a status line that keeps time."""
+"""Prints a run's progress: a line for each step and tool call, and at a terminal a line with the elapsed time."""
 
 import time
 from collections.abc import Iterator
@@ -24,16 +24,21 @@ _SHOWN = ("step_started", "step_reported", "step_erred", "effect_applied", "comm
 
 class Progress:
     def __init__(self, store: Store, state: State, stream: TextIO, label: str = "") -> None:
-        self._store, self._run_id, self._stream, self._label = store, state.spec.run_id, stream, label
+        self._store = store
+        self._run_id = state.spec.run_id
+        self._stream = stream
+        self._label = label
         self._console = Console(file=stream, soft_wrap=True, highlight=False)
         self._width = max(map(len, state.steps))
-        self._event, self._entry, self._tokens = state.number, 0, 0
+        self._last_event = state.number
+        self._last_entry = 0
+        self._tokens = 0
         self._began = time.monotonic()
         self._status: Status | None = None
 
     async def skip_the_past(self) -> None:
         async for entry in entries_of(self._store.journals, self._run_id):
-            self._entry = entry.id
+            self._last_entry = entry.id
             usage = usage_of(entry.message)
             self._tokens += usage.total_tokens if usage else 0
 
@@ -48,12 +53,13 @@ class Progress:
     async def update(self) -> None:
         lines = []
         with suppress(StoreUnavailable):
-            for event in await self._store.runs.events(self._run_id, self._event):
-                self._event, shown = event.number, entry_of(event)
+            for event in await self._store.runs.events(self._run_id, self._last_event):
+                self._last_event = event.number
+                shown = entry_of(event)
                 if shown.kind in _SHOWN:
                     lines.append((shown.at, shown.step or "", one_line(shown.text, 110), "bold"))
-            async for entry in entries_of(self._store.journals, self._run_id, self._entry):
-                self._entry = entry.id
+            async for entry in entries_of(self._store.journals, self._run_id, self._last_entry):
+                self._last_entry = entry.id
                 usage = usage_of(entry.message)
                 self._tokens += usage.total_tokens if usage else 0
                 total = f"  ({self._tokens:,} tokens)" if usage else ""
@@ -63,7 +69,7 @@ class Progress:
             lead = f"{self._label}{elapsed:>7}  {step:<{self._width}}  "
             if self._console.is_terminal:
                 self._console.print(Text.assemble((lead, "dim"), (text, style)))
-            else:  # laying a line out takes a millisecond, which the agent's loop would wait for
+            else:  # Rich takes a millisecond for each line, and the agent's loop would wait for it
                 say(lead + text, self._stream)
         if self._status:
             self._status.update(Text(f"{elapsed}, {self._tokens:,} tokens. Ctrl-C loses nothing.", "dim"))

@@ -1,4 +1,4 @@
-"""Which process is a run's worker. The kernel releases the claim when that process dies, however it dies."""
+"""A file lock that says which process is a run's worker. The operating system releases it when that process dies."""
 
 import os
 from contextlib import suppress
@@ -38,7 +38,7 @@ class WorkerLock:
         self._lock.release()
 
     def holder(self) -> int | None:
-        """The id of the process that has the claim, if it is alive."""
+        """The id of the process that holds the lock, if it is alive."""
         try:
             pid = int(self._pid_file.read_text())
             with self._lock.acquire(timeout=0):
@@ -49,9 +49,10 @@ class WorkerLock:
             return None
 
     def suspension(self) -> str | None:
-        """What to do about a holder as Ctrl-Z leaves it: alive, so it keeps the claim, and doing nothing."""
+        """Returns advice if the holder is suspended, as after Ctrl-Z. It then keeps the lock but does no work."""
         with suppress(psutil.Error):
-            if (pid := self.holder()) and psutil.Process(pid).status() == psutil.STATUS_STOPPED:
+            pid = self.holder()
+            if pid and psutil.Process(pid).status() == psutil.STATUS_STOPPED:
                 return (
                     f"This run's worker, process {pid}, is suspended. Wake it (`fg`, or `kill -CONT {pid}`) or end it."
                 )
@@ -59,5 +60,6 @@ class WorkerLock:
 
 
 def worker_pids(home: Path) -> list[int]:
-    claims = (WorkerLock(home, path.stem) for path in subfolder(home, "workers").glob("*.pid"))
-    return sorted({pid for claim in claims if (pid := claim.holder())})
+    locks = (WorkerLock(home, path.stem) for path in subfolder(home, "workers").glob("*.pid"))
+    holders = {lock.holder() for lock in locks}
+    return sorted(pid for pid in holders if pid)

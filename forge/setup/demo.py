@@ -50,7 +50,7 @@ async def _make_repository(path: Path) -> Path:
 
 
 def _write_small_model_settings(settings: Settings, path: Path) -> Path:
-    """The shipped small-model settings, with the user's own model, store, sandbox and Temporal."""
+    """Writes the shipped small-model settings, with the user's own model, store, sandbox and Temporal."""
     document = tomlkit.parse(Path(__file__).with_name("small-model.toml").read_text())
     own = settings.model_dump(mode="json", exclude_defaults=True)
     document.update({table: own[table] for table in ("provider", "memory", "sandbox", "temporal") if table in own})
@@ -60,11 +60,9 @@ def _write_small_model_settings(settings: Settings, path: Path) -> Path:
 
 def _announce(provided: ProvidedModel, settings_name: str, repository: Path) -> None:
     provider, model = provided
-    programs = [
-        installer.TEMPORAL,
-        installer.BUBBLEWRAP,
-        *([installer.LLAMA_SERVER] if provider.is_local else []),
-    ]
+    programs = [installer.TEMPORAL, installer.BUBBLEWRAP]
+    if provider.is_local:
+        programs.append(installer.LLAMA_SERVER)
     downloads = [
         f"{each.package} from conda-forge ({each.megabytes} MB)" for each in programs if not installer.installed(each)
     ]

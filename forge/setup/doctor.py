@@ -24,7 +24,7 @@ class Diagnostic(Value):
 
 
 class Doctor:
-    """It holds the whole application, because building a part is half of trying it."""
+    """Takes the whole application, so that an error in building a part is reported as that part's failure."""
 
     def __init__(self, app: Application) -> None:
         self._app = app

@@ -1,4 +1,4 @@
-"""`forge init`: the commented example, with what can be told from the environment filled in."""
+"""`forge init` writes the commented example, and fills in the provider and the checks that it detects."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,20 +23,14 @@ async def write_settings() -> str:
         table = tomlkit.dumps({"provider": {"kind": provider.kind, "default_model": provider.model}})
         text = text.replace("# [provider]\n", table, 1)
     toolchain = await _detect()
+    found = []
     if toolchain:
         text = _propose(text, toolchain)
+        found += [f"  Setup: {each.name}" for each in toolchain.setup]
+        found += [f"  Check: {each.name}" for each in toolchain.checks]
     path.write_text(text)
     trust(Document.read(path), forge_home())
     model = f"It uses {provider.model}." if provider else "No model key is exported, so fill in [provider]."
-    found = (
-        [
-            f"  {kind} {each.name}"
-            for kind, steps in (("Setup:", toolchain.setup), ("Check:", toolchain.checks))
-            for each in steps
-        ]
-        if toolchain
-        else []
-    )
     after = "After you edit it, confirm it with `forge init --trust`. Then try it all: forge doctor --repo ."
     return "\n".join([f"Wrote {path}. {model}", *found, after])
 
@@ -48,7 +42,7 @@ def confirm_existing() -> str:
 
 
 def example_path() -> Path:
-    """A wheel has it inside the package, and a checkout at its root."""
+    """The example is inside the package in a wheel, and at the root in a checkout."""
     packaged = Path(__file__).parents[1] / FILE_NAME
     return packaged if packaged.exists() else packaged.parent.parent / FILE_NAME
 
@@ -66,9 +60,8 @@ def _propose(text: str, toolchain: Toolchain) -> str:
     def listed(key: str, steps: Sequence[Invocation]) -> str:
         tables = tomlkit.array().multiline(True)
         for step in steps:
-            (table := tomlkit.inline_table()).update(
-                step.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
-            )
+            table = tomlkit.inline_table()
+            table.update(step.model_dump(mode="json", exclude_defaults=True, exclude={"name"}))
             tables.append(table)
         return f"{key} = {tables.as_string()}\n"
 

@@ -1,4 +1,4 @@
-"""The safety-relevant settings and plugins that a run pins, and how a difference is named."""
+"""Lists the safety-relevant settings and plugins that a run pins, and describes how two such lists differ."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -35,8 +35,10 @@ def describe_authority(settings: Settings, plugins: Mapping[str, Plugin]) -> byt
 
 
 def differences(before: bytes, now: bytes) -> list[str]:
-    old, new = json.loads(before)["pinned"], json.loads(now)["pinned"]
-    return [_name(key, old.get(key), new.get(key)) for key in sorted({*old, *new}) if old.get(key) != new.get(key)]
+    old = json.loads(before)["pinned"]
+    new = json.loads(now)["pinned"]
+    changed = [key for key in sorted({*old, *new}) if old.get(key) != new.get(key)]
+    return [_describe_change(key, old.get(key), new.get(key)) for key in changed]
 
 
 def _flatten(prefix: str, table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -47,9 +49,15 @@ def _flatten(prefix: str, table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]
             yield f"{prefix}{key}", value
 
 
-def _name(key: str, old: Any, new: Any) -> str:
-    if key.startswith("plugin "):
-        change = "was added" if old is None else "was removed" if new is None else "has another manifest or source"
-        return f"{key} {change}"
-    was, now = ("the default" if value is None else one_line(json.dumps(value), 100) for value in (old, new))
-    return f"{key} was {was} and is now {now}"
+def _describe_change(key: str, old: Any, new: Any) -> str:
+    if not key.startswith("plugin "):
+        return f"{key} was {_describe_value(old)} and is now {_describe_value(new)}"
+    if old is None:
+        return f"{key} was added"
+    if new is None:
+        return f"{key} was removed"
+    return f"{key} has another manifest or source"
+
+
+def _describe_value(value: Any) -> str:
+    return "the default" if value is None else one_line(json.dumps(value), 100)

@@ -1,10 +1,10 @@
-"""Applying an effect, so that it lands once.
+"""Applies an effect so that it lands once.
 
 1. The intent is committed before anything else.
 2. One executor at a time holds the lease.
 3. If an earlier send's outcome is unknown, the provider is given time to settle.
-4. The write is looked for, and sent only if it is not there. That it is being sent is committed first.
-5. If a sender vanished in mid-send and nothing would stop or remove its twin, an operator decides.
+4. The write is looked for, and sent only if it is not there. The status `sending` is committed first.
+5. If a sender vanished in mid-send and nothing would refuse or remove a duplicate, an operator decides.
 """
 
 import asyncio
@@ -30,8 +30,8 @@ from contracts.ports.store import Brakes, Effects
 from contracts.tickets.providers import Receipt
 
 LEASE_SECONDS = 8.0
-TRIES = 4  # in one go; then the workflow waits, and asks again
-MAX_SENDS = 6  # that leave no trace, before a person is asked
+TRIES = 4  # in one activity; after that the workflow waits and asks again
+MAX_SENDS = 6  # after this many sends that cannot be found, a person is asked
 LONGEST_WAIT_SECONDS = 30
 
 log = logging.getLogger("forge.effect")
@@ -51,19 +51,21 @@ class EffectExecutor:
     settle_seconds: Callable[[Effect], float]
 
     async def apply(self, effect: Effect) -> Receipt:
-        """Raises Held, Overtaken or NeedsPerson if it did not land. One that failed is tried again."""
+        """Raises Held, Overtaken or NeedsPerson if it did not land. An effect that failed before is sent again."""
         record = await self.journal.intend(effect)
         if record.status == "applied":
             return _receipt(record)
         for tries in range(1, TRIES + 1):
-            if effect.project and (brake := await self.brakes.reason(effect.project)):
+            brake = await self.brakes.reason(effect.project) if effect.project else None
+            if brake:
                 raise await self._held(effect, brake)
             try:
                 return await self._attempt(record.effect)
             except Superseded:
                 continue
             except TransientError as error:
-                wait = error.retry_after_seconds or (0 if isinstance(error, UnknownOutcome) else 0.1 * 3**tries)
+                back_off = 0 if isinstance(error, UnknownOutcome) else 0.1 * 3**tries
+                wait = error.retry_after_seconds or back_off
                 if tries == TRIES or wait > LONGEST_WAIT_SECONDS:
                     raise await self._held(effect, self.redact(str(error)), wait) from None
                 await asyncio.sleep(wait)
@@ -74,19 +76,28 @@ class EffectExecutor:
         return Held(reason, seconds, in_doubt=record.in_doubt_since is not None or record.status == "applied")
 
     async def reconcile(self, effect: Effect, told: Receipt | bool | None) -> None:
-        """Looks, and never sends. If nothing is found, `told` is the operator's word: a receipt, or False."""
+        """Looks for the write and sends nothing. If it is not found, `told` is the operator's answer."""
         async with self._leased(effect) as (lease, record):
-            found, status = record.receipt, record.status
+            found = record.receipt
             try:
                 found = found or await self.operations[effect.intent.operation].look_up(effect, effect.intent)
             finally:
-                found = found or (told if isinstance(told, Receipt) else None)
-                evidence, doubt = record.evidence or "", record.in_doubt_since is not None
-                if found:
-                    status, evidence, doubt = "applied", found.text, False
-                elif told is False and status != "applied":
-                    status, evidence, doubt = "failed", "An operator found that it had not landed.", False
-                await self.journal.conclude(effect.key, lease, status, evidence, found, in_doubt=doubt)
+                if not found and isinstance(told, Receipt):
+                    found = told
+                await self._conclude_reconciliation(record, lease, found, told_absent=told is False)
+
+    async def _conclude_reconciliation(
+        self, record: EffectRecord, lease: int, found: Receipt | None, *, told_absent: bool
+    ) -> None:
+        key = record.effect.key
+        if found:
+            await self.journal.conclude(key, lease, "applied", found.text, found, in_doubt=False)
+        elif told_absent and record.status != "applied":
+            evidence = "An operator found that it had not landed."
+            await self.journal.conclude(key, lease, "failed", evidence, None, in_doubt=False)
+        else:
+            in_doubt = record.in_doubt_since is not None
+            await self.journal.conclude(key, lease, record.status, record.evidence or "", None, in_doubt=in_doubt)
 
     async def abandon(self, effect: Effect, reason: str) -> None:
         async with self._leased(effect) as (lease, record):
@@ -105,7 +116,7 @@ class EffectExecutor:
             except Exception as error:
                 status, raised = self._verdict(effect, error, progress)
                 await self.journal.conclude(
-                    effect.key, lease, status, self.redact(_said(error)), None, in_doubt=progress.in_doubt
+                    effect.key, lease, status, self.redact(_describe(error)), None, in_doubt=progress.in_doubt
                 )
                 raise raised from None
             await self.journal.conclude(effect.key, lease, "applied", receipt.text, receipt, in_doubt=False)
@@ -141,10 +152,10 @@ class EffectExecutor:
         if progress.vanished and self.operations[effect.intent.operation].defence == "operator":
             return "indeterminate", NeedsPerson(
                 "effect",
-                self.redact(f"Forge cannot tell whether {effect} ({effect.marker}) went through. {_said(error)}"),
+                self.redact(f"Forge cannot tell whether {effect} ({effect.marker}) went through. {_describe(error)}"),
             )
-        remedy = f"Once that is mended, retry, or run `forge effect replay {effect.marker}`."
-        return "failed", NeedsPerson("effect", self.redact(f"{effect} did not go through. {_said(error)} {remedy}"))
+        remedy = f"Once that is fixed, retry, or run `forge effect replay {effect.marker}`."
+        return "failed", NeedsPerson("effect", self.redact(f"{effect} did not go through. {_describe(error)} {remedy}"))
 
     @asynccontextmanager
     async def _leased(self, effect: Effect) -> AsyncIterator[tuple[int, EffectRecord]]:
@@ -173,7 +184,7 @@ class EffectExecutor:
 
 @contextmanager
 def unless_refused() -> Iterator[None]:
-    """For a write that holds nothing up: a refusal stays in the journal, for a replay."""
+    """Logs a refusal of a write that no step waits for. The effect stays in the journal, and can be replayed."""
     try:
         yield
     except StoreUnavailable:
@@ -184,7 +195,7 @@ def unless_refused() -> Iterator[None]:
 
 @dataclass
 class _Progress:
-    vanished: bool  # an earlier sender never said what came of its send
+    vanished: bool  # an earlier sender stopped without recording the result of its send
     in_doubt: bool
 
 
@@ -192,7 +203,7 @@ def _receipt(record: EffectRecord) -> Receipt:
     return record.receipt or Receipt(text=record.evidence or "")
 
 
-def _said(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, ForgeError):
         return clip(str(error), 2000)
     return f"Forge met an error it did not foresee: {one_line(repr(error), 300)}. Please report it."

@@ -1,4 +1,4 @@
-"""Who may use the console. Everything follows from the operator's token, so any gateway accepts another's sign-in."""
+"""Signs people in to the console. Cookies are signed with the operator's token, so every gateway accepts them."""
 
 import hmac
 import time
@@ -33,7 +33,7 @@ class Access:
         return self._sign(f"form {request.cookies.get(self._cookie)}")
 
     def is_own_form(self, request: Request, key: str) -> bool:
-        """Cookies do not tell ports apart, so another server on this host must not pass by having the cookie alone."""
+        """Checks the origin and the form's key. The cookie is not enough, since every port of this host receives it."""
         return is_same_origin(request) and matches(self.form_key(request), key)
 
     @property

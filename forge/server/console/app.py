@@ -1,4 +1,4 @@
-"""The console's routes. A decision made here is the same command as one made anywhere else."""
+"""The console's routes. A button sends the same command as the CLI and the API do."""
 
 from collections.abc import Awaitable, Callable
 from typing import Annotated, NamedTuple
@@ -57,28 +57,29 @@ def create_console(pages: Pages, redact: Redactor, token: str | None) -> FastAPI
         elif token:
             response = _sign_in_page()
         else:
-            response = _trouble(503, f"The console is off. Export {OPERATOR_TOKEN}, and start the gateway again.")
+            response = _error_page(503, f"The console is off. Export {OPERATOR_TOKEN}, and start the gateway again.")
         response.headers.update(_HEADERS)
         return response
 
-    _add_refusals(app, redact)
-    _add_signing_in(app, access)
+    _add_error_pages(app, redact)
+    _add_sign_in(app, access)
     _add_pages(app, pages, access)
     return app
 
 
-def _add_refusals(app: FastAPI, redact: Redactor) -> None:
-    app.exception_handler(ForgeError)(lambda _, error: _trouble(status_for(error), redact(str(error))))
-    app.exception_handler(Refusal)(lambda _, error: _trouble(error.status_code, error.detail))
+def _add_error_pages(app: FastAPI, redact: Redactor) -> None:
+    app.exception_handler(ForgeError)(lambda _, error: _error_page(status_for(error), redact(str(error))))
+    app.exception_handler(Refusal)(lambda _, error: _error_page(error.status_code, error.detail))
     app.exception_handler(RequestValidationError)(
-        lambda _, error: _trouble(400, "That address is not one of the console's.")
+        lambda _, error: _error_page(400, "That address is not one of the console's.")
     )
 
 
-def _add_signing_in(app: FastAPI, access: Access) -> None:
+def _add_sign_in(app: FastAPI, access: Access) -> None:
     @app.api_route("/sign-in", methods=["GET", "POST"])
     async def sign_in(request: Request) -> Response:
-        given = (await _form(request) if request.method == "POST" else request.query_params).get("token", "").strip()
+        fields = await _form(request) if request.method == "POST" else request.query_params
+        given = fields.get("token", "").strip()
         if not matches(access.token, given):
             return _sign_in_page("That is not this gateway's token." if given else None)
         response = RedirectResponse("/", 303)
@@ -129,7 +130,7 @@ def _add_pages(app: FastAPI, pages: Pages, access: Access) -> None:
         form = await _own_form(request, access)
         try:
             status = await pages.sender.send(run, _command_request(form))
-        except BadInput as refusal:  # with what they wrote, so that it is not lost
+        except BadInput as refusal:  # the page shows the person's text again, so that it is not lost
             shown = await pages.run_page.variables((await spec_of(run)).run_id)
             return page(request, "run", shown | {"refusal": str(refusal), "written": form.get("text")}, 409)
         return RedirectResponse(f"/runs/{status.run_id}", 303)
@@ -137,7 +138,7 @@ def _add_pages(app: FastAPI, pages: Pages, access: Access) -> None:
 
 def _command_request(form: dict[str, str]) -> CommandRequest:
     fields = {name: value.replace("\r\n", "\n").strip() for name, value in form.items() if value.strip()}
-    # The same form sent twice is one command.
+    # The id is derived from the fields, so a form that is sent twice counts as one command.
     identity = f"console-{digest_of(repr(sorted(fields.items())))[:24]}"
     try:
         return CommandRequest.model_validate(
@@ -162,5 +163,5 @@ def _sign_in_page(refusal: str | None = None) -> Response:
     return HTMLResponse(render("sign-in", refusal=refusal), 401)
 
 
-def _trouble(status: int, message: str) -> Response:
+def _error_page(status: int, message: str) -> Response:
     return HTMLResponse(render("trouble", message=message), status)

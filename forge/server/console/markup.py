@@ -1,4 +1,4 @@
-"""From text to HTML. Whatever a ticket, a model or a repository wrote is escaped here, and stays text."""
+"""Renders text as HTML. Everything that a ticket, a model or a repository wrote is escaped here."""
 
 import difflib
 import html
@@ -27,7 +27,7 @@ MAX_LINE_CHARS = 2000
 MAX_COMPARED_LINES = 3000
 
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
-_SAYS_NOTHING = re.compile(r"index .* 100644$|index \S+$|--- |\+\+\+ ")
+_OMITTED_HEADER = re.compile(r"index .* 100644$|index \S+$|--- |\+\+\+ ")
 _WORD = re.compile(r"[^\W\d_]+")
 _FENCE = re.compile(r"^ *```\w+$", re.MULTILINE)
 _MODES = {
@@ -52,13 +52,15 @@ def render(template: str, /, **variables: object) -> str:
 
 
 def files_of(patch: str) -> list[FileDiff]:
-    files, room = [], MAX_DIFF_LINES
+    files = []
+    room = MAX_DIFF_LINES
     for path, section in sections_of(patch):
         head, mark, hunks = section.partition("\n@@")
-        about = [_about(line) for line in head.strip().split("\n")[1:] if not _SAYS_NOTHING.match(line)]
+        about = [_about(line) for line in head.strip().split("\n")[1:] if not _OMITTED_HEADER.match(line)]
         lines = about + ((mark + hunks).strip("\n").split("\n") if mark else [])
         shown = _lines(lines[:room])
-        added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
+        added = sum(line.startswith("+") for line in lines)
+        removed = sum(line.startswith("-") for line in lines)
         files.append(FileDiff(path, shown, added, removed, len(lines) - len(shown)))
         room -= len(shown)
     return files
@@ -69,34 +71,39 @@ def _about(header: str) -> str:
 
 
 def changes(before: str, after: str) -> list[tuple[str, str]]:
-    old, new, end = before.splitlines(), after.splitlines(), MAX_COMPARED_LINES
-    rest = [f"@@ There are changes after line {end:,} too, which are not compared."] * (old[end:] != new[end:])
-    return _lines([*list(difflib.unified_diff(old[:end], new[:end], lineterm="", n=1))[2:], *rest])
+    old = before.splitlines()
+    new = after.splitlines()
+    end = MAX_COMPARED_LINES
+    lines = list(difflib.unified_diff(old[:end], new[:end], lineterm="", n=1))[2:]
+    if old[end:] != new[end:]:
+        lines.append(f"@@ There are changes after line {end:,} too, which are not compared.")
+    return _lines(lines)
 
 
 def _lines(lines: list[str]) -> list[tuple[str, str]]:
-    return [
-        (_KINDS.get(line[:1], "same"), printable(line[:MAX_LINE_CHARS]) + " [...]" * (len(line) > MAX_LINE_CHARS))
-        for line in lines
-    ]
+    return [(_KINDS.get(line[:1], "same"), _shortened(line)) for line in lines]
+
+
+def _shortened(line: str) -> str:
+    shown = printable(line[:MAX_LINE_CHARS])
+    return f"{shown} [...]" if len(line) > MAX_LINE_CHARS else shown
 
 
 def _markdown(text: str) -> Markup:
     parser = MarkdownIt("js-default").disable(["image", "reference"])  # that preset has no raw HTML
     tokens = parser.parse(printable(text))
     for token in tokens:
-        if token.type.startswith("heading"):  # below the page's own
+        if token.type.startswith("heading"):  # a document's headings rank below the page's own
             token.tag = f"h{min(6, int(token.tag[1]) + 2)}"
-        token.attrs.pop("style", None)  # a column's alignment, which the content security policy would refuse
+        token.attrs.pop("style", None)  # the content security policy refuses a column's inline alignment
         for link in (each for each in token.children or () if each.type == "link_open"):
-            link.attrs = (
-                {"href": address, "rel": "noreferrer"} if (address := _web_address(str(link.attrs["href"]))) else {}
-            )
+            address = _web_address(str(link.attrs["href"]))
+            link.attrs = {"href": address, "rel": "noreferrer"} if address else {}
     return Markup(parser.renderer.render(tokens, parser.options, {}))
 
 
 def _is_all_shown(text: str) -> bool:
-    """Markdown can hold words that no reader sees, in a link's title or a spare cell, and a model reads them all."""
+    """Whether a reader sees every word that a model reads. A link's title or a spare table cell can hide some."""
     shown = Counter(_WORD.findall(html.unescape(re.sub("<[^>]*>", "", _markdown(text)))))
     return Counter(_WORD.findall(_FENCE.sub("", text))) <= shown
 
@@ -109,7 +116,7 @@ def _ago(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
     for size, unit in ((86_400, "day"), (3600, "hour"), (60, "minute")):
         if count := int(max(0, seconds) // size):
-            return f"{count} {unit}{'s' * (count > 1)} ago"
+            return f"1 {unit} ago" if count == 1 else f"{count} {unit}s ago"
     return "just now"
 
 

@@ -35,7 +35,7 @@ class RunList:
         }
 
     async def _waiting_for_a_person(self, project: str, words: str) -> tuple[list[Status], bool]:
-        """The newest of them, and whether there may be more."""
+        """Returns the newest runs that wait for a person, and whether there may be more."""
         found: list[Status] = []
         records = await self.runs.matching(
             ["waiting", "awaiting_intervention"], project or None, words=words, limit=MAX_WAITING_READ

@@ -75,14 +75,14 @@ class RunPage:
         )
 
     async def version(self, run_id: str) -> str:
-        """It changes whenever the run's page would."""
+        """Returns a value that changes whenever the run's page would change."""
         record = await self.store.runs.record(run_id)
         latest = await self.store.journals.latest_entries(run_id, 1)
         is_held = bool(record and record.held)
         return f"{await self.store.runs.length(run_id)}.{latest[0].id if latest else 0}.{is_held:d}"
 
     async def variables(self, run_id: str) -> dict[str, object]:
-        version = await self.version(run_id)  # first, so that what changes meanwhile is fetched again
+        version = await self.version(run_id)  # read first, so that a change during this call causes a reload
         state = await self.statuses.with_termination(await self.states.of(run_id))
         history = await self.store.runs.events(run_id, limit=state.number)
         status = await self.statuses.of(state)
@@ -115,7 +115,7 @@ class RunPage:
         return {"spec": spec, "entries": entries, "following": entries[-1].id if has_more else None}
 
     async def report(self, run_id: str) -> str:
-        """The run's page with its styles inside it, its whole transcript, and no form or script."""
+        """Renders the run's page with its styles inside it, its whole transcript, and no form or script."""
         styles = (STATIC / "console.css").read_text()
         digest = base64.b64encode(hashlib.sha256(styles.encode()).digest()).decode()
         entries = [each async for each in entries_of(self.store.journals, run_id)]

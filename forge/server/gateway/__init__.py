@@ -1,1 +1,1 @@
-"""The gateway: webhooks, the operator's API and the console. It decides nothing."""
+"""The gateway serves webhooks, the operator's API and the console. It passes commands on to the run's workflow."""

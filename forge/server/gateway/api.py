@@ -23,7 +23,7 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 def _guarded(token: str | None) -> type[APIRoute]:
-    """FastAPI would read and parse a body before it ran any dependency."""
+    """Returns a route class that checks the token first. FastAPI parses the body before it runs a dependency."""
 
     class Guarded(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -41,10 +41,10 @@ def _guarded(token: str | None) -> type[APIRoute]:
                     )
                 body = await read_body(request, MAX_COMMAND_BYTES)
 
-                async def again() -> dict[str, Any]:
+                async def replay_body() -> dict[str, Any]:
                     return {"type": "http.request", "body": body}
 
-                return await handle(Request(request.scope, again))
+                return await handle(Request(request.scope, replay_body))
 
             return guard
 

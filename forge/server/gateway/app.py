@@ -52,30 +52,28 @@ def create_app(forge: Application, token: str | None, console_token: str | None 
 
 @contextmanager
 def bound(host: str, port: int) -> Iterator[socket.socket]:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
-        )
+        listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise BadInput(
-            f"The gateway cannot listen on {one_line(host)}:{port}: "
-            f"{os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror}. "
-            "Give another --port or --host."
+            f"The gateway cannot listen on {one_line(host)}:{port}: {reason}. Give another --port or --host."
         ) from None
     with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # which each connection inherits
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # each connection inherits this option
         yield listener
 
 
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # the command handles them
+        yield  # the CLI command handles SIGINT and SIGTERM
 
 
 async def run_gateway(forge: Application, listener: socket.socket, *, may_make_a_token: bool) -> None:
     host, port = listener.getsockname()[:2]
-    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     token = os.environ.get(OPERATOR_TOKEN, "").strip() or None
     made = secrets.token_urlsafe(24) if may_make_a_token and not token else None
     app = create_app(forge, token, made)

@@ -16,7 +16,7 @@ from workflows.kernel.state import State
 class CommandRequest(CommandArguments):
     """A command. Sending one `id` twice obeys it once."""
 
-    model_config = ConfigDict(defer_build=False)  # or FastAPI warns
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns about a model whose build is deferred
 
     name: Verb
     id: str | None = Field(default=None, min_length=1, max_length=200)

@@ -1,4 +1,4 @@
-"""Prometheus metrics. All but the webhooks' come from the store, so one gateway speaks for the whole fleet."""
+"""Prometheus metrics. All but the webhooks' come from the store, so one gateway reports on the whole fleet."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,8 @@ from contracts.errors import StoreUnavailable
 
 class Metrics:
     def __init__(self, upkeep: SqlUpkeep) -> None:
-        self._upkeep, self._own = upkeep, CollectorRegistry()
+        self._upkeep = upkeep
+        self._own = CollectorRegistry()
         self._answers = Counter("forge_webhooks", "Webhooks answered", ["connection", "status"], registry=self._own)
         self._seconds = Histogram("forge_webhook_seconds", "Time to answer a webhook", registry=self._own)
 

@@ -1,4 +1,4 @@
-"""What all routes share. A body is bounded before anything looks at it."""
+"""Helpers that all routes share. A request's body is limited in size and time before it is parsed."""
 
 import asyncio
 import hmac

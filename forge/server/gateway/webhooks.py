@@ -1,4 +1,4 @@
-"""The routes that need no operator: webhooks, which are signed, and the health check."""
+"""The routes that need no operator's token: webhooks, which are signed, and the health check."""
 
 import os
 from collections.abc import Mapping
@@ -29,7 +29,8 @@ def router(connections: Mapping[str, ConnectionSettings], inbox: Inbox, metrics:
             return await receive(connection, request)
 
     async def receive(connection: str, request: Request) -> dict[str, str]:
-        kind, secret = connections[connection].kind, secret_of(connections[connection])
+        kind = connections[connection].kind
+        secret = secret_of(connections[connection])
         if not secret:
             raise HTTPException(503, "This connection has no webhook secret. Set webhook_secret_env, and export it.")
         body = await read_body(request, MAX_WEBHOOK_BYTES)
