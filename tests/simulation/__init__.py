@@ -12,6 +12,9 @@ from adapters.store import journals, schema
 from contracts.facts import Facts
 from tests.simulation.checkers import CHECKERS
 from tests.simulation.clock import Loop, now, virtual_time
+from tests.simulation.error_log import ErrorLog
+from tests.simulation.memory import MemoryStore
+from tests.simulation.sqlite import empty_sql_store
 from tests.simulation.world import World
 from tickets.intake import reader
 from tickets.intake.verdicts import Judgement
@@ -19,16 +22,17 @@ from workflows.kernel import steps
 
 
 def _without_deduplication():
-    numbers, tell = itertools.count(), reader.Reader.command_message
+    numbers = itertools.count()
+    command_message = reader.Reader.command_message
 
-    def told_anew(self, observation, *given, **fields):
-        return tell(self, observation.but(digest=str(next(numbers))), *given, **fields)
+    def with_a_new_id(self, observation, *given, **fields):
+        return command_message(self, observation.but(digest=str(next(numbers))), *given, **fields)
 
-    async def record(self, observation, ruling, once=None):
-        await self.ledger.record(str(next(numbers)), self._entry(observation, ruling), self.lane, believed=True)
+    async def record(self, observation, result, once=None):
+        await self.ledger.record(str(next(numbers)), self._entry(observation, result), self.lane, believed=True)
 
     yield mock.patch.object(reader, "judge", lambda observation, last: Judgement("accepted", ""))
-    yield mock.patch.multiple(reader.Reader, command_message=told_anew, record=record)
+    yield mock.patch.multiple(reader.Reader, command_message=with_a_new_id, record=record)
 
 
 def _without_look_up():
@@ -63,19 +67,20 @@ DEFENCES = {
 
 def history(seed, without=None, sqlite=True):
     """What each checker found broken, the faults that were dealt, and when it ended."""
+    error_log = ErrorLog()
 
     async def play():
-        world = World(seed, sqlite)
+        world = World(seed, empty_sql_store() if sqlite else MemoryStore(), error_log)
         await world.play()
         return (
             {checker.__name__: found for checker in CHECKERS if (found := [each async for each in checker(world)])},
-            +world.faults,
+            +world.faults.dealt,
             now(),
         )
 
     with ExitStack() as stack:
         stack.enter_context(virtual_time())
-        stack.enter_context(mock.patch.object(logging.getLogger("forge"), "handlers", [logging.NullHandler()]))
+        stack.enter_context(mock.patch.object(logging.getLogger("forge"), "handlers", [error_log]))
         for patch in DEFENCES[without]() if without else ():
             stack.enter_context(patch)
         with asyncio.Runner(loop_factory=Loop) as runner:

@@ -2,13 +2,15 @@
 
 from collections import Counter
 
-from contracts.events import CommandAccepted, CommandRefused
+from contracts.events import CommandAccepted, CommandRefused, RunHalted, StepBlocked
 from tests.simulation.provider import BOT, TICKET
+
+PAUSES_THAT_NO_FAULT_EXPLAINS = ("internal", "infrastructure", "diverged", "reset")
 
 
 async def one_visible_write(world):
     provider = world.provider
-    markers = [each.marker for listed in provider.remarks.values() for each in listed if each.marker]
+    markers = [each.marker for listed in provider.history_items.values() for each in listed if each.marker]
     twins = [
         marker
         for marker, count in Counter([*markers, *(marker for marker, _ in provider.children)]).items()
@@ -18,9 +20,9 @@ async def one_visible_write(world):
         yield "something was written twice"
 
 
-async def one_answer_to_each_word(world):
-    said = sum(each.kind == "comment" and each.author == "lead" for each in world.provider.remarks[TICKET])
-    bodies = [each.body for each in await world.store.runs.events(world.state.spec.run_id)] if world.state else []
+async def one_verdict_for_each_comment(world):
+    said = sum(each.kind == "comment" and each.author == "lead" for each in world.provider.history_items[TICKET])
+    bodies = [each.body for each in world.events]
     names = [each.command.name for each in bodies if isinstance(each, CommandAccepted)] + [
         each.name for each in bodies if isinstance(each, CommandRefused)
     ]
@@ -33,9 +35,9 @@ async def no_delivery_without_approval_and_verification(world):
         built = (
             (await world.store.blobs.get(world.state.facts.artifacts["epics"])).decode().removeprefix("## E1: ").strip()
         )
-        if built not in world.approvals:
+        if built not in world.team.approved:
             yield "work went ahead on a version that the approver had not approved"
-    if not set(world.provider.pushed) <= world.verified:
+    if not set(world.provider.pushed) <= world.services.steps.verified:
         yield "a tree was pushed that was not verified"
 
 
@@ -46,17 +48,29 @@ async def one_journal_for_each_conversation(world):
 
 
 async def eventual_progress(world):
-    told = any(each.author == BOT and each.text.startswith("Forge opened") for each in world.provider.remarks[TICKET])
+    told = any(
+        each.author == BOT and each.text.startswith("Forge opened") for each in world.provider.history_items[TICKET]
+    )
     if not (world.state and world.state.status == "completed" and told) or any(world.provider.open.values()):
         yield f"it ended as {world.state and (world.state.status, world.state.reason)}"
     if await world.store.ledger.pending():
-        yield "the outbox still owes something"
+        yield "the outbox is not empty"
+
+
+async def no_unforeseen_error(world):
+    """Forge survives these by logging or pausing, and a retry would then hide them."""
+    for message in dict.fromkeys(world.error_log.unforeseen):
+        yield message
+    for body in (each.body for each in world.events):
+        if isinstance(body, StepBlocked | RunHalted) and body.pause.kind in PAUSES_THAT_NO_FAULT_EXPLAINS:
+            yield body.pause.message
 
 
 CHECKERS = (
     one_visible_write,
-    one_answer_to_each_word,
+    one_verdict_for_each_comment,
     no_delivery_without_approval_and_verification,
     one_journal_for_each_conversation,
     eventual_progress,
+    no_unforeseen_error,
 )

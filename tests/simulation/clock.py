@@ -8,10 +8,10 @@ from types import SimpleNamespace
 from unittest import mock
 
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
-TELL_THE_TIME = (
+MODULES_THAT_READ_THE_CLOCK = (
     *(f"adapters.store.{name}" for name in ("effects", "inbox", "journals")),
     *(f"tickets.intake.{name}" for name in ("inbox", "reader", "pull_reader")),
-    "runs.effects.executor",
+    *("runs.effects.executor", "runs.recovery", "tickets.notifier"),
     *("stations.pull_request.await_merge", "contracts.tickets.observations"),
 )
 
@@ -19,7 +19,8 @@ TELL_THE_TIME = (
 class Loop(asyncio.SelectorEventLoop):
     def __init__(self):
         super().__init__()
-        self._now, self.before_io = 0.0, lambda: 0
+        self._now = 0.0
+        self.before_io = lambda: 0
 
         def skip(seconds):
             assert seconds is not None, "nothing will ever happen again"
@@ -53,7 +54,7 @@ def now():
 @contextmanager
 def virtual_time():
     with ExitStack() as patches:
-        for name in TELL_THE_TIME:
+        for name in MODULES_THAT_READ_THE_CLOCK:
             patches.enter_context(
                 mock.patch.object(importlib.import_module(name), "datetime", SimpleNamespace(now=lambda zone: now()))
             )

@@ -9,7 +9,7 @@ from contracts.effects import EffectRecord
 from contracts.errors import Superseded
 from contracts.ports.store import JournalEntry, RunRecord
 from contracts.tickets.observations import LastSeen, OutboxItem
-from contracts.values import digest_of
+from contracts.values import digest_of, require
 from tests.simulation.clock import now
 
 
@@ -26,11 +26,18 @@ def transactions(cls):
 @transactions
 class Runs:
     def __init__(self):
-        self._events, self._records = [], []
+        self._events = []
+        self._records = []
 
     def append(self, run_id, events, status):
-        self._events += events
-        spec, at = self._events[0].body.spec, self._events[0].at
+        require(events[0].number <= len(self._events) + 1, "event numbers have no gaps")
+        stored = self._events[events[0].number - 1 :][: len(events)]
+        require(stored == list(events[: len(stored)]), "a run has one history, which is never rewritten")
+        if len(stored) == len(events):
+            return
+        self._events += events[len(stored) :]
+        spec = self._events[0].body.spec
+        at = self._events[0].at
         about = {"workflow_id": spec.workflow_id, "title": "", "definition": "", "repository": "", "held": None}
         self._records = [
             RunRecord(
@@ -40,6 +47,9 @@ class Runs:
 
     def events(self, run_id, after=0, limit=None):
         return self._events[after:][:limit]
+
+    def length(self, run_id):
+        return len(self._events)
 
     def of_ticket(self, ticket, project=None):
         return [each for each in self._records if each.ticket == ticket]
@@ -64,7 +74,9 @@ class Blobs:
 @transactions
 class Journals:
     def __init__(self):
-        self._steps, self._holders, self._entries = [], {}, []
+        self._steps = []
+        self._holders = {}
+        self._entries = []
 
     def begin(self, run_id, step, node):
         self._steps.append(step)
@@ -97,7 +109,9 @@ class Journals:
 @transactions
 class Effects:
     def __init__(self):
-        self._records, self._leases, self._numbers = {}, {}, itertools.count(1)
+        self._records = {}
+        self._leases = {}
+        self._numbers = itertools.count(1)
 
     def intend(self, effect):
         if effect.key not in self._records:
@@ -151,7 +165,10 @@ class Effects:
 @transactions
 class Ledger:
     def __init__(self):
-        self._entries, self._believed, self._owed, self._numbers = {}, {}, {}, itertools.count(1)
+        self._entries = {}
+        self._believed = {}
+        self._outbox = {}
+        self._numbers = itertools.count(1)
 
     def last_seen(self, identities):
         return {each: self._believed[each] for each in identities if each in self._believed}
@@ -159,27 +176,31 @@ class Ledger:
     def record(self, once, entry, lane, *, believed):
         if once in self._entries:
             return False
-        self._entries[once], seen = entry, entry.observation
+        self._entries[once] = entry
+        seen = entry.observation
         if believed:
             self._believed[seen.identity] = LastSeen(len(self._entries), seen.digest, seen.revision)
         for message, number in zip(entry.messages, self._numbers, strict=False):
-            self._owed[number] = OutboxItem(id=number, project=entry.project, lane=lane, message=message)
+            self._outbox[number] = OutboxItem(id=number, project=entry.project, lane=lane, message=message)
         return True
 
     def of_run(self, run_id):
         return [each for each in self._entries.values() if each.run_id == run_id]
 
     def pending(self):
-        return list(self._owed.values())
+        return list(self._outbox.values())
 
     def mark_sent(self, message):
-        self._owed.pop(message, None)
+        self._outbox.pop(message, None)
 
 
 @transactions
 class Inbox:
     def __init__(self):
-        self._due, self._cursors, self._pulls, self._numbers = {}, {}, {}, itertools.count(1)
+        self._due = {}
+        self._cursors = {}
+        self._pulls = {}
+        self._numbers = itertools.count(1)
 
     def receive(self, received, cursor=None):
         self._due |= {
@@ -213,5 +234,10 @@ class Brakes:
 
 class MemoryStore:
     def __init__(self):
-        self.runs, self.blobs, self.journals, self.effects = Runs(), Blobs(), Journals(), Effects()
-        self.ledger, self.inbox, self.brakes = Ledger(), Inbox(), Brakes()
+        self.runs = Runs()
+        self.blobs = Blobs()
+        self.journals = Journals()
+        self.effects = Effects()
+        self.ledger = Ledger()
+        self.inbox = Inbox()
+        self.brakes = Brakes()

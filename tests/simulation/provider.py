@@ -15,53 +15,74 @@ SETTLE_SECONDS = 5
 class Provider:
     max_size = 60_000
 
-    def __init__(self, world):
-        self.world, self.ids = world, itertools.count(2)
-        self.remarks, self.open, self.updated = {TICKET: []}, {TICKET: True}, {TICKET: now()}
-        self.children, self.pulls, self.branch, self.pushed = [], {}, None, []
+    def __init__(self, faults, receive_webhook):
+        self.faults = faults
+        self.receive_webhook = receive_webhook
+        self.ids = itertools.count(2)
+        self.history_items = {TICKET: []}
+        self.open = {TICKET: True}
+        self.updated = {TICKET: now()}
+        self.children = []
+        self.pulls = {}
+        self.branch = None
+        self.pushed = []
+        self.in_flight = []  # a task for each write, which is done when it has landed
 
     # The truth, which people change directly
 
     def add(self, key, kind, author, text, marker=None):
-        self.remarks[key].append(
+        self.history_items[key].append(
             HistoryItem(id=f"r-{next(self.ids)}", kind=kind, author=author, at=now(), text=text, marker=marker)
         )
         self.touch(key)
-        return Receipt(text=self.remarks[key][-1].id)
+        return Receipt(text=self.history_items[key][-1].id)
 
     def touch(self, key):
         self.updated[key] = now()
-        self.world.webhook(self.hint(key))
+        self.send_webhook(self.hint(key))
 
     def hint(self, key):
         return Hint(kind="pull" if key in self.pulls else "ticket", scope=REPOSITORY, key=key)
 
     def labels(self, key):
-        last = {each.text: each.kind for each in self.remarks[key] if each.kind != "comment"}
+        last = {each.text: each.kind for each in self.history_items[key] if each.kind != "comment"}
         return tuple(name for name, kind in last.items() if kind == "labelled")
 
     # The network
 
+    def send_webhook(self, hint):
+        async def deliver():
+            await asyncio.sleep(self.faults.random.expovariate(0.3) if self.faults.enabled else 0)
+            await self.receive_webhook(hint)
+
+        if self.faults.deal("webhook lost", 0.6):  # most are lost, which also makes a history faster
+            return
+        self.faults.spawn(deliver())
+        if self.faults.deal("webhook repeated", 0.3):
+            self.faults.spawn(deliver())
+
     async def read(self, answer):
-        await asyncio.sleep(self.world.random.random() / 5)
-        if self.world.fault("read fails", 0.02):
+        await asyncio.sleep(self.faults.random.random() / 5)
+        if self.faults.deal("read fails", 0.02):
             raise TransientError("No answer.")
         return answer()
 
     async def write(self, change, latest=30):
         """Once it is on its way it lands, whatever becomes of its sender."""
-        world = self.world
-        if world.fault("request lost", 0.05):
+        faults = self.faults
+        if faults.deal("request lost", 0.05):
             raise UnknownOutcome("No answer.")
-        late, stalled = world.fault("write lands late", 0.05), world.fault("sender freezes", 0.02)
-        landing = world.later(world.random.uniform(0, 30 if stalled else latest if late else 0.2), change)
-        world.in_flight.append(landing)
+        late = faults.deal("write lands late", 0.05)
+        stalled = faults.deal("sender freezes", 0.02)
+        longest_delay = latest if late else 0.2
+        landing = faults.later(faults.random.uniform(0, 30 if stalled else longest_delay), change)
+        self.in_flight.append(landing)
         if stalled:
-            world.freeze(asyncio.current_task())
+            faults.freeze(asyncio.current_task())
         elif late:
             raise UnknownOutcome("No answer.")
         result = await asyncio.shield(landing)
-        if world.fault("reply lost", 0.15):
+        if faults.deal("reply lost", 0.15):
             raise UnknownOutcome("No answer.")
         return result
 
@@ -101,7 +122,7 @@ class Provider:
         )
 
     async def history(self, key):
-        return await self.read(lambda: list(self.remarks[key]))
+        return await self.read(lambda: list(self.history_items[key]))
 
     async def comments(self, key):
         return [each for each in await self.history(key) if each.kind == "comment"]
@@ -117,13 +138,17 @@ class Provider:
 
     async def edit_comment(self, key, comment, text, marker):
         def change():
-            self.remarks[key] = [each.but(text=text) if each.id == comment else each for each in self.remarks[key]]
+            self.history_items[key] = [
+                each.but(text=text) if each.id == comment else each for each in self.history_items[key]
+            ]
             return Receipt(text=comment)
 
         return await self.write(change)
 
-    async def remove_comment(self, key, remark):
-        await self.write(lambda: self.remarks.update({key: [each for each in self.remarks[key] if each.id != remark]}))
+    async def remove_comment(self, key, comment):
+        await self.write(
+            lambda: self.history_items.update({key: [each for each in self.history_items[key] if each.id != comment]})
+        )
 
     async def relabel(self, key, add, remove):
         await self.write(
@@ -142,7 +167,7 @@ class Provider:
     async def create_ticket(self, new):
         def change():
             key = f"{REPOSITORY}#{next(self.ids)}"
-            self.remarks[key], self.open[key], self.updated[key] = [], True, now()
+            self.history_items[key], self.open[key], self.updated[key] = [], True, now()
             self.children.append((new.marker, Receipt(text=key, key=key)))
             return self.children[-1][1]
 
@@ -174,7 +199,7 @@ class Provider:
                 merged_by=None,
                 updated_at=now(),
             )
-            self.remarks[key] = []
+            self.history_items[key] = []
             self.touch(key)
             return self.pulls[key]
 

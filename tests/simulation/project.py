@@ -1,0 +1,38 @@
+"""The project that every history works on: its settings, its workflow, and how its run begins."""
+
+from contracts.run import Repository, SourceTicket
+from contracts.settings import Settings
+from tests.simulation.clock import EPOCH
+from tests.simulation.provider import REPOSITORY, SETTLE_SECONDS, TICKET
+from tests.support.runs import define, first_event
+
+PROJECT = "shop"
+SETTINGS = Settings.model_validate(
+    {
+        "connections": {"work": {"kind": "github", "token_env": "UNUSED", "settle_ms": SETTLE_SECONDS * 1000}},
+        "projects": {PROJECT: {"tracker": "work", "repositories": [REPOSITORY]}},
+    }
+)
+DEFINITION = define(
+    """
+    draft = { uses = "write_drafts", with = { kind = "epics" }, next = "gate" }
+    gate = { uses = "approval_gate", with = { artifact = "epics" }, on = { approved = "create", revise = "draft" } }
+    create = { uses = "create_tickets", with = { kind = "epics" }, next = "implement" }
+    implement = { uses = "implement", next = "verify" }
+    verify = { uses = "verify", next = "deliver" }
+    deliver = { uses = "deliver_branch", next = "follow" }
+    follow = { uses = "await_merge", next = "close" }
+    close = { uses = "close_tickets", next = "end" }
+    """
+).but(tickets=True)
+
+
+def run_started(run_id, workflow_id):
+    repository = Repository(
+        location="https://host", base="0" * 40, base_name="trunk", connection="work", name=REPOSITORY
+    )
+    ticket = SourceTicket(connection="work", key=TICKET, url=TICKET, reporter="lead")
+    event = first_event(
+        DEFINITION, run_id=run_id, workflow_id=workflow_id, repository=repository, project=PROJECT, ticket=ticket
+    )
+    return event.but(at=EPOCH)
