@@ -46,6 +46,7 @@ class Bench:
             settings=self.wait(services.store.blobs.put(services.authority)),
             toolchain=self.wait(services.toolchains.find(repository)),
         )
+        authority = authority.but(other_toolchains=dict.fromkeys(spec.get("others", ()), authority.toolchain))
         goal = self.wait(services.store.blobs.put(goal.encode()))
         event = first_event(definition, goal=goal, repository=repository, authority=authority, **spec)
         self.run_id = event.body.spec.run_id

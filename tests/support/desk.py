@@ -160,7 +160,7 @@ class Desk:
 
     async def _fire_timers(self):
         for workflow in self.temporal.workflows.values():
-            workflow.fire_timers()
+            await workflow.fire_timers()
 
     def status(self):
         found = self.wait(self.store.runs.of_ticket(self.key))

@@ -20,18 +20,18 @@ class Job(NamedTuple):
 class SteppedWorkflow(InProcessWorkflow):
     def __init__(self, state, services):
         """`services` is called for each activity, so that a test can change the settings between them."""
-        self._services, self._jobs, self._timers = services, [], []
+        self._services, self.jobs, self._timers = services, [], []
         super().__init__(state)
 
     async def activity(self, name, *arguments):
-        self._jobs.append(job := Job(name, arguments, asyncio.get_running_loop().create_future()))
+        self.jobs.append(job := Job(name, arguments, asyncio.get_running_loop().create_future()))
         return await job.result
 
     def timer(self, duration):
         self._timers.append(timer := asyncio.get_running_loop().create_future())
         return timer
 
-    def fire_timers(self):
+    async def fire_timers(self):
         """Whatever was told to wait asks again. A gate's timer looks at the real clock, and is set again if need be."""
         for timer in self._timers:
             if not timer.done():
@@ -65,5 +65,5 @@ class SteppedWorkflow(InProcessWorkflow):
             await asyncio.sleep(0)
         if self.task.done():
             self.task.result()
-        self._jobs = [job for job in self._jobs if not job.result.done()]
-        return min(self._jobs, key=lambda job: (job.name == "announce", bool(job.step)), default=None)
+        self.jobs = [job for job in self.jobs if not job.result.done()]
+        return min(self.jobs, key=lambda job: (job.name == "announce", bool(job.step)), default=None)
