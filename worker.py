@@ -269,7 +269,7 @@ class Services:
 
     @cached_property
     def intake(self) -> Intake:
-        return Intake(self.store, self.settings, self.connections.project, self.redact)
+        return Intake(self.store, self.states, self.settings, self.connections.project, self.redact)
 
     @cached_property
     def notifier(self) -> TicketNotifier:

@@ -22,7 +22,7 @@ DEFAULT_PORT = 7233
 
 
 class TemporalUnavailable(InfrastructureError):
-    """Pause, or try again: a call to Temporal failed."""
+    """A call to Temporal failed. A command stops, and a background job tries again."""
 
 
 class Temporal:
@@ -98,7 +98,7 @@ class Temporal:
         try:
             yield await self.client()
         except RPCError as error:
-            raise TemporalUnavailable(f"Temporal failed: {error}. Nothing is lost: run `forge resume`.") from error
+            raise TemporalUnavailable(f"Temporal failed: {error}. Nothing is lost.") from error
 
     async def _start(self, workflow_id: str, start: StoredRun | StartRequest, task_queue: str, summary: str) -> None:
         from temporalio.common import WorkflowIDConflictPolicy

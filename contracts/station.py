@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, Literal, Self, TypeVar
 
-from pydantic import JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from common.text import Redactor
 from contracts.checks import Toolchain, Waiver
@@ -120,7 +120,7 @@ class StationCall(Value):
     approved: tuple[Digest, ...] = ()
     authority: Digest
     project: str | None = None
-    unattended: bool = False  # on the shared queue, where a run waits its turn
+    is_shared: bool = Field(default=False, alias="unattended")  # on the shared queue, where a run waits its turn
     light: bool = False  # it needs no sandbox and no model, so it does not queue behind those that do
     recording: EventBatch | None = None  # to be recorded first, which saves an activity
     request: JsonValue

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from adapters.home import forge_home
 from catalog.settings_conflicts import find_conflicts
-from contracts.commands import Command
+from contracts.commands import Cancel, Command
 from contracts.errors import BadInput
+from contracts.run import FINISHED
 from forge.configuration import Configuration
 from forge.local.control import RunControl
 from forge.local.status import StatusReader
@@ -64,7 +65,11 @@ class Application:
             return type(self)(self.configuration).control
 
     async def send_and_detach(self, state: State, command: Command) -> Status:
-        return await self.control_of(state).send_and_detach(state, command)
+        needs_its_settings = (
+            state.spec.mode == "local" and state.status not in FINISHED and not isinstance(command, Cancel)
+        )
+        control = self.for_run(state).control if needs_its_settings else self.control_of(state)
+        return await control.send_and_detach(state, command)
 
     @cached_property
     def effect_repairs(self) -> EffectRepairs:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from common.tasks import KeyedTasks
 from contracts.commands import Cancel, GateCommand, PauseCommand
 from contracts.effects import Comment, Effect
-from contracts.errors import Held
+from contracts.errors import Held, InfrastructureError
 from contracts.ports.store import Store
 from contracts.ports.workflows import Workflows
 from contracts.run import FINISHED, LabelTrigger, StartRequest
@@ -38,7 +38,7 @@ class _Resend(NamedTuple):
     next_wait_seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outbox:
     store: Store
     states: RunStates
@@ -49,9 +49,12 @@ class Outbox:
     deliveries: KeyedTasks = field(default_factory=lambda: KeyedTasks(DELIVERIES_AT_ONCE, log))
     _resends: dict[int, _Resend] = field(default_factory=dict)  # by item id
     _failed_at: dict[int, float] = field(default_factory=dict)  # by item id
+    _temporal_retry_at: float = 0
 
     async def drain(self) -> bool:
         """Starts every delivery that is due, and does not wait for them. Returns False if the outbox is empty."""
+        if time.monotonic() < self._temporal_retry_at:
+            return True
         under_way = self.deliveries.keys  # read first, since one that ends during the next line is still listed
         pending = await self.store.ledger.pending()
         self._forget_all_but({item.id for item in pending})
@@ -76,6 +79,10 @@ class Outbox:
                 await self.store.ledger.mark_sent(item.id)
         except Held:
             pass
+        except InfrastructureError as error:
+            if time.monotonic() >= self._temporal_retry_at:
+                self._temporal_retry_at = time.monotonic() + AFTER_AN_ERROR_SECONDS
+                log.warning("Temporal cannot be reached, so the outbox waits: %s", error)
         except Exception:
             self._failed_at[item.id] = time.monotonic()
             raise

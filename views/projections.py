@@ -3,7 +3,8 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Generic, Protocol, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
 
 from contracts.events import Event
 from contracts.ports.store import Runs
@@ -13,13 +14,10 @@ RUNS_KEPT = 500
 MAX_EVENTS_ON_THE_LOOP = 20  # more are folded on a thread, so that heartbeats and requests go on meanwhile
 
 
-class Folded(Protocol):
-    @property
-    def number(self) -> int:
-        """The number of the last event in it."""
+# Tools can fill the event loop's default pool for minutes.
+_THREADS = ThreadPoolExecutor(2, thread_name_prefix="forge-fold")
 
-
-Result = TypeVar("Result", bound=Folded)
+Result = TypeVar("Result")
 
 
 class Projection(Generic[Result]):
@@ -27,22 +25,29 @@ class Projection(Generic[Result]):
         """`fold` must leave the earlier result as it is."""
         self._runs = runs
         self._fold = fold
-        self._latest: OrderedDict[str, Result] = OrderedDict()
+        self._latest: OrderedDict[str, tuple[Event, Result]] = OrderedDict()  # each with the last event in it
 
     async def of(self, run_id: str) -> Result:
-        known = self._latest.get(run_id)
-        if known and await self._runs.length(run_id) < known.number:  # the store was restored from a backup
-            known = None
-        events = await self._runs.events(run_id, after=known.number if known else 0)
+        events, earlier = await self._new_events(run_id)
         if len(events) > MAX_EVENTS_ON_THE_LOOP:
-            result = await asyncio.to_thread(self._fold, events, known)
+            result = await asyncio.get_running_loop().run_in_executor(_THREADS, self._fold, events, earlier)
         else:
-            result = self._fold(events, known)
-        self._latest[run_id] = result
-        self._latest.move_to_end(run_id)
+            result = self._fold(events, earlier)
+        if events:
+            self._latest[run_id] = events[-1], result
+            self._latest.move_to_end(run_id)
         if len(self._latest) > RUNS_KEPT:
             self._latest.popitem(last=False)
         return result
+
+    async def _new_events(self, run_id: str) -> tuple[list[Event], Result | None]:
+        """The last event is read again, because a store that was restored from a backup may no longer have it."""
+        if run_id in self._latest:
+            last, earlier = self._latest[run_id]
+            events = await self._runs.events(run_id, after=last.number - 1)
+            if events[:1] == [last]:
+                return events[1:], earlier
+        return await self._runs.events(run_id), None
 
 
 RunStates = Projection[State]

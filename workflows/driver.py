@@ -28,12 +28,12 @@ STORE_RETRY_INTERVAL = timedelta(seconds=30)
 _TIMER_NAMES = {"gate_reminded": "reminder", "step_blocked": "deadline", "gate_woken": "another look"}
 _RESET = (
     "This workflow was reset in Temporal. A run cannot be rewound, because its writes have already happened. "
-    "It stands where the store has it: resume it from there, or cancel it and start another."
+    "It now has the state that the store recorded. Resume it, or cancel it and start another."
 )
 _DIVERGED = (
     "This run's history in Temporal has diverged from its events in the store, as it does when one of them is "
-    "restored from a backup. The run now stands where the store has it. Check its ticket and its branch, then "
-    "resume it, or cancel it and start another."
+    "restored from a backup. The run now has the state that the store recorded. Check its ticket and its "
+    "branch, then resume it, or cancel it and start another."
 )
 
 Input = EventBody | Command
@@ -43,7 +43,7 @@ class RunDriver:
     state: State  # set by `run`
 
     def __init__(self, runtime: Runtime) -> None:
-        self.shown: State | None = None  # what queries answer with, which is never ahead of a store that works
+        self.queried_state: State | None = None  # what queries answer with, which is never ahead of a store that works
         self._runtime = runtime
         self._inbox: deque[Input] = deque()
         self._unrecorded: list[Event] = []
@@ -63,16 +63,16 @@ class RunDriver:
         for turn in count():
             self._feed(None)  # first, so that an answer that comes after a deadline finds it passed
             while self._inbox:
-                self._feed(await self._screen(self._inbox.popleft()))
+                self._feed(await self._vet(self._inbox.popleft()))
             recorded = True
             if turn and self._can_record_with_next_step():
                 self._reconcile_tasks(may_start=True, batch=self._batch())
-                self._runtime.show(self.state)
+                self._runtime.publish(self.state)
             else:
                 if self._unrecorded or not turn:
                     recorded = await self._record()
-                self.shown = self.state
-                self._runtime.show(self.state)
+                self.queried_state = self.state
+                self._runtime.publish(self.state)
                 if recorded and not self._carry_on(is_first_turn=not turn):
                     break
             await self._sleep(store_is_down=not recorded)
@@ -110,7 +110,7 @@ class RunDriver:
 
     # Feeding the kernel
 
-    async def _screen(self, received: Input) -> Input:
+    async def _vet(self, received: Input) -> Input:
         """Gives the verdicts that the kernel cannot give by itself."""
         match received:
             case Migrate() if not objection(self.state, received):
@@ -179,7 +179,7 @@ class RunDriver:
     async def _record(self) -> bool:
         """Returns False if the store refused. The events then stay here, and a local run pauses."""
         try:
-            conflict = await self._runtime.record_events(self._batch(), patiently=self.state.spec.mode == "shared")
+            conflict = await self._runtime.record_events(self._batch(), retry_for_ever=self.state.spec.mode == "shared")
         except ActivityFailed as error:
             self._halt(Pause(kind="store_unavailable", message=str(error)))
             return False
@@ -187,10 +187,12 @@ class RunDriver:
             self._unrecorded.clear()
             return True
         if conflict == DIVERGED:
+            await self._cancel_tasks()
             commands = self._commands_not_recorded()
             recorded = await self._pause_on_stored_state(Pause(kind="diverged", message=_DIVERGED))
             self._inbox.extend(each for each in commands if each.id not in self.state.command_ids)
             return recorded
+        await self._cancel_tasks()
         return await self._pause_on_stored_state(Pause(kind="reset", message=_RESET, reset=conflict))
 
     def _commands_not_recorded(self) -> list[Cancel | events.CommandRefused]:
@@ -208,10 +210,6 @@ class RunDriver:
     async def _pause_on_stored_state(self, pause: Pause) -> bool:
         """Drops what this history remembers. The store is the truth, because the run's writes follow from it."""
         self._unrecorded.clear()
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-        self._tasks.clear()
         self._inbox.clear()
         self.state = await self._runtime.load_run(self.state.spec.run_id)
         if self.state.status in FINISHED:
@@ -235,6 +233,12 @@ class RunDriver:
             elif name not in self._cancelled_steps:
                 self._cancelled_steps.add(name)
                 task.cancel()
+
+    async def _cancel_tasks(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        self._tasks.clear()
 
     async def _perform(self, action: Action, batch: EventBatch | None) -> None:
         step, effect = action
@@ -267,8 +271,8 @@ class RunDriver:
         result = await self._runtime.run_station(call)
         if batch and result.recorded:
             self._unrecorded = [each for each in self._unrecorded if each.number > state.number]
-            if self.shown is None or self.shown.number <= state.number:
-                self.shown = state
+            if self.queried_state is None or self.queried_state.number <= state.number:
+                self.queried_state = state
         elif batch:
             self._wake()
         return result.wait or steps.reduce(call, result)

@@ -1,7 +1,7 @@
 """Decodes the workflow's input and its signals. Nothing here may fail a workflow task."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from temporalio import workflow
@@ -9,8 +9,8 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from common.text import Redactor, one_line
-from contracts.commands import Command, parse_command
+from common.text import Redactor, one_line, suggest
+from contracts.commands import Command, Verb, parse_command
 from contracts.events import CommandRefused
 from contracts.run import StartRequest, StoredRun
 
@@ -53,5 +53,7 @@ def _fault(error: Exception, skip: int = 0) -> str:
     """`skip` leaves out the first parts of the location, such as the name that picked a command's class."""
     if isinstance(error, ValidationError):
         first = error.errors()[0]
+        if first["type"] == "union_tag_invalid":
+            return f"no command has that name; {suggest(first['ctx']['tag'], get_args(Verb))}"
         return one_line(f"{'.'.join(map(str, first['loc'][skip:])) or 'input'}: {first['msg']}", 200)
     return "it is not one JSON object"

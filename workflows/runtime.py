@@ -35,7 +35,7 @@ class Runtime(Protocol):
     def is_patched(self, patch: str) -> bool:
         """False while replaying a history that was written without that patch."""
 
-    def show(self, state: State) -> None:
+    def publish(self, state: State) -> None:
         """Publishes the state in Temporal's own tools."""
 
     async def wait_until(self, condition: Callable[[], bool], timeout: timedelta | None, summary: str | None) -> None:
@@ -45,7 +45,7 @@ class Runtime(Protocol):
 
     async def load_run(self, run_id: str) -> State: ...
 
-    async def record_events(self, batch: EventBatch, *, patiently: bool) -> str | None:
+    async def record_events(self, batch: EventBatch, *, retry_for_ever: bool) -> str | None:
         """None when the events are stored. Otherwise DIVERGED, or the id of the Temporal run that a reset began."""
 
     async def vet_migration(self, run_id: str, command: Migrate) -> str | None:

@@ -44,7 +44,7 @@ class TemporalRuntime:
     def is_patched(self, patch: str) -> bool:
         return workflow.patched(patch)
 
-    def show(self, state: State) -> None:
+    def publish(self, state: State) -> None:
         self._visibility.update(state)
 
     async def wait_until(self, condition: Callable[[], bool], timeout: timedelta | None, summary: str | None) -> None:
@@ -99,7 +99,7 @@ class TemporalRuntime:
             )
         return reason
 
-    async def record_events(self, batch: EventBatch, *, patiently: bool) -> str | None:
+    async def record_events(self, batch: EventBatch, *, retry_for_ever: bool) -> str | None:
         # A local activity would write before Temporal had kept the decision. A workflow task that was lost and run
         # again could then decide otherwise than the store says.
         with _translating_failures():
@@ -111,7 +111,7 @@ class TemporalRuntime:
                 retry_policy=RetryPolicy(
                     initial_interval=timedelta(milliseconds=200),
                     maximum_interval=timedelta(seconds=5),
-                    maximum_attempts=0 if patiently else 3,
+                    maximum_attempts=0 if retry_for_ever else 3,
                     non_retryable_error_types=["InvariantViolation"],
                 ),
                 summary=", ".join(event.body.kind for event in batch.events)[:200] or "look for a reset",

@@ -45,12 +45,16 @@ class ForgeTicket:
 
     @workflow.query
     def state(self) -> State | None:
-        return self._driver.shown
+        return self._driver.queried_state
 
     @workflow.query
     def status(self) -> dict[str, Any]:
-        shown = self._driver.shown
-        return status_query(shown) if shown else {"status": "running", "reason": "Starting.", "waiting": []}
+        queried_state = self._driver.queried_state
+        return (
+            status_query(queried_state)
+            if queried_state
+            else {"status": "running", "reason": "Starting.", "waiting": []}
+        )
 
     async def _drive(self, start: StoredRun | StartRequest) -> State:
         if isinstance(start, StartRequest):

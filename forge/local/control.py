@@ -47,7 +47,7 @@ class RunControl:
         async with self._attach(state) as run:
             self._show_address(state, output)
             await run.ensure_workflow()
-            await run.host()
+            await run.start_worker()
             return await self._follow(run, Progress(self.services.store, state, output.stream, output.label))
 
     async def start_and_detach(self, state: State, output: ProgressOutput) -> Status:
@@ -67,8 +67,8 @@ class RunControl:
             if isinstance(command, Cancel):
                 await self._cancel(run, command)
             else:
-                await run.host()
-                await run.decide(command)
+                await run.start_worker()
+                await run.send_and_wait(command)
                 await run.query()
                 await run.update_ticket()
         return await self.statuses.of(run.state)
@@ -97,11 +97,11 @@ class RunControl:
         async with self._attach(state) as run:
             self._show_address(state, output)
             await run.ensure_workflow()
-            await run.host(0 if state.status == "running" else HANDOVER_SECONDS)
+            await run.start_worker(0 if state.status == "running" else HANDOVER_SECONDS)
             await run.query()
             only_needs_a_worker = isinstance(command, Resume) and not (command.text or authority)
             if run.state.can_resume or not only_needs_a_worker:
-                await run.decide(command)
+                await run.send_and_wait(command)
             status = await self._follow(run, progress)
         if isinstance(command, EditDraft):
             _raise_if_edit_was_refused(run.state, status)
@@ -121,10 +121,10 @@ class RunControl:
 
     async def _cancel(self, run: "EmbeddedWorker", command: Cancel) -> None:
         if suspension := WorkerLock.of_run(self.services.home, run.state.spec).suspension():
-            await run.signal(command)  # or the worker would wake and deliver
-            raise BadInput(f"The cancel is sent, and waits to be heard. {suspension}")
-        await run.host()
-        await run.decide(command)
+            await run.signal(command)  # so that the worker does not deliver the run when it wakes
+            raise BadInput(f"The cancel is sent, and takes effect when the worker runs again. {suspension}")
+        await run.start_worker()
+        await run.send_and_wait(command)
         with suppress(TimeoutError):  # the status then says what it waits for
             await asyncio.wait_for(run.work(stations=False), CANCEL_SECONDS)
 

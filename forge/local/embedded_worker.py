@@ -43,7 +43,7 @@ class EmbeddedWorker:
         self._queried_at = time.monotonic()
         self._task_attempts: set[int] = set()
 
-    async def host(self, wait_seconds: float = 0) -> None:
+    async def start_worker(self, wait_seconds: float = 0) -> None:
         """Runs the workflow in this process, unless another process does."""
         spec = self.state.spec
         deadline = time.monotonic() + (wait_seconds if spec.mode == "local" else 0)
@@ -84,9 +84,10 @@ class EmbeddedWorker:
             if self.state.status not in FINISHED:
                 await self._handle.signal(command.name, command)
 
-    async def decide(self, command: Command) -> None:
+    async def send_and_wait(self, command: Command) -> None:
         """Sends a command and waits for the verdict. A refusal is raised with its reason."""
-        before = self._stored_number
+        before = self.state.number
+        stored_before = self._stored_number
         deadline = time.monotonic() + PATIENCE_SECONDS
         await self.signal(command)
         while command.id not in self.state.command_ids:
@@ -97,7 +98,7 @@ class EmbeddedWorker:
             if time.monotonic() > deadline:
                 raise InfrastructureError(f"The {command.name} was not answered. Run `forge doctor`, then try again.")
             await self._tick()
-        for event in await self._services.store.runs.events(self.state.spec.run_id, before):
+        for event in await self._services.store.runs.events(self.state.spec.run_id, stored_before):
             if isinstance(event.body, CommandRefused) and event.body.id == command.id:
                 await self.query()  # a workflow task that is left unfinished would hold up the next command
                 raise BadInput(f"Cannot {command.name}: {event.body.reason}.")
@@ -140,7 +141,7 @@ class EmbeddedWorker:
 
     async def _tick(self) -> None:
         await asyncio.sleep(POLL_SECONDS)
-        await self.host()
+        await self.start_worker()
         if time.monotonic() - self._queried_at > QUERY_SECONDS:
             try:
                 await self.ensure_workflow()
@@ -171,6 +172,9 @@ class EmbeddedWorker:
 
 @asynccontextmanager
 async def attach(services: Services, state: State) -> AsyncIterator[EmbeddedWorker]:
-    async with services.temporal.calling() as client, AsyncExitStack() as workers:
-        workers.push_async_callback(services.connections.close)
-        yield EmbeddedWorker(services, client, state, workers)
+    try:
+        async with services.temporal.calling() as client, AsyncExitStack() as workers:
+            workers.push_async_callback(services.connections.close)
+            yield EmbeddedWorker(services, client, state, workers)
+    except TemporalUnavailable as error:
+        raise TemporalUnavailable(f"{error} To continue, run `forge resume`.") from error

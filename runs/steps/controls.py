@@ -6,30 +6,30 @@ from datetime import datetime
 from catalog.nodes import NODES
 from contracts.commands import Command, CommandTarget, Migrate, PauseRun, PauseTarget, Resume, Retry, Steer
 from contracts.definition import Definition
-from contracts.errors import NeedsPerson
-from contracts.events import CommandAccepted, Event, RunPaused, RunStarted
+from contracts.errors import NeedsPerson, PauseKind
+from contracts.events import CommandAccepted, Event, RunPaused, RunStarted, StepBlocked
 from contracts.ports.store import Attempt, Journals, Runs
 
 
 class EventControls:
     def __init__(self, runs: Runs, journals: Journals, run_id: str) -> None:
-        self.instructions = Instructions()
+        self._state = ControlState()
         self._runs = runs
         self._journals = journals
         self._run_id = run_id
 
     async def check(self) -> dict[str, str]:
-        for event in await self._runs.events(self._run_id, self.instructions.last_event):
-            self.instructions.take(event)
-        if self.instructions.paused_by:
-            raise NeedsPerson("paused", f"Paused by {self.instructions.paused_by}.")
-        return self.instructions.steers
+        for event in await self._runs.events(self._run_id, self._state.last_event):
+            self._state.take(event)
+        if self._state.paused_by:
+            raise NeedsPerson("paused", f"Paused by {self._state.paused_by}.")
+        return self._state.steers
 
     async def attempts_in_budget(self) -> Sequence[Attempt]:
-        return await self._journals.attempts(self._run_id, since=self.instructions.budget_since)
+        return await self._journals.attempts(self._run_id, since=self._state.budget_since)
 
 
-class Instructions:
+class ControlState:
     """The fold of a run's events that an agent obeys."""
 
     def __init__(self) -> None:
@@ -38,12 +38,15 @@ class Instructions:
         self.paused_by: str | None = None
         self.budget_since: datetime | None = None  # the time of the latest `retry`
         self._steps_with_agents: set[str] = set()
+        self._pause_kinds: dict[str, PauseKind] = {}  # why each step was last blocked
 
     def take(self, event: Event) -> None:
         self.last_event = event.number
         match event.body:
             case RunStarted(spec=spec):
                 self._steps_with_agents = _steps_with_agents(spec.definition)
+            case StepBlocked(step=step, pause=pause):
+                self._pause_kinds[step] = pause.kind
             case RunPaused():
                 self.paused_by = None  # from now on an agent works only because someone has ended the pause
             case CommandAccepted(command=command, target=target):
@@ -62,11 +65,16 @@ class Instructions:
                     self.budget_since = at
                 if ends_run_pause(target):
                     self.paused_by = None
-                if command.text and target and not self._reaches_an_agent(target):
+                if command.text and target and not self._answers_an_agent(target):
                     self.steers[command.id] = command.text  # so that the next agent hears it
 
-    def _reaches_an_agent(self, target: CommandTarget) -> bool:
-        return isinstance(target, PauseTarget) and not self._steps_with_agents.isdisjoint(target.steps)
+    def _answers_an_agent(self, target: CommandTarget) -> bool:
+        """Whether the command ended a step's own pause, and that step's agent now goes on."""
+        if not isinstance(target, PauseTarget):
+            return False
+        return any(
+            name in self._steps_with_agents and self._pause_kinds[name] != "effect" for name in target.pauses if name
+        )
 
 
 def ends_run_pause(target: CommandTarget | None) -> bool:

@@ -53,7 +53,7 @@ class StepRunner:
             with telemetry.working_on(call.run_id, call.step, f"step {call.step}", {"forge.node": call.node}):
                 result = await self._attempt(call, after_each_entry)
         except StoreUnavailable as error:
-            result = StationResult(wait=Wait(seconds=0)) if call.unattended else StationResult(pause=Pause.of(error))
+            result = StationResult(wait=Wait(seconds=0)) if call.is_shared else StationResult(pause=Pause.of(error))
         return result.but(recorded=True) if call.recording else result
 
     async def _record(self, batch: EventBatch, execution: str) -> bool:
@@ -89,7 +89,7 @@ class StepRunner:
         except Superseded:
             raise
         except (Held, TransientError, StoreUnavailable) as error:
-            if isinstance(error, StoreUnavailable) and not call.unattended:
+            if isinstance(error, StoreUnavailable) and not call.is_shared:
                 return StationResult(pause=Pause.of(error))
             await self.store.brakes.explain(call.run_id, self.redact(str(error)))
             return StationResult(wait=Wait.after(error))

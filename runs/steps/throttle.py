@@ -19,7 +19,7 @@ class Throttle:
     call: StationCall
 
     async def may_begin(self) -> bool:
-        if not self.call.unattended:
+        if not self.call.is_shared:
             return True
         reason = await self._brake()
         if not self.call.light:
@@ -30,7 +30,7 @@ class Throttle:
 
     async def require_may_spend(self) -> None:
         if reason := await self._brake() or await self._over_daily_cost():
-            raise Held(reason) if self.call.unattended else NeedsPerson("budget", reason)
+            raise Held(reason) if self.call.is_shared else NeedsPerson("budget", reason)
 
     async def _brake(self) -> str | None:
         return await self.brakes.reason(self.call.project) if self.call.project else None

@@ -23,10 +23,11 @@ def test_several_calls_in_one_reply_are_answered_in_order(bench, wire, repo):
 def test_the_journal_names_the_tree_from_the_start_and_after_each_edit(bench, wire, repo):
     wire.play(READ, FIX, finish())
     bench.run(repo)
-    start, edit = (message for message in bench.messages() if getattr(message, "snapshot", None))
+    start, edit, verified = (message for message in bench.messages() if getattr(message, "snapshot", None))
     assert (start.role, start.text, start.snapshot) == ("note", "", UNCHANGED)
     assert (edit.role, edit.snapshot) == ("tool", bench.state.facts.snapshot)
-    assert start.base == edit.base == git(repo, "rev-parse", "HEAD").strip()
+    assert (verified.role, verified.snapshot) == ("note", edit.snapshot)
+    assert start.base == edit.base == verified.base == git(repo, "rev-parse", "HEAD").strip()
     assert in_brief(start) == [] and not is_readable(start)
 
 

@@ -30,7 +30,7 @@ class Services:
         self.store = store
         self.event_log = EventLog(store.runs)
         self.executor = EffectExecutor(store.effects, store.brakes, every, redact, connections.settle_seconds)
-        self.intake = Intake(store, SETTINGS, projects, redact)
+        self.intake = Intake(store, Projection(store.runs, fold), SETTINGS, projects, redact)
         proposals = ProposalPublisher(store, self.executor, projects, git, pin=None)
         self.notifier = TicketNotifier(store, Projection(store.runs, fold_notices), self.executor, projects, proposals)
         self.steps = SimulatedStepRunner(

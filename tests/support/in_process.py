@@ -55,7 +55,7 @@ class InProcessWorkflow:
     def is_patched(self, patch):
         return True
 
-    def show(self, state):
+    def publish(self, state):
         pass
 
     async def wait_until(self, condition, timeout, summary):
@@ -74,7 +74,7 @@ class InProcessWorkflow:
     def load_run(self, run_id):
         return self._call("load_run", run_id)
 
-    def record_events(self, batch, *, patiently):
+    def record_events(self, batch, *, retry_for_ever):
         return self._call("record_events", batch)
 
     def vet_migration(self, run_id, command):

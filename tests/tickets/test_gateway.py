@@ -36,7 +36,7 @@ def hub(desk, github):
 
 
 def test_a_webhook_is_checked_before_it_is_read(hub, monkeypatch):
-    client, path = TestClient(create_app(hub.session, None)), "/api/v1/webhooks/work"
+    client, path = TestClient(create_app(hub.app, None)), "/api/v1/webhooks/work"
     answers = [
         (signed(b"{", secret="wrong"), 401),
         ({"content": ISSUE}, 401),
@@ -57,8 +57,8 @@ def test_a_webhook_is_checked_before_it_is_read(hub, monkeypatch):
 
 def test_the_operators_api_needs_its_token(hub):
     run = hub.file().run_id
-    assert TestClient(create_app(hub.session, None)).get("/api/v1/runs").status_code == 503
-    client = TestClient(create_app(hub.session, "token-1"))
+    assert TestClient(create_app(hub.app, None)).get("/api/v1/runs").status_code == 503
+    client = TestClient(create_app(hub.app, "token-1"))
     routes = client.get("/api/v1/openapi.json").json()["paths"]
     guarded = [(method, path) for path in routes for method in routes[path] if "/runs" in path or "/effects" in path]
     assert [client.request(*each, headers={"Authorization": "Bearer token-2"}).status_code for each in guarded] == [
@@ -94,7 +94,7 @@ def test_a_delivery_waits_while_temporal_is_down(forge, own_home, wire, github, 
     assert (
         httpx.post(f"{address}/api/v1/webhooks/work", trust_env=False, timeout=60, **signed(ISSUE)).status_code == 202
     )
-    assert "what is owed waits" in gateway.stderr.readline()
+    assert "the outbox waits" in gateway.stderr.readline()
     os.kill(gateway.pid, signal.SIGKILL)
     runner.run(temporal.connect())
     forge.start("worker")
@@ -121,7 +121,7 @@ def test_init_adds_a_project_and_run_opens_a_pull_request_there(forge, wire, git
 
 def test_metrics_speak_for_the_whole_store(hub):
     hub.file()
-    client = TestClient(create_app(hub.session, None))
+    client = TestClient(create_app(hub.app, None))
     client.post("/api/v1/webhooks/work", content=ISSUE)
     page = client.get("/metrics").text
     wanted = [

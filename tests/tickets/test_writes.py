@@ -8,7 +8,7 @@ import pytest
 from contracts.effects import Comment, CreateTicket, Effect
 from contracts.errors import BadInput, Held, NeedsPerson
 from contracts.tickets.providers import Place
-from runs.effects import executor, replay
+from runs.effects import executor
 from runs.effects.replay import Reconciliation
 from tests.support.loopback import Response
 from tests.support.lossy import is_write
@@ -95,7 +95,7 @@ def test_a_write_that_always_fails_in_doubt_ends_with_a_person(hub):
     with pytest.raises(NeedsPerson, match="sent 6 times"):
         hub.wait(hub.services.executor.apply(effect(hub)))
     hub.proxy.meddle = lambda request, forward: forward()
-    assert hub.wait(replay.replay(hub.session, "run:1:it")).status == "applied"
+    assert hub.wait(hub.app.effect_repairs.replay("run:1:it")).status == "applied"
 
 
 @pytest.mark.parametrize("landed", [True, False])
@@ -104,18 +104,16 @@ def test_a_ticket_whose_sender_vanished_is_for_an_operator_to_decide(hub, github
     hub.wait(journal.intend(child))
     lease, _ = hub.wait(journal.lease(child.key, 0))
     hub.wait(journal.sending(child.key, lease))
-    for attempt in (hub.services.executor.apply(child), replay.replay(hub.session, child.marker)):
+    for attempt in (hub.services.executor.apply(child), hub.app.effect_repairs.replay(child.marker)):
         with pytest.raises(NeedsPerson, match="cannot tell"):
             hub.wait(attempt)
-    assert hub.wait(replay.reconcile(hub.session, child.marker, replay.Reconciliation())).status == "indeterminate"
+    assert hub.wait(hub.app.effect_repairs.reconcile(child.marker, Reconciliation())).status == "indeterminate"
     if landed:
         with pytest.raises(BadInput, match="key of the ticket"):
-            hub.wait(replay.reconcile(hub.session, child.marker, replay.Reconciliation(landed=True)))
-        hub.wait(
-            replay.reconcile(hub.session, child.marker, replay.Reconciliation(ticket=github.open(hub.scope, "Child")))
-        )
+            hub.wait(hub.app.effect_repairs.reconcile(child.marker, Reconciliation(landed=True)))
+        hub.wait(hub.app.effect_repairs.reconcile(child.marker, Reconciliation(ticket=github.open(hub.scope, "Child"))))
     else:
-        hub.wait(replay.reconcile(hub.session, child.marker, replay.Reconciliation(landed=False)))
+        hub.wait(hub.app.effect_repairs.reconcile(child.marker, Reconciliation(landed=False)))
     assert hub.wait(hub.services.executor.apply(child)).key == "acme/shop#2"
     assert list(github.tickets(hub.scope).values()) == ["Fix add", "Child"]
 

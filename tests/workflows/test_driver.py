@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from contracts.commands import Steer
+from contracts.commands import Cancel, Steer
 from tests.support.repos import FIX
 from tests.support.task import task_reply
 from tests.support.wire import finish
@@ -47,7 +47,16 @@ def test_a_store_that_was_restored_from_a_backup_pauses_the_run(bench, wire, rep
     bench.run(repo, "task")
     with closing(sqlite3.connect(bench.home / "forge.db")) as live, closing(sqlite3.connect(":memory:")) as backup:
         live.backup(backup)
-        bench.command("revise", text="Shorter.")
+        bench.command("steer", text="Be brief.")
+        assert stored_state(bench) == bench.state
         backup.backup(live)
     assert bench.command("approve").pause == "diverged"
+    assert stored_state(bench) == bench.state
     assert bench.command("resume").waiting[0].text == "First plan.\n"
+
+
+def test_a_cancel_that_arrives_while_a_diverged_runs_work_stops_is_kept(bench, wire, repo):
+    bench.start(repo)
+    write_behind_the_workflows_back(bench)
+    bench.next_job().result.add_done_callback(lambda _: bench.workflow.signal(Cancel(id="meanwhile")))
+    assert bench.command("steer", text="This meets the divergence.").status == "cancelled"

@@ -53,7 +53,7 @@ class RandomWalk:
         authority = spec.authority.but(other_toolchains={"b": spec.authority.toolchain})
         bound = self.random.randint(1, 3)
         first = first_event(DEFINITION, others={"b": spec.repository}, authority=authority, max_parallel_nodes=bound)
-        self.history, self.state, self.agent = [first], fold([first]), controls.Instructions()
+        self.history, self.state, self.agent = [first], fold([first]), controls.ControlState()
         self.agent.take(first)
         self.feed(None)
         for _ in range(50):

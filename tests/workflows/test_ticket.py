@@ -79,7 +79,7 @@ def test_bad_signals_are_recorded_and_ignored(bench, client, repo, wire):
             ("resume", ["text"]),
             ("resume", [{"step": 7}]),
             ("resume", [{}, {}]),
-            ("explode", []),
+            ("aprove", []),
             ("resume", [False]),
         ]:
             await handle.signal(name, args=arguments)
@@ -88,6 +88,7 @@ def test_bad_signals_are_recorded_and_ignored(bench, client, repo, wire):
 
     assert on_temporal(bench, client, scenario)["status"] == "cancelled"
     assert [event.body.kind for event in stored(bench)].count("command_refused") == 5
+    assert "did you mean 'approve'?" in " ".join(getattr(each.body, "reason", "") for each in stored(bench))
 
 
 @pytest.mark.parametrize("inputs", [["text"], [{"run_id": 7}], [{"run_id": "unknown"}], [{}, {}]], ids=json.dumps)

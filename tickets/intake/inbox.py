@@ -21,6 +21,7 @@ from contracts.tickets.providers import Hint, Place
 from tickets.intake.pull_reader import PullReader
 from tickets.intake.reader import Raced, identity_of
 from tickets.intake.ticket_reader import TicketReader
+from views.projections import RunStates
 
 CLAIM_SECONDS = 15  # a delivery that could not be read is tried again after this
 BATCH = 40
@@ -34,6 +35,7 @@ log = logging.getLogger("forge.intake")
 @dataclass(frozen=True)
 class Intake:
     store: Store
+    states: RunStates
     settings: Settings
     projects: Projects
     redact: Redactor
@@ -118,7 +120,8 @@ class Intake:
     async def _read_place(self, hint: Hint, project: Project, place: Place, deliveries: list[InboxItem]) -> None:
         """Starts again with a new reader whenever another worker records something first."""
         store = self.store
-        arguments = (project, place, deliveries, self.redact, store.ledger, store.blobs, store.runs, store.effects)
+        stores = (store.ledger, store.blobs, store.runs, self.states, store.effects)
+        arguments = (project, place, deliveries, self.redact, *stores)
         for _ in range(MAX_RACES):
             reader = TicketReader(*arguments) if hint.kind == "ticket" else PullReader(*arguments, store.inbox)
             with suppress(Raced):

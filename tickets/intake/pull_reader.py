@@ -21,7 +21,6 @@ from contracts.values import digest_of
 from stations.support.pull.review_threads import discussion
 from tickets.comment_commands import commands_in, fields_on_pull
 from tickets.intake.reader import IntakeResult, Reader, accepted, identity_of
-from workflows.kernel.fold import fold
 
 WATCH_GREEN_FOR = timedelta(hours=1)  # a slow check may not have reported at all yet
 WATCH_CHECKS_FOR = timedelta(days=1)  # after the last change; later results arrive by webhook, or with the next change
@@ -91,7 +90,7 @@ class PullReader(Reader):
         run = await self.runs.record(self.run_id or "")
         if run is None or run.status != "awaiting_intervention":
             return False
-        state = fold(await self.runs.events(run.run_id))
+        state = await self.states.of(run.run_id)
         return {each.kind for each in state.pauses} == {"closed"}
 
     async def _watch(self, pull: Pull, until: datetime | None) -> None:

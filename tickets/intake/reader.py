@@ -27,6 +27,7 @@ from contracts.values import digest_of
 from tickets.comment_commands import VERBS, CommentCommand
 from tickets.intake.verdicts import judge
 from views.notices import refusal
+from views.projections import RunStates
 
 NOT_AN_APPROVER = "only this project's approvers are obeyed"
 
@@ -69,6 +70,7 @@ class Reader(ABC):
     ledger: Ledger
     blobs: Blobs
     runs: Runs
+    states: RunStates
     effects: Effects
     run_id: str | None = field(default=None, init=False)
     lane: str = field(default="", init=False)

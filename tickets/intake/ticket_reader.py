@@ -18,7 +18,6 @@ from contracts.tickets.providers import HistoryItem, Ticket, scope_of
 from tickets.comment_commands import CommentCommand, commands_in, fields_on_ticket, gate_approved_by
 from tickets.goal import quote_attachments
 from tickets.intake.reader import NOT_AN_APPROVER, IntakeResult, Reader, accepted, identity_of
-from workflows.kernel.fold import fold
 from workflows.kernel.state import State
 from workflows.kernel.step_state import LIVE
 
@@ -238,7 +237,7 @@ class TicketReader(Reader):
         return any(each.run_id == self.run_id for each in self._records)
 
     async def _run_state(self) -> State:
-        return fold(await self.runs.events(self.run_id or ""))
+        return await self.states.of(self.run_id or "")
 
     def _start_message(self, cause: str) -> StartRun:
         return StartRun(run_id=self.run_id or "", ticket=self.place.key, cause=cause)

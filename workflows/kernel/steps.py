@@ -49,7 +49,7 @@ def project(state: State, name: str) -> StationCall:
         authority=state.authority.settings,
         project=state.spec.project,
         light=node.light and step.question is None,
-        unattended=state.spec.mode == "shared",
+        is_shared=state.spec.mode == "shared",
         request=node.station.project(context, options).model_dump(mode="json"),
     )
 

@@ -73,3 +73,19 @@ def test_a_note_for_a_paused_agent_reaches_that_agent_alone(bench, wire, repo):
     bench.command("resume", text="Plan it briefly.")
     bench.command("approve")
     assert ["Plan it briefly." in str(request) for request in wire.requests] == [False, True, False, False]
+
+
+def test_a_note_given_before_a_step_that_needs_no_agent_reaches_a_later_one(bench, wire, repo):
+    wire.play(FIX, finish(), finish(artifact="Fine."))
+    bench.start(
+        repo,
+        """
+        do = { uses = "implement", next = "verify" }
+        verify = { uses = "verify", next = "review" }
+        review = { uses = "agent", with = { artifact = "review" }, next = "end" }
+        """,
+    )
+    bench.step()
+    assert bench.command("pause").pause == "paused"
+    assert bench.command("resume", text="Look at the docs too.").status == "completed"
+    assert "Look at the docs too." in str(wire.requests[-1])
