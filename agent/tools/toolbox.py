@@ -1,21 +1,19 @@
 """One conversation's tools: what is offered, and what happens when the model calls one."""
 
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from agent.conversation import Conversation
+from agent.guidance import unseen_guides
 from agent.tools.grants import Grants
 from agent.tools.schemas import decode_arguments, schema_of, validate_as
 from common import telemetry
-from common.markdown import file_heading, quote_file
-from common.textfile import read_head
 from contracts.conversation import ToolCall, ToolIntent, ToolResult, ToolSpec
 from contracts.errors import ToolError
 from contracts.ports.agent import Report, Task
 from contracts.ports.tools import FINISH, Tool, ToolContext
-from contracts.ports.workspace import IGNORED, UNCHANGED, guides_for
+from contracts.ports.workspace import IGNORED, UNCHANGED
 
 _FINISH = "End your work on this step and report. Make it the last call of your reply."
 _NO_CHANGE = (
@@ -125,7 +123,8 @@ class Toolbox:
             result = _error(f"{call.name} failed: {error.strerror}.")
         path = arguments.get("path")
         if isinstance(path, str) and "read" in self._grants.capabilities and not result.is_error:
-            result = _with_notes(result, *self._unseen_guides(path))
+            guides = unseen_guides(path, self._context.workspace, self._conversation, self._context.max_output_chars)
+            result = _with_notes(result, *guides)
         # This holds after an error too, because a command that failed may still have changed files.
         may_have_written = "write" in tool.capabilities or "exec" in tool.capabilities
         if may_have_written and "write" in self._grants.capabilities:
@@ -165,22 +164,6 @@ class Toolbox:
         if failing := await self._task.failing_checks(capture.snapshot):
             return _with_notes(result, failing)
         return _with_notes(result, "The checks pass.").but(data={"status": "completed"})
-
-    def _unseen_guides(self, path: str) -> list[str]:
-        """A folder's AGENTS.md is shown when the model first touches something in it."""
-        workspace = self._context.workspace
-        quoted = []
-        with suppress(ToolError, ValueError):
-            target = workspace.locate(path)
-            relative = (target / "_" if target.is_dir() else target).relative_to(workspace.root)
-            for guide in guides_for(relative.as_posix())[1:]:  # the first prompt has the root's
-                text = read_head(workspace.locate(guide), self._context.max_output_chars)
-                if text and workspace.root / guide != target and not self._has_seen(guide):
-                    quoted.append(f"This folder has its own guidance. {quote_file(guide, text)}")
-        return quoted
-
-    def _has_seen(self, guide: str) -> bool:
-        return any(file_heading(guide) in message.text for message in self._conversation.recall())
 
 
 def _is_ignored(held_back: str) -> bool:

@@ -1,7 +1,7 @@
 """The ports for workspaces. Any worker can rebuild a workspace from a base commit and a snapshot in the store."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, Self
 
 from pydantic import model_validator
@@ -108,8 +108,3 @@ class Workspaces(Protocol):
 
     async def commit(self, plan: CommitPlan) -> str:
         """The id of the planned commit. No repository of the user's is written."""
-
-
-def guides_for(path: str) -> list[str]:
-    """The AGENTS.md files that would govern a path, outermost first."""
-    return [str(folder / "AGENTS.md") for folder in reversed(PurePosixPath(path).parents)]

@@ -8,11 +8,12 @@ from typing import Self
 
 from pydantic import model_validator
 
+from common.guidance import guides_for
 from common.markdown import quote_file
 from common.text import one_line
 from common.textfile import read_head
 from contracts.errors import ToolError
-from contracts.ports.workspace import Workspace, guides_for
+from contracts.ports.workspace import Workspace
 from contracts.settings.workbench import WorkspaceSettings
 from contracts.values import Value, require
 from stations.support.prompt.skills import Skill, find_skills
