@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from itertools import groupby
 from typing import Any
 
-from adapters.models.transport import HostedModel, Json, api_key
+from adapters.models.reader import Json
+from adapters.models.transport import HostedModel, hosted_model
 from common.text import storable_json
 from contracts.conversation import (
     ChatMessage,
@@ -45,7 +46,7 @@ _DELTAS = {
 
 
 def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
-    return HostedModel(Messages(), provider, api_key(provider, environment))
+    return hosted_model(Messages(), provider, environment)
 
 
 class Messages:

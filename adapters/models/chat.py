@@ -3,8 +3,9 @@
 import json
 from collections.abc import AsyncIterator, Mapping
 
+from adapters.models.reader import Json, OpenAIDialect
 from adapters.models.strict import strict
-from adapters.models.transport import HostedModel, Json, OpenAIDialect, api_key
+from adapters.models.transport import HostedModel, hosted_model
 from contracts.conversation import ChatMessage, ModelRequest, Reply, Stop, ToolCall, ToolResult, Usage
 from contracts.settings.models import ProviderSettings
 
@@ -17,7 +18,7 @@ _STOPS: dict[str, Stop] = {
 
 
 def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
-    return HostedModel(ChatCompletions(), provider, api_key(provider, environment))
+    return hosted_model(ChatCompletions(), provider, environment)
 
 
 class ChatCompletions(OpenAIDialect):

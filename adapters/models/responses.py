@@ -3,8 +3,9 @@
 from collections.abc import AsyncIterator, Mapping
 
 from adapters.models.errors import translate_error
+from adapters.models.reader import Json, OpenAIDialect
 from adapters.models.strict import strict
-from adapters.models.transport import HostedModel, Json, OpenAIDialect, api_key
+from adapters.models.transport import HostedModel, hosted_model
 from contracts.conversation import (
     ChatMessage,
     ModelRequest,
@@ -25,7 +26,7 @@ _INCOMPLETE: dict[str, Stop] = {
 
 
 def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
-    return HostedModel(Responses(), provider, api_key(provider, environment))
+    return hosted_model(Responses(), provider, environment)
 
 
 class Responses(OpenAIDialect):

@@ -1,58 +1,30 @@
-"""Sends one streamed request, without retries, and translates its errors.
+"""Connects to a model's server and sends one streamed request, without retries. `reader.py` reads the reply.
 
 It uses the HTTP client that the providers' SDKs use. The SDKs themselves take a second to import, and add only types
 and retries, which Forge already has.
 """
 
 import asyncio
-import json
 import socket
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
-from adapters.models.errors import translate_error
-from common.text import Redactor, storable_json
-from contracts.conversation import ModelRequest
+from adapters.models.reader import Dialect, ReplyReader
+from common.text import Redactor
+from contracts.conversation import ModelRequest, Reply
 from contracts.errors import NeedsPerson, NoConnection, TransientError
 from contracts.settings.models import ProviderSettings
 
 if TYPE_CHECKING:
-    from httpx2 import AsyncClient, Response, ServerSentEvent
-from contracts.conversation import Reply
+    from httpx2 import AsyncClient
 
-Json = dict[str, Any]
-
-MAX_STREAM_EVENTS = 2_000_000
-MAX_EVENT_BYTES = 64_000_000  # one event can hold the whole reply
-DRAIN_SECONDS = 0.5
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 20, "TCP_KEEPCNT": 5}
 
 
-class Dialect(Protocol):
-    """One provider's wire format."""
-
-    def address(self, base_url: str | None) -> str: ...
-
-    @property
-    def headers(self) -> Sequence[tuple[str, str]]: ...
-
-    def body(self, request: ModelRequest, provider: ProviderSettings) -> Json: ...
-
-    async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
-        """The reply as it would have come unstreamed, or None if the stream broke off."""
-
-    def parse(self, reply: Json) -> Reply: ...
-
-
-class OpenAIDialect:
-    path: str
-    headers = ()
-
-    def address(self, base_url: str | None) -> str:
-        return (base_url or "https://api.openai.com/v1").rstrip("/") + self.path
+def hosted_model(dialect: Dialect, provider: ProviderSettings, environment: Mapping[str, str]) -> "HostedModel":
+    return HostedModel(dialect, provider, api_key(provider, environment))
 
 
 class HostedModel:
@@ -66,6 +38,7 @@ class HostedModel:
             *dialect.headers,
         ]
         self._redact = Redactor([key] if key else [])
+        self._reader = ReplyReader(dialect, provider, self._redact)
         self._client: AsyncClient | None = None
 
     async def reply(self, request: ModelRequest) -> Reply:
@@ -82,63 +55,20 @@ class HostedModel:
                     "POST", address, content=body, headers=self._headers, extensions=options
                 ) as response,
             ):
-                reply = await self._read(response)
-            if reply is None:
-                raise TransientError(f"The reply from {address} broke off.")
-            return self._dialect.parse(storable_json(reply))  # type: ignore[arg-type]
+                return await self._reader.read(response)
         except TimeoutError:
             raise TransientError(f"{address} gave no whole reply within provider.timeout_ms.") from None
         except httpx2.RequestError as error:
             raise TransientError(
                 f"{address} cannot be reached: {self._redact(str(error) or type(error).__name__)}."
             ) from None
-        except (LookupError, TypeError, AttributeError, ValueError, httpx2.InvalidURL) as error:
-            cause = type(error).__name__
-            message = f"The reply from {address} is not in the format of kind '{self._provider.kind}' ({cause})."
-            raise NeedsPerson("provider", f"{message} Check provider.kind and base_url, then resume.") from None
+        except httpx2.InvalidURL:
+            raise NeedsPerson("provider", f"{address} is not an address. Check provider.base_url.") from None
 
     async def close(self) -> None:
         if self._client is not None:
             await self._client.aclose()
             self._client = None
-
-    async def _read(self, response: "Response") -> Json | None:
-        from httpx2 import EventSource, RequestError
-
-        if not response.is_success:  # a redirect too, which could take the key to another host
-            payload = _json_or_text((await response.aread()).decode(errors="replace"))
-            payload = f"it has moved to {response.headers['location']}" if response.has_redirect_location else payload
-            raise translate_error(response.status_code, self._redact.json(payload), response.headers, self._provider)
-        if "event-stream" not in response.headers.get("content-type", ""):  # some servers ignore `stream`
-            return self._unless_an_error(json.loads(await response.aread()))
-        events = aiter(EventSource(response, MAX_EVENT_BYTES))
-        reply = await self._dialect.assemble(self._decoded(events))
-        # Reading to the end lets the connection be reused. The reply is complete, so errors here are ignored.
-        with suppress(TimeoutError, RequestError):
-            async with asyncio.timeout(DRAIN_SECONDS):
-                async for _ in events:
-                    pass
-        return reply
-
-    async def _decoded(self, events: AsyncIterator["ServerSentEvent"]) -> AsyncIterator[Json]:
-        from httpx2 import RequestError
-
-        for _ in range(MAX_STREAM_EVENTS):
-            event = None
-            with suppress(RequestError):  # the dialect knows whether what has come is a whole reply
-                event = await anext(events, None)
-            if event is None or event.data.startswith("[DONE]"):
-                return
-            if event.event == "error":
-                raise translate_error(200, self._redact.json(_json_or_text(event.data)), {}, self._provider)
-            if event.data and event.event != "ping":
-                yield self._unless_an_error(json.loads(event.data))
-        raise TransientError("The reply did not end.")
-
-    def _unless_an_error(self, payload: Json) -> Json:
-        if payload.get("error") or payload.get("type") == "error":
-            raise translate_error(200, self._redact.json(payload), {}, self._provider)
-        return payload
 
 
 def api_key(provider: ProviderSettings, environment: Mapping[str, str]) -> str | None:
@@ -172,10 +102,3 @@ async def _keep_alive(event: str, about: dict[str, Any]) -> None:
         for name, value in _KEEP_ALIVE.items():
             if hasattr(socket, name):
                 connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
