@@ -9,6 +9,10 @@ from contracts.values import Digest, Value, Variant, require
 
 Schema = dict[str, Any]
 Stop = Literal["complete", "truncated", "malformed", "refused", "unknown"]
+Omissible = Literal["reasoning", "images"]
+
+CHARS_PER_TOKEN = 4
+PORTABLE = "portable"  # the key in `Reply.native` of what a server accepts after any earlier messages
 
 
 class Usage(Value):
@@ -19,6 +23,7 @@ class Usage(Value):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    estimated_calls: int = 0  # those for which the server reported no usage, so Forge counted characters
     cost_usd: float | None = None  # None: no price is set
 
     @model_validator(mode="after")
@@ -48,6 +53,31 @@ class ToolCall(Value):
     redacted: bool = False  # they held a secret, so these are no longer what the model meant
 
 
+class ToolSpec(Value):
+    name: str
+    description: str
+    parameters: Schema  # closed objects and no references; what is optional is left out of `required`
+
+
+class Image(Value):
+    """A picture for the model. The journal holds its digest, and the store's blobs hold its bytes."""
+
+    digest: Digest
+    media_type: Literal["image/png", "image/jpeg"]
+    width: int
+    height: int
+    base64: str = Field(default="", exclude=True, repr=False)
+
+    @property
+    def data_url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+    @property
+    def chars(self) -> int:
+        """The length of a text that takes about as many tokens. Providers count by area, with a minimum."""
+        return max(250, self.width * self.height // 750) * CHARS_PER_TOKEN
+
+
 class _Entry(Variant):
     """What every entry of a journal has."""
 
@@ -68,6 +98,10 @@ class _Entry(Variant):
         "refused_hosts": [],
         "data": None,
         "watermark": None,
+        "stop_detail": None,
+        "images": [],
+        "tools": [],
+        "omits": None,
     }
 
     version: Literal[1] = 1
@@ -84,6 +118,7 @@ class ModelOutput(_Entry):
 
     calls: tuple[ToolCall, ...] = ()
     stop: Stop | None = None
+    stop_detail: str | None = None  # the server's own words on why it stopped
     model: str | None = None
     response_id: str | None = None
     usage: Usage | None = None
@@ -101,11 +136,24 @@ class TreeRecord(_Entry):
     fork: str | None = None  # the commit where the whole change began
 
 
+class ModelInput(_Entry):
+    """An entry that can show the model images beside its text."""
+
+    images: tuple[Image, ...] = ()
+
+    @property
+    def chars(self) -> int:
+        return len(self.text) + sum(image.chars for image in self.images) if self.images else len(self.text)
+
+    def without_images(self, reason: str) -> Self:
+        return self.but(images=(), text=f"{self.text}\n[The image is not shown: {reason}.]") if self.images else self
+
+
 class SystemPrompt(_Entry):
     role: Literal["system"] = "system"
 
 
-class UserPrompt(_Entry):
+class UserPrompt(ModelInput):
     role: Literal["user"] = "user"
     key: str | None = None  # names a prompt that is sent only once
 
@@ -119,8 +167,14 @@ class Reply(ModelOutput):
         items = self.native.get(kind) if self.model == model else None
         return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
+    def unbound(self) -> Self:
+        """Without the reasoning that a provider binds to the system prompt, the tools and the earlier messages."""
+        if self.native.keys() <= {PORTABLE}:
+            return self
+        return self.but(native={kind: items for kind, items in self.native.items() if kind == PORTABLE})
 
-class ToolResult(TreeRecord):
+
+class ToolResult(ModelInput, TreeRecord):
     """The answer to one tool call. It has a snapshot if the call changed the tree."""
 
     role: Literal["tool"] = "tool"
@@ -146,6 +200,20 @@ class ToolIntent(_Entry):
     call_id: str
 
 
+class ToolList(_Entry):
+    """The tools that every request of the conversation offers. It is written once, before the first request."""
+
+    role: Literal["tools"] = "tools"
+    tools: tuple[ToolSpec, ...] = ()
+
+
+class Omission(_Entry):
+    """The server refused a request, so the entries before this one are sent without their reasoning or images."""
+
+    role: Literal["omission"] = "omission"
+    omits: Omissible
+
+
 class Note(ModelOutput, TreeRecord):
     """A record that the model does not see: progress, a station's saved data, or a compactor's unusable reply."""
 
@@ -154,7 +222,7 @@ class Note(ModelOutput, TreeRecord):
 
 
 ChatMessage = SystemPrompt | UserPrompt | Reply | ToolResult  # what a model is sent
-Message = Annotated[ChatMessage | Summary | ToolIntent | Note, Field(discriminator="role")]
+Message = Annotated[ChatMessage | Summary | ToolIntent | ToolList | Omission | Note, Field(discriminator="role")]
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Message, config=ConfigDict(defer_build=True))
 
 
@@ -162,14 +230,12 @@ def calls_of(message: Message) -> tuple[ToolCall, ...]:
     return message.calls if isinstance(message, ModelOutput) else ()
 
 
+def images_of(message: Message) -> tuple[Image, ...]:
+    return message.images if isinstance(message, ModelInput) else ()
+
+
 def usage_of(message: Message) -> Usage | None:
     return message.usage if isinstance(message, ModelOutput) else None
-
-
-class ToolSpec(Value):
-    name: str
-    description: str
-    parameters: Schema  # closed objects and no references; what is optional is left out of `required`
 
 
 class ModelRequest(Value):
@@ -179,6 +245,7 @@ class ModelRequest(Value):
     reply_schema: Schema | None = None
     cache_key: str | None = None
     server_compaction_tokens: int | None = None
+    workarounds: frozenset[str] = frozenset()  # set by the adapter, which learns them from the server's refusals
 
 
 class Model(Protocol):

@@ -97,6 +97,15 @@ class ProviderRefusal(NeedsPerson):
         self.status = status
 
 
+class RequestRefused(NeedsPerson):
+    """Send the request without what the model's server objects to. Pause if there is nothing to leave out."""
+
+    def __init__(self, message: str, error_text: str, *, about_reasoning: bool = False) -> None:
+        super().__init__("provider", message)
+        self.error_text = error_text  # the server's whole error
+        self.about_reasoning = about_reasoning
+
+
 class StepFailure(ForgeError):
     """Spend one of the step's attempts. `snapshot` is the work that was done."""
 

@@ -14,6 +14,8 @@ def spending(usage: UsageView) -> str:
     if not usage.calls:
         return ""
     parts = ["1 model call" if usage.calls == 1 else f"{usage.calls} model calls", f"{usage.total:,} tokens"]
+    if usage.estimated_calls:
+        parts[-1] += f" (estimated for {usage.estimated_calls} of the calls)"
     if usage.cache_read_tokens:
         parts.append(f"{usage.cache_read_tokens:,} more from cache ({usage.cache_hit_rate:.0%} of input)")
     if usage.cost_usd is not None:

@@ -4,7 +4,20 @@ import json
 from collections.abc import AsyncIterator
 
 from common.text import one_line
-from contracts.conversation import Message, ModelOutput, Note, Reply, Summary, ToolCall, ToolResult, calls_of, usage_of
+from contracts.conversation import (
+    Message,
+    ModelOutput,
+    Note,
+    Omission,
+    Reply,
+    Summary,
+    ToolCall,
+    ToolList,
+    ToolResult,
+    calls_of,
+    images_of,
+    usage_of,
+)
 from contracts.ports.store import JournalEntry, Journals
 
 
@@ -16,17 +29,18 @@ async def entries_of(journals: Journals, run_id: str, after: int = 0) -> AsyncIt
 
 
 def is_readable(message: Message) -> bool:
-    """False for a note that holds only data, such as the tree that a conversation starts from."""
-    return not isinstance(message, Note) or message.chars > 0
+    """False for an entry that holds only data, such as the tree or the tools that a conversation starts with."""
+    return not isinstance(message, Note | ToolList) or message.chars > 0
 
 
 def in_full(entry: JournalEntry) -> str:
     message = entry.message
     about: list[str | None] = [entry.conversation, message.role]
     if isinstance(message, ModelOutput):
-        about += [message.model, message.response_id]
+        about += [message.model, message.response_id, message.stop_detail]
     if usage := usage_of(message):
-        about.append(f"{usage.total_tokens:,} tokens")
+        about.append(f"{usage.total_tokens:,} tokens{' (estimated)' if usage.estimated_calls else ''}")
+    about += [f"image {image.digest}" for image in images_of(message)]
     # In schema mode the text is the call, so it is not shown twice.
     calls = [f"{call.name} {call.arguments}" for call in calls_of(message) if f'"{call.name}"' not in message.text[:80]]
     return "\n".join([f"--- {' | '.join(filter(None, about))}", *filter(None, [message.text, *calls]), ""])
@@ -39,7 +53,7 @@ def in_brief(message: Message) -> list[str]:
             return [_call_in_brief(call) for call in message.calls] or [f"replied with no call ({message.stop})"]
         case Summary():
             return ["summarised its conversation"]
-        case Note() | ToolResult(is_error=True) if message.text:
+        case Note() | Omission() | ToolResult(is_error=True) if message.text:
             return [one_line(message.text, 110)]
     return []
 

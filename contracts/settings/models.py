@@ -33,6 +33,7 @@ class ProviderSettings(Value):
     context_tokens: PositiveInt = 8192
     timeout_ms: PositiveInt = 900_000
     store: bool = False
+    vision: bool = True  # false: images are left out of requests
     prices: Mapping[str, Prices] = {}
     allowed_models: tuple[Word, ...] = ()  # that a project may choose, besides the default
 

@@ -1,33 +1,52 @@
 """A station attempt's view of the journals. Secrets are removed here, on the way in, and nowhere later."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from common.text import Redactor
-from contracts.conversation import MESSAGE, Message, ModelOutput
-from contracts.ports.store import Journals, conversation_prefix
+from contracts.conversation import MESSAGE, Image, Message, ModelInput, ModelOutput, images_of
+from contracts.errors import InfrastructureError
+from contracts.ports.store import Blobs, Journals, conversation_prefix
 from contracts.station import StationCall
 
 
 @dataclass(frozen=True)
 class FencedJournal:
     journals: Journals
+    blobs: Blobs
     call: StationCall
     fence: int
     redact: Redactor
     after_each_entry: Callable[[], None]
 
     async def read(self, conversation: str) -> list[Message]:
-        return await self.journals.conversation(self.call.run_id, self._name(conversation))
+        messages = await self.journals.conversation(self.call.run_id, self._name(conversation))
+        return [await self._with_images(message) for message in messages]
 
     async def append(self, conversation: str, message: Message) -> Message:
         if isinstance(message, ModelOutput):
             calls = [call.but(redacted=self.redact(call.arguments) != call.arguments) for call in message.calls]
             message = message.but(calls=calls)
         stored = MESSAGE.validate_python(self.redact.json(message.but(resumes=self.call.resumes).plain()))
+        if images := images_of(message):
+            for image in images:
+                await self.blobs.put(b64decode(image.base64))
+            stored = stored.but(images=images)
         await self.journals.append(self.fence, self._name(conversation), stored)
         self.after_each_entry()
         return stored
+
+    async def _with_images(self, message: Message) -> Message:
+        if not (isinstance(message, ModelInput) and message.images):
+            return message
+        try:
+            return message.but(images=[await self._load(image) for image in message.images])
+        except InfrastructureError:
+            return message.without_images("it is no longer in the store")
+
+    async def _load(self, image: Image) -> Image:
+        return image.but(base64=b64encode(await self.blobs.get(image.digest)).decode())
 
     def _name(self, conversation: str) -> str:
         if conversation.startswith("/"):

@@ -67,7 +67,7 @@ class StepRunner:
         if not await throttle.may_begin():
             return StationResult(wait=Wait(seconds=0))
         fence = await self.store.journals.begin(call.run_id, call.step, call.node)
-        journal = FencedJournal(self.store.journals, call, fence, self.redact, after_each_entry)
+        journal = FencedJournal(self.store.journals, self.store.blobs, call, fence, self.redact, after_each_entry)
         try:
             result = await self._operate(call, journal, throttle)
         except asyncio.CancelledError:

@@ -60,5 +60,8 @@ def test_a_row_with_every_field_loads_as_its_kind_and_prints_the_same(kind, fiel
     row = json.dumps({name: value for name, value in record.items() if value is not None})
     message = MESSAGE.validate_json(row)
     assert type(message) is kind
-    assert message.model_dump(mode="json") == record | {"base": None, "fork": None}
+    added_later = {"base": None, "fork": None, "stop_detail": None, "images": [], "tools": [], "omits": None}
+    if record["usage"]:
+        added_later["usage"] = record["usage"] | {"estimated_calls": 0}
+    assert message.model_dump(mode="json") == record | added_later
     assert MESSAGE.validate_json(message.model_dump_json(exclude_none=True)) == message

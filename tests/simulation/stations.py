@@ -31,7 +31,7 @@ class SimulatedStepRunner(StepRunner):
         ports = Ports(
             settings=SETTINGS,
             blobs=self.store.blobs,
-            journal=FencedJournal(journals, call, fence, self.redact, after_each_entry),
+            journal=FencedJournal(journals, self.store.blobs, call, fence, self.redact, after_each_entry),
             workspaces=self.git,
             workbenches=None,
             agent=None,
