@@ -1,23 +1,22 @@
 """Kind `anthropic`: the Messages API, with thinking sent back unchanged and the conversation cached."""
 
-import json
 from collections.abc import AsyncIterator, Iterable, Mapping
 from itertools import groupby
-from typing import Any
 
+from adapters.models.fields import count, stop_of, tool_calls
+from adapters.models.history import arguments_object, sendable, valid_name
 from adapters.models.reader import Json
 from adapters.models.transport import HostedModel, hosted_model
-from common.text import storable_json
 from contracts.conversation import (
     ChatMessage,
     ModelRequest,
     Reply,
     Schema,
-    Stop,
     ToolCall,
     ToolResult,
     Usage,
     calls_of,
+    images_of,
 )
 from contracts.settings.models import ProviderSettings
 
@@ -27,16 +26,6 @@ MAX_OPTIONAL_PARAMETERS = 24  # over all strict tools of a request
 MAX_STRICT_TOOLS = 20
 
 _CACHE = {"type": "ephemeral"}
-_STOPS: dict[str, Stop] = {
-    "end_turn": "complete",
-    "tool_use": "complete",
-    "stop_sequence": "complete",
-    "pause_turn": "complete",
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "schema_enforcement_failed": "malformed",
-    "refusal": "refused",
-}
 _DELTAS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -56,7 +45,7 @@ class Messages:
         return (base_url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1") + "/v1/messages"
 
     def body(self, request: ModelRequest, provider: ProviderSettings) -> Json:
-        system, *rest = request.messages
+        system, *rest = sendable(request, provider)
         optional = sum(_count_optional(tool.parameters) for tool in request.tools)
         strict = optional <= MAX_OPTIONAL_PARAMETERS and len(request.tools) <= MAX_STRICT_TOOLS
         thinks = provider.reasoning_effort != "none"
@@ -82,52 +71,67 @@ class Messages:
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
         message: Json = {}
+        usage: Json = {}
         blocks: dict[int, Json] = {}
         async for event in events:
-            match event["type"]:
+            match event.get("type"):
                 case "message_start":
                     message = event["message"]
+                    usage = message.get("usage") or {}
                 case "content_block_start":
                     blocks[event["index"]] = event["content_block"]
                 case "content_block_delta" if key := _DELTAS.get(event["delta"]["type"]):
                     block = blocks[event["index"]]
-                    block[key] = (block.get(key) or "") + event["delta"][key]
+                    block[key] = (block.get(key) or "") + (event["delta"].get(key) or "")
                 case "message_delta":
-                    message |= event["delta"]
-                    message["usage"] |= {key: count for key, count in event["usage"].items() if count is not None}
+                    message |= event.get("delta") or {}
+                    usage |= {key: number for key, number in (event.get("usage") or {}).items() if number}
                 case "message_stop":
-                    return _with_inputs(message, list(blocks.values()))
-        return None
+                    break
+        else:
+            if not message.get("stop_reason"):
+                return None
+        return _with_inputs(message | {"usage": usage}, list(blocks.values()))
 
     def parse(self, reply: Json) -> Reply:
-        blocks = reply["content"]
-        usage = reply["usage"]
-        reason = reply["stop_reason"]
-        text = "".join(block["text"] for block in blocks if block["type"] == "text")
-        calls = [block for block in blocks if block["type"] == "tool_use"]
+        content = reply["content"] or []
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        stop = stop_of(reply.get("stop_reason"))
+        calls = filter(_is_call, blocks)
         return Reply(
-            text=text if reason in _STOPS else f"[{reason}] {text}",
-            calls=tuple(
-                ToolCall(id=each["id"], name=each["name"], arguments=json.dumps(each["input"])) for each in calls
-            ),
-            stop=_STOPS.get(reason, "unknown"),
+            text="".join(block.get("text") or "" for block in blocks if block["type"] == "text"),
+            calls=tool_calls((each.get("id"), each.get("name"), each.get("input")) for each in calls),
+            stop=stop,
+            stop_detail=None if stop == "complete" else _stop_detail(reply),
             response_id=reply.get("id"),
-            usage=Usage(
-                calls=1,
-                input_tokens=usage["input_tokens"],
-                output_tokens=usage["output_tokens"],
-                cache_read_tokens=usage.get("cache_read_input_tokens") or 0,
-                cache_write_tokens=usage.get("cache_creation_input_tokens") or 0,
-            ),
+            usage=_usage(reply.get("usage")),
             native={"anthropic": blocks},
         )
+
+
+def _stop_detail(reply: Json) -> str:
+    details = reply.get("stop_details") or {}
+    said = [reply["stop_reason"], details.get("category"), details.get("explanation")]
+    return ": ".join(str(each) for each in said if each)
+
+
+def _usage(usage: Json | None) -> Usage | None:
+    """None if the server counted nothing."""
+    counted = Usage(
+        calls=1,
+        input_tokens=count(usage, "input_tokens"),
+        output_tokens=count(usage, "output_tokens"),
+        cache_read_tokens=count(usage, "cache_read_input_tokens"),
+        cache_write_tokens=count(usage, "cache_creation_input_tokens"),
+    )
+    return counted if counted.input_tokens or counted.cache_read_tokens or counted.cache_write_tokens else None
 
 
 def _with_inputs(message: Json, blocks: list[Json]) -> Json:
     for block in blocks:
         if written := block.pop("partial_json", None):
-            block["input"] = _object_in(written)
-            if block["input"] is None and message["stop_reason"] == "tool_use":
+            block["input"] = arguments_object(written)
+            if block["input"] is None and stop_of(message.get("stop_reason")) == "complete":
                 message["stop_reason"] = "schema_enforcement_failed"
     return message | {"content": blocks}
 
@@ -142,26 +146,35 @@ def _turns(messages: Iterable[ChatMessage], model: str) -> list[Json]:
 
 def _blocks(message: ChatMessage, model: str) -> list[Json]:
     if isinstance(message, ToolResult):
-        result = {"tool_use_id": message.call_id, "content": message.text, "is_error": message.is_error}
-        return [{"type": "tool_result", **result}]
+        content = _content(message) if message.images else message.text
+        return [
+            {"type": "tool_result", "tool_use_id": message.call_id, "content": content, "is_error": message.is_error}
+        ]
+    calls = list(map(_call, calls_of(message)))
     native = message.native_items("anthropic", model) if isinstance(message, Reply) else []
-    if blocks := [block for block in native if block["type"] != "text" or block["text"].strip()]:
-        return blocks
-    calls = [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": _object_in(call.arguments) or {}}
-        for call in calls_of(message)
-    ]
-    if message.text.strip():
-        return [{"type": "text", "text": message.text}, *calls]
-    return calls or [{"type": "text", "text": "(nothing)"}]  # the API refuses an empty block
+    blocks = [block for block in native if block["type"] != "text" or (block.get("text") or "").strip()]
+    if blocks and sum(map(_is_call, blocks)) == len(calls):  # they differ if `replies` has changed since
+        valid_calls = iter(calls)
+        return [block | next(valid_calls) if _is_call(block) else block for block in blocks]
+    return [*_content(message), *calls] or [{"type": "text", "text": "(nothing)"}]
 
 
-def _object_in(text: str) -> Any:
-    try:
-        value = storable_json(json.loads(text))  # an escape may stand for half a character
-    except ValueError:
-        return None
-    return value if isinstance(value, dict) else None
+def _is_call(block: Json) -> bool:
+    return bool(block["type"] == "tool_use")
+
+
+def _call(call: ToolCall) -> Json:
+    arguments = arguments_object(call.arguments) or {}
+    return {"type": "tool_use", "id": call.id, "name": valid_name(call.name), "input": arguments}
+
+
+def _content(message: ChatMessage) -> list[Json]:
+    """The API refuses an empty block of text."""
+    blocks: list[Json] = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    for image in images_of(message):
+        source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+        blocks.append({"type": "image", "source": source})
+    return blocks
 
 
 def _count_optional(schema: Schema) -> int:

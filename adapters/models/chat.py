@@ -1,24 +1,56 @@
 """Kind `openai-chat`: Chat Completions, as OpenAI and most other servers speak it."""
 
-import json
-from collections.abc import AsyncIterator, Mapping
+import re
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import Any
 
-from adapters.models.reader import Json, OpenAIDialect
+from adapters.models import ModelClient
+from adapters.models.compatible import ollama, stream
+from adapters.models.compatible.workarounds import apply_workarounds, fill_reasoning_content, workarounds_for
+from adapters.models.fields import openai_usage, stop_of, tool_calls
+from adapters.models.history import sendable, valid_arguments, valid_name
+from adapters.models.reader import ErrorEvent, Json, OpenAIDialect
 from adapters.models.strict import strict
-from adapters.models.transport import HostedModel, hosted_model
-from contracts.conversation import ChatMessage, ModelRequest, Reply, Stop, ToolCall, ToolResult, Usage
+from adapters.models.transport import hosted_model
+from contracts.conversation import PORTABLE, ChatMessage, Image, ModelRequest, Reply, ToolCall, ToolResult, images_of
+from contracts.errors import RequestRefused
 from contracts.settings.models import ProviderSettings
 
-_STOPS: dict[str, Stop] = {
-    "stop": "complete",
-    "tool_calls": "complete",
-    "length": "truncated",
-    "content_filter": "refused",
-}
+KIND = "openai-chat"
+
+# What servers add to a reply, and to each of its calls, for the next request to return.
+_RETURNED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content", "thought_signature")
+_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")  # these refuse `max_tokens`, which is all that Ollama reads
+_CLAUDE_BY_GATEWAY = re.compile(r"~?anthropic/")  # as OpenRouter names it; it is cached only on request
 
 
-def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
-    return hosted_model(ChatCompletions(), provider, environment)
+def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> "ChatModel":
+    return ChatModel(hosted_model(ChatCompletions(), provider, environment))
+
+
+class ChatModel:
+    """Learns from a server's refusals what its requests need, and remembers what worked."""
+
+    def __init__(self, server: ModelClient) -> None:
+        self._server = server
+        self._workarounds: dict[str, frozenset[str]] = {}  # by model
+
+    async def reply(self, request: ModelRequest) -> Reply:
+        workarounds = self._workarounds.get(request.model, frozenset())
+        while True:
+            try:
+                reply = await self._server.reply(request.model_copy(update={"workarounds": workarounds}))
+            except RequestRefused as refusal:
+                untried = workarounds_for(refusal.error_text) - workarounds
+                if not untried:
+                    raise
+                workarounds |= untried
+            else:
+                self._workarounds[request.model] = workarounds
+                return ollama.checked(request, reply) if ollama.KIND in reply.native else reply
+
+    async def close(self) -> None:
+        await self._server.close()
 
 
 class ChatCompletions(OpenAIDialect):
@@ -33,90 +65,118 @@ class ChatCompletions(OpenAIDialect):
             for tool in request.tools
         ]
         schema = request.reply_schema and {"name": "reply", "strict": True, "schema": strict(request.reply_schema)}
-        body = {
+        output_limit = "max_completion_tokens" if _OPENAI_MODEL.match(request.model) else "max_tokens"
+        messages = _messages(sendable(request, provider), request.model)
+        fields = {
             "model": request.model,
-            "messages": [_message(message) for message in request.messages],
+            "messages": messages,
             "tools": tools or None,
             "response_format": {"type": "json_schema", "json_schema": schema} if schema else None,
-            "max_completion_tokens": provider.max_output_tokens,
+            output_limit: provider.max_output_tokens,
             "reasoning_effort": provider.reasoning_effort,
+            "cache_control": {"type": "ephemeral"} if _CLAUDE_BY_GATEWAY.match(request.model) else None,
             "stream": True,
             "stream_options": {"include_usage": True},
         }
-        return {key: value for key, value in body.items() if value is not None}
+        body = {key: value for key, value in fields.items() if value is not None}
+        if any("reasoning_content" in message for message in messages):
+            fill_reasoning_content(body)
+        apply_workarounds(request.workarounds, body)
+        return body
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
-        reply: Json = {}
-        texts: dict[str, list[str]] = {"content": [], "refusal": []}
-        calls: list[Json] = []
-        reason = None
-        async for chunk in events:
-            reply |= {key: chunk[key] for key in ("id", "usage") if chunk.get(key)}
-            for choice in chunk.get("choices") or ():
-                delta = choice.get("delta") or {}
-                reason = choice.get("finish_reason") or reason
-                for key, parts in texts.items():
-                    parts.append(delta.get(key) or "")
-                for piece in delta.get("tool_calls") or ():
-                    _extend(calls, piece)
-            if reason and chunk.get("usage") and not chunk.get("choices"):
-                break
-        message = {key: "".join(parts) for key, parts in texts.items()} | {"tool_calls": calls}
-        return reply | {"choices": [{"message": message, "finish_reason": reason}]} if reason else None
+        return await stream.assemble(events)
 
     def parse(self, reply: Json) -> Reply:
         choice = reply["choices"][0]
-        message = choice["message"]
-        reason = choice["finish_reason"]
-        stop = "refused" if message.get("refusal") else _STOPS.get(reason, "unknown")
-        text = message.get("refusal") or message.get("content") or ""
+        if choice.get("error"):
+            raise ErrorEvent(choice)
+        message = choice["message"] or {}
+        reason = choice.get("finish_reason")
+        stop = "refused" if message.get("refusal") else stop_of(reason)
+        calls = stream.calls_in(message)
+        functions = [call.get("function") or call for call in calls]
+        native = _native(message, calls)
+        if reply.get("system_fingerprint") == ollama.FINGERPRINT:
+            native[ollama.KIND] = []
         return Reply(
-            text=f"[{reason}] {text}" if stop == "unknown" else text,
-            calls=tuple(_call(index, call) for index, call in enumerate(message.get("tool_calls") or ())),
+            text=message.get("refusal") or _text_of(message.get("content")),
+            calls=tool_calls(
+                (call.get("id"), function.get("name"), function.get("arguments"))
+                for call, function in zip(calls, functions, strict=True)
+            ),
             stop=stop,
-            response_id=reply.get("id"),
-            usage=_usage(reply["usage"]) if reply.get("usage") else None,
+            stop_detail=str(reason) if stop != "complete" and reason else None,
+            response_id=str(reply.get("id") or "") or None,
+            usage=openai_usage(stream.usage_in(reply)),
+            native=native,
         )
 
 
-def _message(message: ChatMessage) -> Json:
-    if isinstance(message, ToolResult):
-        return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
-    if not (isinstance(message, Reply) and message.calls):
-        return {"role": message.role, "content": message.text or "(nothing)"}
-    calls = [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        for call in message.calls
-    ]
-    return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
+def _text_of(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(map(_text_of, content))
+    if isinstance(content, dict):
+        return _text_of(content.get("text")) if content.get("type", "text") in ("text", "output_text") else ""
+    return "" if content is None else str(content)
 
 
-def _extend(calls: list[Json], piece: Json) -> None:
-    """A new id begins a new call, since some servers give every call the index 0."""
-    same = [each for each in calls if each["index"] == piece.get("index") and piece.get("id") in (None, "", each["id"])]
-    if not same:
-        calls.append({"index": piece.get("index"), "id": piece.get("id"), "function": {}})
-    call = (same or calls)[-1]
-    function = call["function"]
-    added = piece.get("function") or {}
-    function["name"] = function.get("name") or added.get("name")
-    function["arguments"] = function.get("arguments", "") + (added.get("arguments") or "")
+def _native(message: Json, calls: list[Json]) -> Json:
+    """The fields to return with the reply, followed by those to return with each call."""
+    fields = _returned(message)
+    content = message.get("content")
+    if isinstance(content, list) and any(isinstance(part, dict) and "thinking" in part for part in content):
+        fields["content"] = content
+    items = [fields, *map(_returned, calls)]
+    if not any(items):
+        return {}
+    formats = [str(detail.get("format")) for detail in fields.get("reasoning_details", ())]
+    is_bound = any(name.startswith("anthropic") for name in formats)
+    return {KIND if is_bound else PORTABLE: items}
 
 
-def _call(index: int, call: Json) -> ToolCall:
-    arguments = call["function"].get("arguments") or "{}"
-    return ToolCall(
-        id=call.get("id") or f"call_{index}",
-        name=call["function"].get("name") or "",
-        arguments=arguments if isinstance(arguments, str) else json.dumps(arguments),
-    )
+def _returned(holder: Json) -> Json:
+    return {key: holder[key] for key in _RETURNED if holder.get(key) not in (None, [])}
 
 
-def _usage(usage: Json) -> Usage:
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-    return Usage(
-        calls=1,
-        input_tokens=max(0, (usage.get("prompt_tokens") or 0) - cached),
-        output_tokens=usage.get("completion_tokens") or 0,
-        cache_read_tokens=cached,
-    )
+def _messages(messages: Iterable[ChatMessage], model: str) -> list[Json]:
+    """A tool's message takes only text, so its images follow the last result of the turn, in a user's message."""
+    sent: list[Json] = []
+    shown: list[Json] = []
+    for message in messages:
+        if isinstance(message, ToolResult):
+            sent.append({"role": "tool", "tool_call_id": message.call_id, "content": message.text})
+            if message.images:
+                shown += _parts(f"The image from the call {message.call_id}:", message.images)
+            continue
+        if shown:
+            sent.append({"role": "user", "content": shown})
+            shown = []
+        sent.append(_reply(message, model) if isinstance(message, Reply) else _prompt(message))
+    return [*sent, {"role": "user", "content": shown}] if shown else sent
+
+
+def _prompt(message: ChatMessage) -> Json:
+    text = message.text or "(nothing)"
+    images = images_of(message)
+    return {"role": message.role, "content": _parts(text, images) if images else text}
+
+
+def _parts(text: str, images: Iterable[Image]) -> list[Json]:
+    pictures = [{"type": "image_url", "image_url": {"url": image.data_url}} for image in images]
+    return [{"type": "text", "text": text}, *pictures]
+
+
+def _reply(reply: Reply, model: str) -> Json:
+    fields, *call_fields = reply.native_items(PORTABLE, model) or reply.native_items(KIND, model) or [{}]
+    if not reply.calls:
+        return {"role": "assistant", "content": reply.text or "(nothing)", **fields}
+    calls = list(map(_call, reply.calls))
+    for call, returned in zip(calls, call_fields, strict=False):
+        call |= returned
+    return {"role": "assistant", "content": reply.text or None, "tool_calls": calls, **fields}
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": valid_name(call.name), "arguments": valid_arguments(call.arguments)}
+    return {"id": call.id, "type": "function", "function": function}

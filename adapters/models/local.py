@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
-from adapters.models.chat import ChatCompletions
+from adapters.models.chat import ChatCompletions, ChatModel
 from adapters.models.transport import HostedModel
 from adapters.models.weights import gguf_file
 from adapters.programs.installer import LLAMA_SERVER, find_program
@@ -38,7 +38,7 @@ def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> "Loca
 class LocalModel:
     def __init__(self, provider: ProviderSettings) -> None:
         self._provider = provider.but(max_output_tokens=provider.max_output_tokens or DEFAULT_MAX_OUTPUT_TOKENS)
-        self._servers: dict[str, tuple[asyncio.subprocess.Process, HostedModel]] = {}
+        self._servers: dict[str, tuple[asyncio.subprocess.Process, ChatModel]] = {}
         self._starting = asyncio.Lock()
 
     async def reply(self, request: ModelRequest) -> Reply:
@@ -74,7 +74,7 @@ class LocalModel:
             )
             address = f"http://127.0.0.1:{port}"
             client = HostedModel(ChatCompletions(), self._provider.but(base_url=f"{address}/v1"), key)
-            self._servers[model] = process, client
+            self._servers[model] = process, ChatModel(client)
             await _until_healthy(process, address, weights, log)
 
 

@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
-from adapters.models.errors import translate_error
-from common.text import Redactor, storable_json
+from adapters.models.errors import bad_generation, translate_error
+from common.text import Redactor, one_line, storable_json
 from contracts.conversation import ModelRequest, Reply
 from contracts.errors import NeedsPerson, TransientError
 from contracts.settings.models import ProviderSettings
@@ -19,7 +19,9 @@ Json = dict[str, Any]
 
 MAX_STREAM_EVENTS = 2_000_000
 MAX_EVENT_BYTES = 64_000_000  # one event can hold the whole reply
+MAX_ERROR_BYTES = 1_000_000
 DRAIN_SECONDS = 0.5
+DONE: Json = {"type": "[DONE]"}  # the event that stands for the end marker of a stream
 
 
 class Dialect(Protocol):
@@ -46,6 +48,13 @@ class OpenAIDialect:
         return (base_url or "https://api.openai.com/v1").rstrip("/") + self.path
 
 
+class ErrorEvent(Exception):
+    """An error that arrived inside a response with status 200."""
+
+    def __init__(self, payload: Any) -> None:
+        self.payload = payload
+
+
 class ReplyReader:
     def __init__(self, dialect: Dialect, provider: ProviderSettings, redact: Redactor) -> None:
         self._dialect = dialect
@@ -54,28 +63,40 @@ class ReplyReader:
 
     async def read(self, response: "Response") -> Reply:
         """`response` is open, and its body has not been read."""
-        address = response.url
+        if not response.is_success:  # a redirect too, which could take the key to another host
+            payload = _json_or_text(await _body(response, MAX_ERROR_BYTES))
+            payload = f"it has moved to {response.headers['location']}" if response.has_redirect_location else payload
+            return self._after_error(response.status_code, payload, response.headers)
+        reply = None
         try:
             reply = await self._read(response)
             if reply is None:
-                raise TransientError(f"The reply from {address} broke off.")
-            return self._dialect.parse(storable_json(reply))  # type: ignore[arg-type]
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            cause = type(error).__name__
-            message = f"The reply from {address} is not in the format of kind '{self._provider.kind}' ({cause})."
+                raise TransientError(f"The reply from {response.url} broke off.")
+            return self._dialect.parse(storable_json(_unless_an_error(reply)))  # type: ignore[arg-type]
+        except ErrorEvent as event:
+            return self._after_error(200, event.payload, {})
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+            seen = type(error).__name__ if reply is None else f"it begins: {one_line(self._redact(str(reply)), 150)}"
+            message = f"The reply from {response.url} is not in the format of kind '{self._provider.kind}' ({seen})."
             raise NeedsPerson("provider", f"{message} Check provider.kind and base_url, then resume.") from None
 
-    async def _read(self, response: "Response") -> Json | None:
+    def _after_error(self, status: int, payload: Any, headers: Mapping[str, str]) -> Reply:
+        """An error that only means that the model wrote a bad call is a reply, which the model is told about."""
+        payload = self._redact.json(payload)
+        if reply := bad_generation(status, payload):
+            return reply
+        raise translate_error(status, payload, headers, self._provider)
+
+    async def _read(self, response: "Response") -> Any:
         from httpx2 import EventSource, RequestError
 
-        if not response.is_success:  # a redirect too, which could take the key to another host
-            payload = _json_or_text((await response.aread()).decode(errors="replace"))
-            payload = f"it has moved to {response.headers['location']}" if response.has_redirect_location else payload
-            raise translate_error(response.status_code, self._redact.json(payload), response.headers, self._provider)
-        if "event-stream" not in response.headers.get("content-type", ""):  # some servers ignore `stream`
-            return self._unless_an_error(json.loads(await response.aread()))
+        if "event-stream" not in response.headers.get("content-type", ""):
+            text = await _body(response, MAX_EVENT_BYTES)
+            if text.lstrip().startswith(("data:", "event:", ":")):  # a gateway changed the content type
+                return await self._dialect.assemble(_decoded(_events_in(text)))
+            return _json_or_text(text) if text.strip() else None  # some servers ignore `stream`
         events = aiter(EventSource(response, MAX_EVENT_BYTES))
-        reply = await self._dialect.assemble(self._decoded(events))
+        reply = await self._dialect.assemble(_decoded(events))
         # Reading to the end lets the connection be reused. The reply is complete, so errors here are ignored.
         with suppress(TimeoutError, RequestError):
             async with asyncio.timeout(DRAIN_SECONDS):
@@ -83,29 +104,58 @@ class ReplyReader:
                     pass
         return reply
 
-    async def _decoded(self, events: AsyncIterator["ServerSentEvent"]) -> AsyncIterator[Json]:
-        from httpx2 import RequestError
 
-        for _ in range(MAX_STREAM_EVENTS):
-            event = None
-            with suppress(RequestError):  # the dialect knows whether what has come is a whole reply
-                event = await anext(events, None)
-            if event is None or event.data.startswith("[DONE]"):
-                return
-            if event.event == "error":
-                raise translate_error(200, self._redact.json(_json_or_text(event.data)), {}, self._provider)
-            if event.data and event.event != "ping":
-                yield self._unless_an_error(json.loads(event.data))
-        raise TransientError("The reply did not end.")
+async def _decoded(events: AsyncIterator["ServerSentEvent"]) -> AsyncIterator[Json]:
+    """Ends early if the connection or an event is cut. The dialect knows whether what has come is a whole reply."""
+    from httpx2 import RequestError
 
-    def _unless_an_error(self, payload: Json) -> Json:
-        if payload.get("error") or payload.get("type") == "error":
-            raise translate_error(200, self._redact.json(payload), {}, self._provider)
-        return payload
+    for _ in range(MAX_STREAM_EVENTS):
+        event = None
+        with suppress(RequestError):
+            event = await anext(events, None)
+        if event is None:
+            return
+        if event.data.startswith("[DONE]"):
+            yield DONE
+            return
+        if not event.data or event.event in ("ping", "keepalive"):
+            continue
+        payload = _json_or_text(event.data)
+        if event.event == "error":
+            raise ErrorEvent(payload)
+        if not isinstance(payload, dict | list):
+            return
+        yield _unless_an_error(payload)
+    raise TransientError("The reply did not end.")
+
+
+async def _events_in(text: str) -> AsyncIterator["ServerSentEvent"]:
+    from httpx2 import ServerSentEvent
+
+    for line in text.split("\n"):
+        if line.startswith("data:"):
+            yield ServerSentEvent(data=line.removeprefix("data:").strip())
+
+
+def _unless_an_error(payload: Any) -> Json:
+    first: Json = payload[0] if isinstance(payload, list) and payload else payload  # Gemini wraps errors in a list
+    if first.get("error") or "error" in (first.get("type"), first.get("object")):
+        raise ErrorEvent(first)
+    return first
+
+
+async def _body(response: "Response", max_bytes: int) -> str:
+    """What lies beyond `max_bytes` is not read."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > max_bytes:
+            break
+    return body[:max_bytes].decode("utf-8-sig", errors="replace")
 
 
 def _json_or_text(text: str) -> Any:
     try:
         return json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return text

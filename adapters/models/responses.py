@@ -2,27 +2,23 @@
 
 from collections.abc import AsyncIterator, Mapping
 
-from adapters.models.errors import translate_error
-from adapters.models.reader import Json, OpenAIDialect
+from adapters.models.fields import openai_usage, stop_of, tool_calls
+from adapters.models.history import sendable, valid_arguments, valid_name
+from adapters.models.reader import ErrorEvent, Json, OpenAIDialect
 from adapters.models.strict import strict
 from adapters.models.transport import HostedModel, hosted_model
 from contracts.conversation import (
     ChatMessage,
     ModelRequest,
     Reply,
-    Stop,
     ToolCall,
     ToolResult,
-    Usage,
     calls_of,
+    images_of,
 )
 from contracts.settings.models import ProviderSettings
 
-_INCOMPLETE: dict[str, Stop] = {
-    "max_output_tokens": "truncated",
-    "reasoning_deadline_exceeded": "truncated",
-    "content_filter": "refused",
-}
+_ENDINGS = {f"response.{status}": status for status in ("completed", "incomplete", "failed")}
 
 
 def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
@@ -33,7 +29,7 @@ class Responses(OpenAIDialect):
     path = "/responses"
 
     def body(self, request: ModelRequest, provider: ProviderSettings) -> Json:
-        system, *rest = request.messages
+        system, *rest = sendable(request, provider)
         tools = [
             tool.model_dump() | {"type": "function", "parameters": strict(tool.parameters), "strict": True}
             for tool in request.tools
@@ -57,58 +53,68 @@ class Responses(OpenAIDialect):
         return {key: value for key, value in body.items() if value is not None}
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
+        items = []  # some servers leave them out of the last event
         async for event in events:
-            if event["type"] in ("response.completed", "response.incomplete", "response.failed"):
-                return dict(event["response"])
+            if event.get("type") == "response.output_item.done":
+                items.append(event["item"])
+            elif event.get("type") in _ENDINGS:
+                response: Json = {"status": _ENDINGS[event["type"]], **event["response"]}
+                return response | {"output": response.get("output") or items}
         return None
 
     def parse(self, reply: Json) -> Reply:
-        if reply["status"] == "failed":
-            raise translate_error(200, reply.get("error"), {})
-        output = reply["output"]
-        parts = [part for item in output if item["type"] == "message" for part in item["content"]]
-        text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-        reason = (reply.get("incomplete_details") or {}).get("reason") or reply["status"]
-        stop: Stop = "complete" if reply["status"] == "completed" else _INCOMPLETE.get(reason, "unknown")
+        if reply.get("status") == "failed":
+            raise ErrorEvent(reply.get("error"))
+        output = reply["output"] or []
+        parts = [part for item in output if item["type"] == "message" for part in _parts_of(item)]
+        reason = (reply.get("incomplete_details") or {}).get("reason") or reply.get("status")
+        stop = "refused" if any(part.get("type") == "refusal" for part in parts) else stop_of(reason)
         calls = [item for item in output if item["type"] == "function_call"]
         return Reply(
-            text=f"[{reason}] {text}" if stop == "unknown" else text,
-            calls=tuple(ToolCall(id=each["call_id"], name=each["name"], arguments=each["arguments"]) for each in calls),
-            stop="refused" if any(part["type"] == "refusal" for part in parts) else stop,
+            text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
+            calls=tool_calls((each.get("call_id"), each.get("name"), each.get("arguments")) for each in calls),
+            stop=stop,
+            stop_detail=None if stop == "complete" or reason == "completed" else reason,
             response_id=reply.get("id"),
-            usage=_usage(reply["usage"]) if reply.get("usage") else None,
+            usage=openai_usage(reply.get("usage")),
             native={"openai": output},
         )
 
 
+def _parts_of(item: Json) -> list[Json]:
+    content = item.get("content") or []
+    return [{"type": "output_text", "text": content, "annotations": []}] if isinstance(content, str) else content
+
+
 def _items(message: ChatMessage, model: str) -> list[Json]:
     if isinstance(message, ToolResult):
-        return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
-    if isinstance(message, Reply) and (native := message.native_items("openai", model)):
-        return [_as_input(item) for item in native]
-    calls = [
-        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
-        for call in calls_of(message)
-    ]
-    return [{"role": message.role, "content": message.text}, *calls] if message.text else calls
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": _content(message)}]
+    calls = list(map(_call, calls_of(message)))
+    native = message.native_items("openai", model) if isinstance(message, Reply) else []
+    # The API refuses reasoning that nothing follows. The calls differ if `replies` has changed since.
+    if native and native[-1]["type"] != "reasoning" and sum(map(_is_call, native)) == len(calls):
+        valid_calls = iter(calls)
+        return [_as_input(item | next(valid_calls) if _is_call(item) else item) for item in native]
+    return [{"role": message.role, "content": _content(message)}, *calls] if message.text else calls
+
+
+def _is_call(item: Json) -> bool:
+    return bool(item["type"] == "function_call")
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": valid_name(call.name), "arguments": valid_arguments(call.arguments)}
+    return {"type": "function_call", "call_id": call.id, **function}
+
+
+def _content(message: ChatMessage) -> str | list[Json]:
+    images = [{"type": "input_image", "image_url": image.data_url, "detail": "auto"} for image in images_of(message)]
+    return [{"type": "input_text", "text": message.text}, *images] if images else message.text
 
 
 def _as_input(item: Json) -> Json:
     """Converts an output item to an input item, which may hold no nulls and must have `logprobs`."""
     if item["type"] == "message":
-        parts = [{"logprobs": [], **part} if part["type"] == "output_text" else part for part in item["content"]]
+        parts = [{"logprobs": [], **part} if part.get("type") == "output_text" else part for part in _parts_of(item)]
         item = item | {"content": parts}
     return {key: value for key, value in item.items() if value is not None}
-
-
-def _usage(usage: Json) -> Usage:
-    details = usage.get("input_tokens_details") or {}
-    read = details.get("cached_tokens") or 0
-    written = details.get("cache_write_tokens") or 0
-    return Usage(
-        calls=1,
-        input_tokens=max(0, usage["input_tokens"] - read - written),
-        output_tokens=usage["output_tokens"],
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-    )

@@ -117,7 +117,8 @@ def test_a_recorded_reply_is_parsed_and_goes_back_in_a_valid_request(ask, wire, 
     cache = usage.get("cache_read_input_tokens", 0) + usage.get("cache_creation_input_tokens", 0)
     total = usage.get("total_tokens", usage.get("input_tokens", 0) + usage.get("output_tokens", 0) + cache)
     assert (reply.stop, reply.response_id, [each.name for each in reply.calls]) == ("complete", body["id"], called)
-    assert reply.usage.total_tokens + reply.usage.cache_read_tokens == total
+    counted = reply.usage and reply.usage.total_tokens + reply.usage.cache_read_tokens
+    assert counted == (total or None)  # counts that are all zero are left for the caller to estimate
     assert reply.text or reply.calls
 
     results = [ToolResult(call_id=each.id, text="ok") for each in reply.calls]

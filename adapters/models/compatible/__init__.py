@@ -1,0 +1,1 @@
+"""What the many servers that speak Chat Completions need beyond OpenAI's specification."""

@@ -1,0 +1,70 @@
+"""Puts earlier messages into a form that every server accepts. The journal keeps them as they were written."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic_core import from_json
+
+from common.json_text import parse_loosely
+from common.text import storable_json
+from contracts.conversation import ChatMessage, ModelInput, ModelRequest, Reply, ToolCall, ToolResult
+from contracts.settings.models import ProviderSettings
+from contracts.values import digest_of
+
+ID_CHARS = 9  # Mistral accepts no other length
+
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def sendable(request: ModelRequest, provider: ProviderSettings) -> Iterator[ChatMessage]:
+    new_ids: list[str] = []  # for the results that follow a reply of another model
+    for position, message in enumerate(request.messages):
+        if isinstance(message, Reply):
+            is_foreign = message.model not in (None, request.model)
+            new_ids = [call_id(f"{position}/{index}") for index in range(len(message.calls))] if is_foreign else []
+            yield _with_ids(message, new_ids) if new_ids else message
+            continue
+        if new_ids and isinstance(message, ToolResult):
+            message = message.but(call_id=new_ids.pop(0))
+        if not provider.vision and isinstance(message, ModelInput):
+            yield message.without_images("this model cannot see images")
+        else:
+            yield message
+
+
+def call_id(seed: str) -> str:
+    return digest_of(seed)[:ID_CHARS]
+
+
+def valid_name(name: str) -> str:
+    return _NOT_IN_A_NAME.sub("_", name[:64]) or "unnamed"
+
+
+def valid_arguments(text: str) -> str:
+    """Many servers parse every earlier call, and refuse the request if one is not a JSON object."""
+    return text if _strict_object(text) is not None else json.dumps(arguments_object(text) or {})
+
+
+def arguments_object(text: str) -> dict[str, Any] | None:
+    if (value := _strict_object(text)) is not None:
+        return value
+    try:
+        return _strict_object(json.dumps(storable_json(parse_loosely(text))))  # an escape may be half a character
+    except (ValueError, RecursionError):
+        return None
+
+
+def _strict_object(text: str) -> dict[str, Any] | None:
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except (ValueError, TypeError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _with_ids(reply: Reply, ids: Sequence[str]) -> Reply:
+    """Each provider has its own rule for ids, so those from another model are replaced."""
+    calls: list[ToolCall] = [call.but(id=new) for call, new in zip(reply.calls, ids, strict=True)]
+    return reply.but(calls=calls)
