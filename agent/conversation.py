@@ -2,7 +2,20 @@
 
 from pydantic import JsonValue
 
-from contracts.conversation import ChatMessage, Message, Reply, Summary, ToolCall, ToolResult, UserPrompt
+from contracts.conversation import (
+    ChatMessage,
+    Message,
+    ModelInput,
+    Omissible,
+    Omission,
+    Reply,
+    Summary,
+    ToolCall,
+    ToolList,
+    ToolResult,
+    ToolSpec,
+    UserPrompt,
+)
 from contracts.ports.store import Journal
 
 OPENING = 2  # the system prompt and the first prompt, which no summary replaces
@@ -20,11 +33,13 @@ class Conversation:
         self.held_back: tuple[str, ...] = ()
         self.refused_hosts: tuple[str, ...] = ()
         self.summary: Summary | None = None  # the latest
+        self.tools: tuple[ToolSpec, ...] | None = None  # None until they are recorded
         # The messages since the last keyed prompt or resume. The turn limit and the loop detection count only these.
         self.recent: list[Message] = []
         self.replies: list[Reply] = []  # among the recent messages
         self._journal = journal
-        self._summary_position = 0
+        self._rewritten_at = 0  # the position of the latest entry that changed how earlier ones are sent
+        self._omitted_before: dict[Omissible, int] = {"reasoning": 0, "images": 0}
         self._keyed: dict[str, tuple[int, UserPrompt | ToolResult]] = {}
         for message in messages:
             self._track(message)
@@ -43,7 +58,12 @@ class Conversation:
             self.refused_hosts = tuple(dict.fromkeys(self.refused_hosts + message.refused_hosts))
         if isinstance(message, Summary):
             self.summary = message
-            self._summary_position = position
+        if isinstance(message, ToolList):
+            self.tools = message.tools
+        if isinstance(message, Omission):
+            self._omitted_before[message.omits] = position
+        if isinstance(message, Summary | ToolList | Omission):
+            self._rewritten_at = position
 
         if message.resumes != self.resumes or (isinstance(message, UserPrompt) and message.key):
             self.recent = []
@@ -102,12 +122,16 @@ class Conversation:
                 if key.startswith(NOTE) and position < summary.watermark:
                     recalled.append(message)
         for position, chat in self.unsummarised():
-            if position < self._summary_position and isinstance(chat, Reply) and chat.native:
-                # Providers refuse reasoning that was produced after a different beginning.
-                recalled.append(chat.but(native={}))
-            else:
-                recalled.append(chat)
+            recalled.append(self._rewritten(position, chat) if position < self._rewritten_at else chat)
         return recalled
+
+    def _rewritten(self, position: int, chat: ChatMessage) -> ChatMessage:
+        if isinstance(chat, Reply) and chat.native:
+            # Providers refuse reasoning that was produced after a different beginning.
+            return chat.but(native={}) if position < self._omitted_before["reasoning"] else chat.unbound()
+        if isinstance(chat, ModelInput) and position < self._omitted_before["images"]:
+            return chat.without_images("the model's server refused a request that held it")
+        return chat
 
 
 def note(command: tuple[str, str]) -> tuple[str, str]:

@@ -4,19 +4,21 @@ Every pass looks at the journal, does the one thing that is due, and commits it.
 so an attempt that starts after a crash is simply the next pass.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from pydantic import JsonValue
 
-from agent import progress
+from agent import omissions, progress
 from agent.budget import Budget
 from agent.conversation import Conversation, note
 from agent.memory import Memory
 from agent.model_caller import ModelCaller
+from agent.tools.changes import changes_notice
 from agent.tools.toolbox import Toolbox
-from contracts.conversation import UserPrompt
-from contracts.errors import ContextOverflow
+from contracts.conversation import ToolList, ToolSpec, UserPrompt
+from contracts.errors import ContextOverflow, NeedsPerson
 from contracts.ports.agent import Controls
 
 
@@ -61,9 +63,32 @@ class Loop:
         if self.memory.is_due():
             await self.memory.compact()
             return
+        tools = await self._tools()
         try:
-            reply = await self.caller.ask(self.conversation.recall(), self.toolbox.specs)
-        except ContextOverflow as overflow:
-            await self.memory.make_room(overflow)
+            reply = await self.caller.ask(self.conversation.recall(), tools)
+        except (ContextOverflow, NeedsPerson) as error:
+            await self._recover(error)
         else:
             await self.conversation.add(reply)
+
+    async def _tools(self) -> Sequence[ToolSpec]:
+        """Every request offers the tools of the first, because providers bind reasoning and caches to them."""
+        conversation = self.conversation
+        if conversation.tools is None:
+            await conversation.add(ToolList(tools=tuple(self.toolbox.specs)))
+        elif (notice := self._tool_changes) and not conversation.has_said(notice.key or ""):
+            await conversation.add(notice)
+        return conversation.tools or ()
+
+    @cached_property
+    def _tool_changes(self) -> UserPrompt | None:
+        return changes_notice(self.conversation.tools or (), self.toolbox.specs)
+
+    async def _recover(self, error: ContextOverflow | NeedsPerson) -> None:
+        """Changes the next request so that the server may accept it, or pauses."""
+        if omission := omissions.after(error, self.conversation):
+            await self.conversation.add(omission)
+        elif isinstance(error, ContextOverflow):
+            await self.memory.make_room(error)
+        else:
+            raise error

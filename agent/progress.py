@@ -32,6 +32,8 @@ def notice(conversation: Conversation) -> str | None:
     last = conversation.last
     resumed = last.resumes < conversation.resumes
     if isinstance(last, Reply):
+        if last.stop == "malformed" and last.stop_detail:
+            return f"{_NOTICES['malformed']} The server said: {last.stop_detail}"
         return _NOTICES.get(last.stop or "complete") or (_RESUMED if resumed else None)
     if not isinstance(last, ToolResult):
         return None
@@ -46,7 +48,8 @@ def require_progress(conversation: Conversation) -> None:
     last = conversation.last
     if isinstance(last, Reply):
         what = "refused to go on" if last.stop == "refused" else "stopped for a reason that Forge does not know"
-        raise NeedsPerson("refused", f"The model {what}: {clip(last.text, 500)}\nResume with a note to guide it.")
+        said = f"[{clip(last.stop_detail, 500)}] {last.text}" if last.stop_detail else last.text
+        raise NeedsPerson("refused", f"The model {what}: {clip(said, 1000)}\nResume with a note to guide it.")
     unusable = list(takewhile(lambda reply: not reply.calls, reversed(conversation.replies)))
     if len(unusable) >= MAX_UNUSABLE_REPLIES:
         cut_off = unusable[0].stop == "truncated"

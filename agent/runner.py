@@ -18,7 +18,7 @@ from contracts.conversation import Model, Note, SystemPrompt, UserPrompt
 from contracts.errors import Blocked, NeedsPerson, StepFailure
 from contracts.ports.agent import Controls, ReportType, Role, Task, TaskResult
 from contracts.ports.store import Journal
-from contracts.ports.tools import Capability, Tool, ToolContext
+from contracts.ports.tools import FINISH, Capability, Tool, ToolContext
 from contracts.ports.workbench import Workbench, Workbenches
 from contracts.ports.workspace import UNCHANGED, Workspace, Workspaces
 from contracts.settings import Settings
@@ -137,7 +137,10 @@ class AgentRunner:
             max_output_chars=settings.tools.max_command_output_chars,
             writable_paths=None if role.create_files else await _writable_paths(bench.workspace, role),
         )
-        ends_when_checks_pass = role.until == "checks_pass" and task.failing_checks and task.toolchain.checks
+        until_checks_pass = role.until == "checks_pass"
+        if conversation.tools is not None:  # it ends in the way that its first request offered
+            until_checks_pass = all(tool.name != FINISH for tool in conversation.tools)
+        ends_when_checks_pass = until_checks_pass and task.failing_checks and task.toolchain.checks
         return Toolbox(task, conversation, grants, context, offers_finish=not ends_when_checks_pass)
 
 

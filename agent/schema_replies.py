@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from common.json_text import parse_loosely
 from contracts.conversation import (
     ChatMessage,
     ModelRequest,
@@ -14,8 +15,9 @@ from contracts.conversation import (
     ToolSpec,
     UserPrompt,
 )
+from contracts.values import digest_of
 
-_OUTER_FENCE = re.compile(r"\A\s*```[\w-]*\s*(.*?)\s*```\s*\Z", re.DOTALL)
+_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _FORMAT = 'Reply with one JSON object: {"call": {"tool": NAME, "arguments": {...}}}. The tools:'
 
 
@@ -35,27 +37,35 @@ def as_schema_request(request: ModelRequest) -> ModelRequest:
 def read_call(reply: Reply) -> Reply:
     if reply.stop != "complete":
         return reply
-    match _parse(reply.text):
-        case {"call": {"tool": str(name), "arguments": dict(given)}} | {"tool": str(name), "arguments": dict(given)}:
-            call = ToolCall(id=f"call_{(reply.response_id or '')[-24:]}", name=name, arguments=json.dumps(given))
+    match _call_in(reply.text):
+        case {"tool": str(name), **rest} | {"name": str(name), **rest}:
+            given = rest.get("arguments") or {}
+            arguments = given if isinstance(given, str) else json.dumps(given)
+            call = ToolCall(id=digest_of(reply.response_id or reply.text)[:9], name=name, arguments=arguments)
             return reply.but(calls=(call,))
     return reply.but(stop="malformed")
 
 
-def _parse(text: str) -> Any:
-    """Tries the text unchanged before stripping a code fence, because a string inside may hold a fence."""
-    for candidate in (text, _OUTER_FENCE.sub(r"\1", text)):
-        try:
-            return json.loads(candidate)
-        except (ValueError, RecursionError):
-            continue
-    return None
+def _call_in(text: str) -> Any:
+    """Some servers leave a model's thinking in the text, before its answer."""
+    try:
+        value = parse_loosely(_THINKING.sub("", text))
+    except ValueError:
+        return None
+    return value.get("call", value) if isinstance(value, dict) else None
 
 
 def _as_plain_text(message: ChatMessage) -> ChatMessage:
     if isinstance(message, ToolResult):
-        return UserPrompt(text=message.text)
-    return message.but(calls=()) if isinstance(message, Reply) and message.calls else message
+        return UserPrompt(text=message.text, images=message.images)
+    if not (isinstance(message, Reply) and message.calls):
+        return message
+    # A reply has calls and no text if it was written before `replies` was changed.
+    return message.but(calls=(), text=message.text or "\n".join(map(_written, message.calls)))
+
+
+def _written(call: ToolCall) -> str:
+    return f'{{"call": {{"tool": {json.dumps(call.name)}, "arguments": {call.arguments}}}}}'
 
 
 def _describe(tool: ToolSpec) -> str:

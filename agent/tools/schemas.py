@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
+from common.json_text import parse_loosely
 from common.text import storable
 from contracts.conversation import Schema
 from contracts.errors import ToolError
 from contracts.ports.tools import Manifest, Parameter
 
+_AS_JSON = "Write it as JSON."
 _TYPES: dict[str, Any] = {
     "string": str,
     "integer": int,
@@ -55,7 +58,7 @@ def schema_of(model: type[BaseModel]) -> Schema:
 def decode_arguments(text: str) -> dict[str, Any]:
     """Nulls are dropped, because strict modes make the model send one for each argument that it leaves out."""
     try:
-        given = json.loads(text or "{}")
+        given = parse_loosely(text.strip() or "{}")
         json.dumps(given, ensure_ascii=False).encode()  # fails on a lone surrogate
     except (ValueError, RecursionError) as error:
         raise ToolError(f"The arguments are not valid JSON: {error}") from None
@@ -65,11 +68,48 @@ def decode_arguments(text: str) -> dict[str, Any]:
 
 
 def validate_as(model: type[BaseModel], given: Mapping[str, Any]) -> BaseModel:
-    try:
+    with suppress(ValidationError):
         return model.model_validate(given)
+    try:
+        return model.model_validate(_as_meant(dict(given), schema_of(model)))
     except ValidationError as error:
         problems = [f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors()]
         raise ToolError(storable(f"Wrong arguments. {'; '.join(problems[:10])}")) from None
+
+
+def _as_meant(value: Any, schema: Schema) -> Any:
+    """Converts a value of the wrong type if it has only one reading. Pydantic reads numbers and booleans in strings."""
+    match schema.get("type"), value:
+        case "array" | "object", str() if value.lstrip().startswith(("[", "{")):
+            with suppress(ValueError):
+                parsed = parse_loosely(value)
+                json.dumps(parsed, ensure_ascii=False).encode()  # fails on a lone surrogate
+                return _as_meant(parsed, schema)
+        case "array", list():
+            return [_as_meant(item, schema.get("items", {})) for item in value]
+        case "array", dict() | str() if isinstance(value, dict) or len(value.split()) == 1:
+            return _as_meant([value], schema)
+        case "object", dict():
+            return _properties_as_meant(value, schema)
+        case "string", int() if not isinstance(value, bool):
+            return str(value)
+        case "string", dict() | list() if schema.get("description", "").endswith(_AS_JSON):
+            return json.dumps(value)
+        case "string", str() if value not in schema.get("enum", [value]):
+            matching = [choice for choice in schema["enum"] if choice.lower() == value.strip().lower()]
+            return matching[0] if len(matching) == 1 else value
+    return value
+
+
+def _properties_as_meant(given: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
+    meant = {}
+    for name, value in given.items():
+        own = schema["properties"].get(name, {})
+        is_free_text = own.get("type") == "string" and "enum" not in own
+        is_empty = value is None or (value in ("", "null", "None") and not is_free_text)
+        if not is_empty or name in schema["required"]:
+            meant[name] = _as_meant(value, own)
+    return meant
 
 
 def _parameters(manifest: Manifest) -> dict[str, Parameter]:
@@ -78,7 +118,7 @@ def _parameters(manifest: Manifest) -> dict[str, Parameter]:
     if manifest.input_description or not typed:
         parameters["input"] = Parameter(type="string", description=manifest.input_description or "The input.")
     if not typed:
-        description = f"{manifest.payload_description or 'Further data.'} Write it as JSON."
+        description = f"{manifest.payload_description or 'Further data.'} {_AS_JSON}"
         parameters["payload"] = Parameter(type="string", description=description, required=False)
     return parameters | dict(manifest.parameters or {})
 
