@@ -173,7 +173,7 @@ def test_runs_that_the_release_left_go_on_and_repeat_no_answered_call(source, re
     assert (github.pulls(shop), github.head(shop, pull.branch)) == ([pull], head)
     github.merge(pull.key)
     until(lambda: github.labels(ticket) == ["forge:managed"])
-    assert forge.json("status", ticket)["status"] == "completed"
+    until(lambda: forge.json("status", ticket)["status"] == "completed")
     assert len(github.said(ticket, "The plan.")) == 1
 
     # Of the calls that the release made, only the one in flight at the kill is made again.
