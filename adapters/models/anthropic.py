@@ -1,12 +1,21 @@
 """Kind `anthropic`: the Messages API, with thinking sent back unchanged and the conversation cached."""
 
 from collections.abc import AsyncIterator, Iterable, Mapping
+from functools import partial
 from itertools import groupby
 
 from adapters.models.fields import count, stop_of, tool_calls
 from adapters.models.history import arguments_object, sendable, valid_name
 from adapters.models.reader import Json
-from adapters.models.transport import HostedModel, hosted_model
+from adapters.models.transport import hosted_model
+from adapters.models.workarounds import (
+    UNSUPPORTED,
+    AdaptingModel,
+    Workaround,
+    apply_workarounds,
+    leave_out,
+    optional_fields,
+)
 from contracts.conversation import (
     ChatMessage,
     ModelRequest,
@@ -34,8 +43,8 @@ _DELTAS = {
 }
 
 
-def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
-    return hosted_model(Messages(), provider, environment)
+def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> AdaptingModel:
+    return AdaptingModel(hosted_model(Messages(), provider, environment), WORKAROUNDS)
 
 
 class Messages:
@@ -67,7 +76,8 @@ class Messages:
             "output_config": output,
             "stream": True,
         }
-        return {key: value for key, value in body.items() if value}
+        body = {key: value for key, value in body.items() if value}
+        return apply_workarounds(WORKAROUNDS, request.workarounds, body)
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
         message: Json = {}
@@ -181,3 +191,16 @@ def _count_optional(schema: Schema) -> int:
     properties = schema.get("items", schema).get("properties", {})
     own = len(properties) - len(schema.get("items", schema).get("required", ()))
     return own + sum(map(_count_optional, properties.values()))
+
+
+def _mark_last_block(body: Json) -> None:
+    """Does by hand what the top-level `cache_control` asks for. The last block is never the model's own."""
+    body["messages"][-1]["content"][-1]["cache_control"] = body.pop("cache_control")
+
+
+WORKAROUNDS = {
+    "no thinking": Workaround(("adaptive", f"{UNSUPPORTED}|does not match"), partial(leave_out, "thinking")),
+    "mark the last block": Workaround(("cache_control", UNSUPPORTED), _mark_last_block),
+    "no grammar": Workaround(("too complex|grammar is too large",), partial(leave_out, "strict")),
+    **optional_fields("strict"),
+}

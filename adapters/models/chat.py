@@ -6,14 +6,14 @@ from typing import Any
 
 from adapters.models import ModelClient
 from adapters.models.compatible import ollama, stream
-from adapters.models.compatible.workarounds import apply_workarounds, fill_reasoning_content, workarounds_for
+from adapters.models.compatible.workarounds import WORKAROUNDS, fill_reasoning_content
 from adapters.models.fields import openai_usage, stop_of, tool_calls
 from adapters.models.history import sendable, valid_arguments, valid_name
 from adapters.models.reader import ErrorEvent, Json, OpenAIDialect
 from adapters.models.strict import strict
 from adapters.models.transport import hosted_model
+from adapters.models.workarounds import AdaptingModel, apply_workarounds
 from contracts.conversation import PORTABLE, ChatMessage, Image, ModelRequest, Reply, ToolCall, ToolResult, images_of
-from contracts.errors import RequestRefused
 from contracts.settings.models import ProviderSettings
 
 KIND = "openai-chat"
@@ -28,29 +28,13 @@ def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> "Chat
     return ChatModel(hosted_model(ChatCompletions(), provider, environment))
 
 
-class ChatModel:
-    """Learns from a server's refusals what its requests need, and remembers what worked."""
-
+class ChatModel(AdaptingModel):
     def __init__(self, server: ModelClient) -> None:
-        self._server = server
-        self._workarounds: dict[str, frozenset[str]] = {}  # by model
+        super().__init__(server, WORKAROUNDS)
 
     async def reply(self, request: ModelRequest) -> Reply:
-        workarounds = self._workarounds.get(request.model, frozenset())
-        while True:
-            try:
-                reply = await self._server.reply(request.model_copy(update={"workarounds": workarounds}))
-            except RequestRefused as refusal:
-                untried = workarounds_for(refusal.error_text) - workarounds
-                if not untried:
-                    raise
-                workarounds |= untried
-            else:
-                self._workarounds[request.model] = workarounds
-                return ollama.checked(request, reply) if ollama.KIND in reply.native else reply
-
-    async def close(self) -> None:
-        await self._server.close()
+        reply = await super().reply(request)
+        return ollama.checked(request, reply) if ollama.KIND in reply.native else reply
 
 
 class ChatCompletions(OpenAIDialect):
@@ -81,8 +65,7 @@ class ChatCompletions(OpenAIDialect):
         body = {key: value for key, value in fields.items() if value is not None}
         if any("reasoning_content" in message for message in messages):
             fill_reasoning_content(body)
-        apply_workarounds(request.workarounds, body)
-        return body
+        return apply_workarounds(WORKAROUNDS, request.workarounds, body)
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
         return await stream.assemble(events)
@@ -95,15 +78,13 @@ class ChatCompletions(OpenAIDialect):
         reason = choice.get("finish_reason")
         stop = "refused" if message.get("refusal") else stop_of(reason)
         calls = stream.calls_in(message)
-        functions = [call.get("function") or call for call in calls]
         native = _native(message, calls)
         if reply.get("system_fingerprint") == ollama.FINGERPRINT:
             native[ollama.KIND] = []
         return Reply(
             text=message.get("refusal") or _text_of(message.get("content")),
             calls=tool_calls(
-                (call.get("id"), function.get("name"), function.get("arguments"))
-                for call, function in zip(calls, functions, strict=True)
+                (call.get("id"), call["function"].get("name"), call["function"].get("arguments")) for call in calls
             ),
             stop=stop,
             stop_detail=str(reason) if stop != "complete" and reason else None,

@@ -128,7 +128,7 @@ def _remedy_for_request(status: int, text: str) -> str:
         return "Its content filter refuses this conversation. Choose another model"
     if status == 404:
         return "Check provider.base_url, provider.kind and the model's name in provider.default_model"
-    if "reasoning_effort" in text or "thinking" in text:
+    if re.search("effort|thinking", text):
         return 'Change provider.reasoning_effort, perhaps to "none"'
     if re.search(r"max_(completion_|output_)?tokens", text):
         return "Set a lower provider.max_output_tokens"

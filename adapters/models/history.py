@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from common.json_text import parse_loosely
 from common.text import storable_json
-from contracts.conversation import ChatMessage, ModelInput, ModelRequest, Reply, ToolCall, ToolResult
+from contracts.conversation import ChatMessage, ModelInput, ModelRequest, Reply, ToolResult
 from contracts.settings.models import ProviderSettings
 from contracts.values import digest_of
 
@@ -19,16 +19,8 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def sendable(request: ModelRequest, provider: ProviderSettings) -> Iterator[ChatMessage]:
-    new_ids: list[str] = []  # for the results that follow a reply of another model
-    for position, message in enumerate(request.messages):
-        if isinstance(message, Reply):
-            is_foreign = message.model not in (None, request.model)
-            new_ids = [call_id(f"{position}/{index}") for index in range(len(message.calls))] if is_foreign else []
-            yield _with_ids(message, new_ids) if new_ids else message
-            continue
-        if new_ids and isinstance(message, ToolResult):
-            message = message.but(call_id=new_ids.pop(0))
-        if not provider.vision and isinstance(message, ModelInput):
+    for message in _with_usable_ids(request):
+        if isinstance(message, ModelInput) and not provider.vision:
             yield message.without_images("this model cannot see images")
         else:
             yield message
@@ -64,7 +56,23 @@ def _strict_object(text: str) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
+def _with_usable_ids(request: ModelRequest) -> Iterator[ChatMessage]:
+    """Replaces an id that is empty or repeated. Each provider has its own rule for ids, so another model's go too."""
+    used = {""}
+    new_ids: list[str] = []  # for the results that follow, which are in the order of the calls
+    for position, message in enumerate(request.messages):
+        if isinstance(message, Reply):
+            ids = {call.id for call in message.calls}
+            are_unique = len(ids) == len(message.calls) and used.isdisjoint(ids)
+            are_usable = are_unique and message.model in (None, request.model)
+            new_ids = [] if are_usable else [call_id(f"{position}/{index}") for index in range(len(message.calls))]
+            used |= ids
+            yield _with_ids(message, new_ids) if new_ids else message
+        elif new_ids and isinstance(message, ToolResult):
+            yield message.but(call_id=new_ids.pop(0))
+        else:
+            yield message
+
+
 def _with_ids(reply: Reply, ids: Sequence[str]) -> Reply:
-    """Each provider has its own rule for ids, so those from another model are replaced."""
-    calls: list[ToolCall] = [call.but(id=new) for call, new in zip(reply.calls, ids, strict=True)]
-    return reply.but(calls=calls)
+    return reply.but(calls=[call.but(id=new) for call, new in zip(reply.calls, ids, strict=True)])

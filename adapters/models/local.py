@@ -37,7 +37,9 @@ def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> "Loca
 
 class LocalModel:
     def __init__(self, provider: ProviderSettings) -> None:
-        self._provider = provider.but(max_output_tokens=provider.max_output_tokens or DEFAULT_MAX_OUTPUT_TOKENS)
+        output_limit = provider.max_output_tokens or DEFAULT_MAX_OUTPUT_TOKENS
+        # The server is started with no image encoder.
+        self._provider = provider.but(max_output_tokens=output_limit, vision=False)
         self._servers: dict[str, tuple[asyncio.subprocess.Process, ChatModel]] = {}
         self._starting = asyncio.Lock()
 

@@ -1,12 +1,14 @@
 """Kind `openai`: the Responses API. Every request carries the whole conversation; nothing relies on `store`."""
 
 from collections.abc import AsyncIterator, Mapping
+from functools import partial
 
 from adapters.models.fields import openai_usage, stop_of, tool_calls
 from adapters.models.history import sendable, valid_arguments, valid_name
 from adapters.models.reader import ErrorEvent, Json, OpenAIDialect
 from adapters.models.strict import strict
-from adapters.models.transport import HostedModel, hosted_model
+from adapters.models.transport import hosted_model
+from adapters.models.workarounds import AdaptingModel, Workaround, apply_workarounds, leave_out, optional_fields
 from contracts.conversation import (
     ChatMessage,
     ModelRequest,
@@ -19,10 +21,14 @@ from contracts.conversation import (
 from contracts.settings.models import ProviderSettings
 
 _ENDINGS = {f"response.{status}": status for status in ("completed", "incomplete", "failed")}
+WORKAROUNDS = {
+    "no reasoning to return": Workaround(("encrypted.content is not supported",), partial(leave_out, "include")),
+    **optional_fields("include", "context_management", "prompt_cache_key", "strict"),
+}
 
 
-def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> HostedModel:
-    return hosted_model(Responses(), provider, environment)
+def connect(provider: ProviderSettings, environment: Mapping[str, str]) -> AdaptingModel:
+    return AdaptingModel(hosted_model(Responses(), provider, environment), WORKAROUNDS)
 
 
 class Responses(OpenAIDialect):
@@ -50,7 +56,8 @@ class Responses(OpenAIDialect):
             "store": provider.store,
             "stream": True,
         }
-        return {key: value for key, value in body.items() if value is not None}
+        body = {key: value for key, value in body.items() if value is not None}
+        return apply_workarounds(WORKAROUNDS, request.workarounds, body)
 
     async def assemble(self, events: AsyncIterator[Json]) -> Json | None:
         items = []  # some servers leave them out of the last event

@@ -36,10 +36,12 @@ def usage_in(chunk: Json) -> Any:
 
 
 def calls_in(message: Json) -> list[Json]:
-    """`function_call` is the older form, which holds a single call."""
+    """`function_call` is the older form, which holds a single call. Some servers leave out the `function` wrapper."""
     older = message.get("function_call")
     calls = message.get("tool_calls") or ([{"function": older}] if older else [])
-    return [calls] if isinstance(calls, dict) else list(calls)
+    if isinstance(calls, dict):
+        calls = [calls]
+    return [call | {"function": call.get("function") or call} for call in calls]
 
 
 class _Stream:
@@ -129,7 +131,7 @@ def _add_detail(details: list[Json], piece: Json) -> None:
 
 
 def _add_to_call(calls: list[Json], piece: Json) -> None:
-    added = piece.get("function") or {}
+    added = piece["function"]
     call = next((each for each in reversed(calls) if _continues(each, piece)), None)
     if call is None:
         call = {"function": {"name": None, "arguments": ""}}
@@ -145,7 +147,7 @@ def _continues(call: Json, piece: Json) -> bool:
     index = piece.get("index")
     if index is not None and index != call.get("index"):
         return False
-    added = piece.get("function") or {}
+    added = piece["function"]
     has_other_id = bool(piece.get("id") and call.get("id")) and piece["id"] != call["id"]
     if not added.get("name"):
         return index is not None or not has_other_id

@@ -1,13 +1,11 @@
 """Changes to a request that only some servers need. Each is chosen by the words of the server's refusal."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 from adapters.models.reader import Json
+from adapters.models.workarounds import UNSUPPORTED, Workaround, optional_fields
 
-_UNKNOWN = r"unknown|unrecognized|unsupported|not supported|not permitted|not allowed|forbidden|unexpected"
 _OPTIONAL_FIELDS = (
     "stream_options",
     "cache_control",
@@ -19,25 +17,6 @@ _OPTIONAL_FIELDS = (
     "thought_signature",
 )
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Google's value for such a call
-
-
-class Workaround(NamedTuple):
-    patterns: tuple[str, ...]  # the refusal matches all of them
-    change: Callable[[Json], None]
-
-
-def workarounds_for(error_text: str) -> frozenset[str]:
-    return frozenset(
-        name
-        for name, workaround in _WORKAROUNDS.items()
-        if all(re.search(pattern, error_text, re.IGNORECASE) for pattern in workaround.patterns)
-    )
-
-
-def apply_workarounds(names: frozenset[str], body: Json) -> None:
-    for name, workaround in _WORKAROUNDS.items():
-        if name in names:
-            workaround.change(body)
 
 
 def fill_reasoning_content(body: Json) -> None:
@@ -79,17 +58,15 @@ def _replies(body: Json) -> Iterator[Json]:
     return (message for message in body["messages"] if message["role"] == "assistant")
 
 
-_WORKAROUNDS = {
+WORKAROUNDS = {
     "fill reasoning_content": Workaround(("reasoning_content", "missing|passed back|required"), fill_reasoning_content),
     "sign calls": Workaround(("thought.?signature", "missing"), _sign_calls),
     "alternate roles": Workaround(("after role '?tool|must alternate",), _alternate_roles),
     "max_completion_tokens": Workaround(
-        (r"\bmax_tokens", _UNKNOWN), partial(_rename, "max_tokens", "max_completion_tokens")
+        (r"\bmax_tokens", UNSUPPORTED), partial(_rename, "max_tokens", "max_completion_tokens")
     ),
     "max_tokens": Workaround(
-        ("max_completion_tokens(?!' instead)", _UNKNOWN), partial(_rename, "max_completion_tokens", "max_tokens")
+        ("max_completion_tokens(?!' instead)", UNSUPPORTED), partial(_rename, "max_completion_tokens", "max_tokens")
     ),
-    **{
-        f"no {field}": Workaround((rf"\b{field}\b", _UNKNOWN), partial(_leave_out, field)) for field in _OPTIONAL_FIELDS
-    },
+    **optional_fields(*_OPTIONAL_FIELDS, remove=_leave_out),
 }
