@@ -15,7 +15,7 @@ from agent.tools.discovery import source_digest
 from agent.tools.schemas import ManifestArguments
 from contracts.errors import BadInput, InfrastructureError, NeedsPerson, ToolError
 from contracts.ports.sandbox import Execution, Mount, Sandbox
-from contracts.ports.tools import ArgumentSchema, Capability, Plugin, Tool, ToolContext
+from contracts.ports.tools import ArgumentSchema, Capability, Plugin, Tool, ToolContext, ToolOutput
 
 MAX_ARGUMENT_BYTES = 100_000  # the kernel's limit for one argument is 128 KiB
 _LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -59,9 +59,10 @@ class ShippedTool(_PluginTool):
     def tracks_writes(self) -> bool:
         return "exec" not in self.capabilities
 
-    async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str:
+    async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str | ToolOutput:
         module = _import(self.plugin.folder / self.plugin.manifest.entrypoint)
-        return str(await module.run(context, **arguments))
+        output: str | ToolOutput = await module.run(context, **arguments)
+        return output
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from common import telemetry
 from contracts.conversation import ToolCall, ToolIntent, ToolResult, ToolSpec
 from contracts.errors import ToolError
 from contracts.ports.agent import Report, Task
-from contracts.ports.tools import FINISH, Tool, ToolContext
+from contracts.ports.tools import FINISH, Tool, ToolContext, ToolOutput
 from contracts.ports.workspace import IGNORED, UNCHANGED
 
 _FINISH = "End your work on this step and report. Make it the last call of your reply."
@@ -116,7 +116,7 @@ class Toolbox:
         if "network" in tool.capabilities:
             await self._record_intent(call)
         try:
-            result = ToolResult(text=await tool.call(arguments, self._context))
+            result = _result(await tool.call(arguments, self._context))
         except ToolError as error:
             result = _error(str(error))
         except OSError as error:
@@ -168,6 +168,12 @@ class Toolbox:
 
 def _is_ignored(held_back: str) -> bool:
     return held_back.endswith(f"({IGNORED})")
+
+
+def _result(output: str | ToolOutput) -> ToolResult:
+    if isinstance(output, str):
+        return ToolResult(text=output)
+    return ToolResult(text=output.text, images=output.images)
 
 
 def _error(text: str) -> ToolResult:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, Self
 from pydantic import Field, field_validator, model_validator
 
 from contracts.checks import Toolchain, VariableName
-from contracts.conversation import Schema
+from contracts.conversation import Image, Schema
 from contracts.ports.workbench import Workbench
 from contracts.ports.workspace import Workspace
 from contracts.values import Name, Value
@@ -83,6 +83,14 @@ class ToolContext:
         return self.workbench.workspace
 
 
+@dataclass(frozen=True)
+class ToolOutput:
+    """What a tool returns when it has more than text to show."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+
+
 class ArgumentSchema(Protocol):
     @property
     def json_schema(self) -> Schema:
@@ -111,5 +119,5 @@ class Tool(Protocol):
     def argument_schema(self, context: ToolContext) -> ArgumentSchema:
         """Called once for a conversation."""
 
-    async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str:
-        """Returns the text for the model. Raises ToolError for a failure that the model should read."""
+    async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str | ToolOutput:
+        """Returns what the model is shown. Raises ToolError for a failure that the model should read."""

@@ -64,8 +64,8 @@ def test_a_miss_names_the_difference_and_two_matches_are_an_error(tool):
 
 
 def test_bytes_are_not_taken_for_text(tool):
-    write_files(tool.root, {"logo.png": b"\x89PNG\r\n\x1a\n\0\0"})
-    assert tool("read_file", path="logo.png") == "A binary file: logo.png is 10 bytes of image/png."
+    write_files(tool.root, {"logo.gif": b"GIF89a\0\0\0\0"})
+    assert tool("read_file", path="logo.gif") == "A binary file: logo.gif is 10 bytes of image/gif."
     assert tool("run_command", argv=["sh", "-c", r"printf 'a\0\377b'"]) == "a\ufffd\ufffdb\n[exit status 0]"
 
 

@@ -3,18 +3,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+from catalog.tools.images import is_image, show_image
 from catalog.tools.text_files import describe, require_file
 from common.textfile import sniff
-from contracts.ports.tools import ToolContext
+from contracts.ports.tools import ToolContext, ToolOutput
 
 
-async def run(context: ToolContext, path: str, start_line: int = 1, max_lines: int = 2000) -> str:
+async def run(context: ToolContext, path: str, start_line: int = 1, max_lines: int = 2000) -> str | ToolOutput:
     file = context.workspace.locate(path)
     return await asyncio.to_thread(_read, file, max(1, start_line), max(1, max_lines), context.max_output_chars)
 
 
-def _read(path: Path, start_line: int, max_lines: int, max_chars: int) -> str:
+def _read(path: Path, start_line: int, max_lines: int, max_chars: int) -> str | ToolOutput:
     require_file(path)
+    with path.open("rb") as binary:
+        if is_image(binary):
+            return show_image(binary, path.name)
     encoding = sniff(path)
     if encoding is None:
         return f"A binary file: {describe(path)}"
