@@ -20,6 +20,7 @@ from contracts.ports.store import Journal
 
 OPENING = 2  # the system prompt and the first prompt, which no summary replaces
 NOTE = "note-"  # begins the key of a person's note
+TOOL_CHANGES = "tools-"  # begins the key of a notice that the tools have changed
 
 
 class Conversation:
@@ -91,6 +92,9 @@ class Conversation:
     def has_said(self, key: str) -> bool:
         return key in self._keyed
 
+    def last_key(self, prefix: str) -> str | None:
+        return next((key for key in reversed(self._keyed) if key.startswith(prefix)), None)
+
     def results(self) -> list[ToolResult]:
         """The answers so far to the last reply's calls."""
         found = []
@@ -117,9 +121,9 @@ class Conversation:
         recalled = [message for message in self.messages[:OPENING] if isinstance(message, ChatMessage)]
         if summary := self.summary:
             recalled.append(UserPrompt(text=f"Your earlier work in this conversation, summarised:\n\n{summary.text}"))
-            # A person's notes are sent word for word, because a summary could lose them.
+            # These are sent word for word, because a summary could lose them.
             for key, (position, message) in self._keyed.items():
-                if key.startswith(NOTE) and position < summary.watermark:
+                if key.startswith((NOTE, TOOL_CHANGES)) and position < summary.watermark:
                     recalled.append(message)
         for position, chat in self.unsummarised():
             recalled.append(self._rewritten(position, chat) if position < self._rewritten_at else chat)

@@ -6,7 +6,6 @@ so an attempt that starts after a crash is simply the next pass.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from pydantic import JsonValue
 
@@ -76,13 +75,9 @@ class Loop:
         conversation = self.conversation
         if conversation.tools is None:
             await conversation.add(ToolList(tools=tuple(self.toolbox.specs)))
-        elif (notice := self._tool_changes) and not conversation.has_said(notice.key or ""):
+        elif notice := changes_notice(conversation, self.toolbox.specs):
             await conversation.add(notice)
         return conversation.tools or ()
-
-    @cached_property
-    def _tool_changes(self) -> UserPrompt | None:
-        return changes_notice(self.conversation.tools or (), self.toolbox.specs)
 
     async def _recover(self, error: ContextOverflow | NeedsPerson) -> None:
         """Changes the next request so that the server may accept it, or pauses."""

@@ -75,4 +75,5 @@ def _attributes(reply: Reply) -> dict[str, Any]:
 def _estimate(request: ModelRequest, reply: Reply) -> Usage:
     """For a server that reports no usage, which would otherwise escape every budget."""
     sent = sum(message.chars for message in request.messages)
-    return Usage(calls=1, input_tokens=sent // 4, output_tokens=reply.chars // 4)
+    sent += sum(len(tool.canonical()) for tool in request.tools)
+    return Usage(calls=1, estimated_calls=1, input_tokens=sent // 4, output_tokens=reply.chars // 4)
