@@ -2,8 +2,10 @@
 
 from pydantic import JsonValue
 
+from agent.elision import elided
 from contracts.conversation import (
     ChatMessage,
+    Elision,
     Message,
     ModelInput,
     Omissible,
@@ -39,6 +41,7 @@ class Conversation:
         self.recent: list[Message] = []
         self.replies: list[Reply] = []  # among the recent messages
         self._journal = journal
+        self._chat: list[tuple[int, ChatMessage]] = []  # what `unsummarised` returns
         self._rewritten_at = 0  # the position of the latest entry that changed how earlier ones are sent
         self._omitted_before: dict[Omissible, int] = {"reasoning": 0, "images": 0}
         self._keyed: dict[str, tuple[int, UserPrompt | ToolResult]] = {}
@@ -57,14 +60,7 @@ class Conversation:
             self.snapshot = message.snapshot or self.snapshot
             self.held_back = tuple(dict.fromkeys(self.held_back + message.held_back))
             self.refused_hosts = tuple(dict.fromkeys(self.refused_hosts + message.refused_hosts))
-        if isinstance(message, Summary):
-            self.summary = message
-        if isinstance(message, ToolList):
-            self.tools = message.tools
-        if isinstance(message, Omission):
-            self._omitted_before[message.omits] = position
-        if isinstance(message, Summary | ToolList | Omission):
-            self._rewritten_at = position
+        self._track_what_is_sent(position, message)
 
         if message.resumes != self.resumes or (isinstance(message, UserPrompt) and message.key):
             self.recent = []
@@ -73,6 +69,21 @@ class Conversation:
         self.recent.append(message)
         if isinstance(message, Reply):
             self.replies.append(message)
+
+    def _track_what_is_sent(self, position: int, message: Message) -> None:
+        if isinstance(message, ChatMessage) and position >= OPENING:
+            self._chat.append((position, message))
+        if isinstance(message, Summary):
+            self.summary = message
+            self._chat = [(at, chat) for at, chat in self._chat if at >= message.watermark]
+        if isinstance(message, Elision):
+            self._chat = [(at, elided(chat) if at < message.watermark else chat) for at, chat in self._chat]
+        if isinstance(message, ToolList):
+            self.tools = message.tools
+        if isinstance(message, Omission):
+            self._omitted_before[message.omits] = position
+        if isinstance(message, Summary | Elision | ToolList | Omission):
+            self._rewritten_at = position
 
     @property
     def last(self) -> ChatMessage:
@@ -112,9 +123,7 @@ class Conversation:
 
     def unsummarised(self) -> list[tuple[int, ChatMessage]]:
         """What a model is sent after the opening and the summary, with each entry's position."""
-        start = self.summary.watermark if self.summary else OPENING
-        entries = enumerate(self.messages[start:], start)
-        return [(position, message) for position, message in entries if isinstance(message, ChatMessage)]
+        return list(self._chat)
 
     def recall(self) -> list[ChatMessage]:
         """The messages of the next request."""

@@ -1,13 +1,18 @@
-"""Compaction: the compactor role's summary takes the place of the entries before a watermark."""
+"""Compaction: shortens the entries before a watermark, by eliding tool output or else with the compactor's summary.
+
+Either one spoils the provider's prompt cache, so each is rare, and frees at least about half of the conversation.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from agent.conversation import OPENING, Conversation
+from agent.elision import elided
 from agent.model_caller import ModelCaller
 from common.text import clip
 from contracts.conversation import (
     ChatMessage,
+    Elision,
     Message,
     ModelOutput,
     Note,
@@ -36,10 +41,22 @@ class Memory:
         """The opening and the last turn do not count towards the size, because a summary never replaces them."""
         earlier, last_turn = self._split()
         size = _size(message for _, message in earlier)
-        too_many = self.max_messages is not None and len(earlier) + len(last_turn) > self.max_messages
+        too_many = self._is_too_many(len(earlier) + len(last_turn))
         return size > self.settings.local_trigger_chars or (too_many and size > 2 * SMALLEST_WORTH_COMPACTING)
 
     async def compact(self) -> None:
+        earlier, last_turn = self._split()
+        watermark = self._watermark()
+        size = _size(message for _, message in earlier)
+        elision_cannot_help = self._is_too_many(len(earlier) + len(last_turn))
+        if elision_cannot_help or not await self._elide_if_it_halves(size, watermark):
+            await self._summarise(watermark)
+
+    def _is_too_many(self, count: int) -> bool:
+        return self.max_messages is not None and count > self.max_messages
+
+    def _watermark(self) -> int:
+        """The position of the first message that stays as it is."""
         earlier, last_turn = self._split()
         recent_count = self.settings.keep_recent_messages
         if self.max_messages:
@@ -51,10 +68,18 @@ class Memory:
         while kept and (isinstance(kept[0][1], ToolResult) or _size(message for _, message in kept) > max_kept_chars):
             kept = kept[1:]
         watermark, _ = (kept or last_turn)[0]
-        await self._summarise(watermark)
+        return watermark
+
+    async def _elide_if_it_halves(self, size: int, watermark: int) -> bool:
+        old = [message for position, message in self.conversation.unsummarised() if position < watermark]
+        freed = _size(old) - _size(map(elided, old))
+        if freed < size / 2:
+            return False
+        await self.conversation.add(Elision(watermark=watermark, text=f"Elided {freed:,} characters of old output"))
+        return True
 
     async def make_room(self, overflow: ContextOverflow) -> None:
-        """Summarises everything after a request was refused as too long, or pauses if that cannot help."""
+        """Elides, or else summarises everything, after a request was refused as too long. Pauses if neither helps."""
         recalled = self.conversation.recall()
         opening = _size(recalled[:OPENING])
         rest = _size(recalled[OPENING:])
@@ -65,7 +90,8 @@ class Memory:
                 f"{opening:,} characters, and the {rest:,} after them cannot be made shorter. Resume with a model "
                 "that has more context, or start again with a shorter goal or lower workspace.max_context_chars.",
             )
-        await self._summarise(len(self.conversation.messages))
+        if not await self._elide_if_it_halves(rest, self._watermark()):
+            await self._summarise(len(self.conversation.messages))
 
     def _split(self) -> tuple[list[tuple[int, ChatMessage]], list[tuple[int, ChatMessage]]]:
         """The last turn is the last reply and its results, which the model has not read yet."""

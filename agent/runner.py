@@ -68,7 +68,8 @@ class AgentRunner:
                 await self._record_starting_tree(task)
                 await conversation.add(SystemPrompt(text=self.role(task.role).instructions))
             if not conversation.has_said("opening"):
-                await conversation.add(UserPrompt(key="opening", text=await task.opening(bench.workspace)))
+                tools = [tool.name for tool in self._grants(task).offered()]
+                await conversation.add(UserPrompt(key="opening", text=await task.opening(bench.workspace, tools)))
             loop = await self._loop(task, conversation, bench)
             attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": task.role}
             with telemetry.span(f"invoke_agent {task.role}", attributes):
@@ -123,10 +124,13 @@ class AgentRunner:
         threshold = self.resources.settings.compaction.server_threshold_tokens
         return ModelCaller(self.resources.models(provider), name, provider, cache_key, threshold)
 
+    def _grants(self, task: Task[Any]) -> Grants:
+        node = [capability for capability in self.capabilities if task.edits or capability != "write"]
+        return Grants(self.resources.tools, self.role(task.role), self.resources.settings.capabilities, node)
+
     async def _toolbox(self, task: Task[Any], role: Role, conversation: Conversation, bench: Workbench) -> Toolbox:
         settings = self.resources.settings
-        node = [capability for capability in self.capabilities if task.edits or capability != "write"]
-        grants = Grants(self.resources.tools, role, settings.capabilities, node)
+        grants = self._grants(task)
         allowed = settings.tools.allowed_commands
         context = ToolContext(
             workbench=bench,

@@ -1,9 +1,10 @@
 import argparse
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import turns, webhooks, workflows
+from benchmarks import prompts, turns, webhooks, workflows
 from benchmarks.rig import Rig
 
 MEASURES = {
@@ -16,6 +17,7 @@ MEASURES = {
         workflows.steps,
         turns.editing,
         turns.starting,
+        prompts.first_request,
         workflows.parked,
         webhooks.webhooks,
     )
@@ -28,7 +30,12 @@ if __name__ == "__main__":
     if unknown := set(names) - MEASURES.keys():
         parser.error(f"there is no measure {', '.join(sorted(unknown))}; choose from {', '.join(MEASURES)}")
     print("| Measure | Measured | At most | Holds |\n| --- | --- | --- | --- |")
+    missed = []
     for name in names:
         with tempfile.TemporaryDirectory(prefix="forge-benchmark-") as folder, closing(Rig(Path(folder))) as rig:
             for row in MEASURES[name](rig):
                 print(row, flush=True)
+                if row.holds is False:
+                    missed.append(row.measure)
+    if missed:
+        sys.exit(f"Missed: {'; '.join(missed)}")

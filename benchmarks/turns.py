@@ -100,7 +100,7 @@ def long_run(rig):
         process = forge.start("run", "Read.", "--repo", _repo(rig))
         forge.finish(process, timeout=1800)
     _require_no_tool_failed(forge.home, forge.json("list")[0]["run_id"])
-    assert len(endpoint.overheads) > 1030, "too few compactions"
+    assert len(endpoint.overheads) > 1002, "too few summaries"
     yield ratio(
         "Turns 951 to 1,000, with compaction",
         endpoint.mean_ms(951, 1000),

@@ -8,13 +8,14 @@ from contracts.facts import artifact_field
 from contracts.ports.tools import Capability
 from contracts.station import Station
 from stations.change import agent, implement, prove_fix, resolve_input, verify
-from stations.guards import guard_paths, has_change, scan_secrets, touches
+from stations.guards import affects_docs, guard_paths, has_change, has_merged, scan_secrets, touches
 from stations.plan import approval_gate, triage, write_artifact, write_drafts
 from stations.pull_request import address_review, await_merge, catch_up, deliver_branch, repair_ci
 from stations.tracker import close_tickets, create_tickets
 
 READ: frozenset[Capability] = frozenset({"read"})
-RUN: frozenset[Capability] = READ | {"exec", "network"}
+INVESTIGATE: frozenset[Capability] = READ | {"exec"}
+RUN: frozenset[Capability] = INVESTIGATE | {"network"}
 EDIT: frozenset[Capability] = RUN | {"write"}
 
 
@@ -185,7 +186,7 @@ NODES: Mapping[str, Node] = {
         description="Writes a document for a person, or revises it after their feedback.",
         station=write_artifact.STATION,
         outcomes=("written",),
-        access=lambda options: Access(capabilities=READ, owns=_artifacts(options.kind), writes=options.kind),
+        access=lambda options: Access(capabilities=INVESTIGATE, owns=_artifacts(options.kind), writes=options.kind),
         role="planner",
     ),
     "approval_gate": Node(
@@ -224,6 +225,20 @@ NODES: Mapping[str, Node] = {
     "has_change": Node(
         description="A router: has anything been changed?",
         station=has_change.STATION,
+        outcomes=("yes", "no"),
+        access=lambda _: Access(),
+        light=True,
+    ),
+    "has_merged": Node(
+        description="A router: has a pull request for the run's ticket merged?",
+        station=has_merged.STATION,
+        outcomes=("yes", "no"),
+        access=lambda _: Access(),
+        light=True,
+    ),
+    "affects_docs": Node(
+        description="A router: can the change have outdated the documentation?",
+        station=affects_docs.STATION,
         outcomes=("yes", "no"),
         access=lambda _: Access(),
         light=True,

@@ -193,6 +193,13 @@ class Summary(ModelOutput):
     watermark: int  # a position in the conversation
 
 
+class Elision(_Entry):
+    """From here on, the long tool results before the watermark are sent as one line each."""
+
+    role: Literal["elision"] = "elision"
+    watermark: int  # a position in the conversation
+
+
 class ToolIntent(_Entry):
     """Written before a call that must not run twice. The model does not see it."""
 
@@ -222,7 +229,9 @@ class Note(ModelOutput, TreeRecord):
 
 
 ChatMessage = SystemPrompt | UserPrompt | Reply | ToolResult  # what a model is sent
-Message = Annotated[ChatMessage | Summary | ToolIntent | ToolList | Omission | Note, Field(discriminator="role")]
+Message = Annotated[
+    ChatMessage | Summary | Elision | ToolIntent | ToolList | Omission | Note, Field(discriminator="role")
+]
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Message, config=ConfigDict(defer_build=True))
 
 

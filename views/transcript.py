@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from common.text import one_line
 from contracts.conversation import (
+    Elision,
     Message,
     ModelOutput,
     Note,
@@ -53,7 +54,7 @@ def in_brief(message: Message) -> list[str]:
             return [_call_in_brief(call) for call in message.calls] or [f"replied with no call ({message.stop})"]
         case Summary():
             return ["summarised its conversation"]
-        case Note() | Omission() | ToolResult(is_error=True) if message.text:
+        case Note() | Elision() | Omission() | ToolResult(is_error=True) if message.text:
             return [one_line(message.text, 110)]
     return []
 

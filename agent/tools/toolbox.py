@@ -121,15 +121,17 @@ class Toolbox:
             result = _error(str(error))
         except OSError as error:
             result = _error(f"{call.name} failed: {error.strerror}.")
-        path = arguments.get("path")
-        if isinstance(path, str) and "read" in self._grants.capabilities and not result.is_error:
-            guides = unseen_guides(path, self._context.workspace, self._conversation, self._context.max_output_chars)
-            result = _with_notes(result, *guides)
+        touched = [path for name in ("path", "cwd") if isinstance(path := arguments.get(name), str)]
         # This holds after an error too, because a command that failed may still have changed files.
         may_have_written = "write" in tool.capabilities or "exec" in tool.capabilities
         if may_have_written and "write" in self._grants.capabilities:
-            return await self._with_snapshot(result, tool)
-        return result
+            changed_before = set(self._context.workspace.changed_paths)
+            result = await self._with_snapshot(result, tool)
+            touched += set(self._context.workspace.changed_paths) - changed_before
+        if result.is_error or not touched or "read" not in self._grants.capabilities:
+            return result
+        guides = unseen_guides(touched, self._context.workspace, self._conversation, self._context.max_output_chars)
+        return _with_notes(result, *guides)
 
     async def _record_intent(self, call: ToolCall) -> None:
         """A call that uses the network may have effects elsewhere, so it is not repeated after a crash."""

@@ -1,6 +1,6 @@
 """How a station asks for a model's work."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
@@ -50,7 +50,7 @@ class Task(Generic[ReportType]):
     repository: Repository
     snapshot: str | None
     toolchain: Toolchain
-    opening: Callable[[Workspace], Awaitable[str]]
+    opening: Callable[[Workspace, Collection[str]], Awaitable[str]]  # also given the names of the role's tools
     report: type[ReportType]
     follow_ups: Mapping[str, str] = field(default_factory=dict)  # by key; each is said once
     edits: bool = False  # False: the workspace is a copy that is discarded

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from common.text import clip, one_line
+from common.text import one_line
 from contracts.events import Reduction
 from contracts.facts import Change, Facts
 from contracts.ports.agent import TaskResult
@@ -13,10 +13,9 @@ from contracts.station import Ports, Station, StepContext
 from contracts.values import Digest, Name, Value
 from stations.support.assignment import Assignment
 from stations.support.checks.assessment import Assessment, Severity
-from stations.support.checks.concerns import find_concerns
 from stations.support.checks.verification import verify_tree
 from stations.support.conversations import converse
-from stations.support.prompt.first_prompt import MAX_DIFF_CHARS, FirstPrompt, read_inputs
+from stations.support.prompt.first_prompt import FirstPrompt
 from stations.support.prompt.templates import render
 from stations.support.repair.loop import repair_until_clean
 from stations.support.repair.result import RepairResult, verified_facts
@@ -102,16 +101,10 @@ async def _converse(request: Request, snapshot: str | None, ports: Ports) -> Tas
     assignment = request.assignment.at(snapshot)
 
     async def variables() -> dict[str, object]:
-        diff = await assignment.diff(ports)
-        return {
-            "options": request.options,
-            "inputs": await read_inputs(request.inputs, ports),
-            "diff": clip(diff, MAX_DIFF_CHARS),
-            "concerns": find_concerns(diff, assignment.toolchain.checks),
-        }
+        return {"options": request.options}
 
     conversation = f"{assignment.role}-{(snapshot or 'base')[:12]}"
-    prompt = FirstPrompt("general", variables)
+    prompt = FirstPrompt("general", variables, request.inputs)
     return await converse(assignment, ports, conversation, prompt, AgentReport, edits=request.options.edits)
 
 

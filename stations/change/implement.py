@@ -10,7 +10,7 @@ from contracts.values import Digest, Value
 from stations.support.assignment import Assignment
 from stations.support.checks.verification import baseline, failing_checks
 from stations.support.conversations import converse
-from stations.support.prompt.first_prompt import FirstPrompt, read_inputs
+from stations.support.prompt.first_prompt import FirstPrompt
 
 
 class Request(Value):
@@ -29,9 +29,9 @@ async def operate(request: Request, ports: Ports) -> Outcome:
     assignment = request.assignment
 
     async def variables() -> dict[str, object]:
-        return {"inputs": await read_inputs(request.inputs, ports), "evidence": await _evidence(assignment, ports)}
+        return {"evidence": await _evidence(assignment, ports)}
 
-    prompt = FirstPrompt("implement", variables)
+    prompt = FirstPrompt("implement", variables, request.inputs)
     result = await converse(
         assignment, ports, "implement", prompt, Report, edits=True, expects_change=True, may_run_checks=True
     )

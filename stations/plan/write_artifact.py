@@ -71,15 +71,10 @@ async def _read_again(request: Request, text: str, reading: int, ports: Ports) -
     if request.options.second_reading is None:
         return []
     reader = request.assignment.but(role=request.options.second_reading)
+    kind = request.options.kind
+    inputs = {kind: await ports.keep_text(text)}
     verdict = await consult(
-        reader,
-        ports,
-        "second_reading",
-        AgentReport,
-        {},
-        conversation=f"reading-{reading}",
-        kind=request.options.kind,
-        text=text,
+        reader, ports, "second_reading", AgentReport, inputs, conversation=f"reading-{reading}", kind=kind
     )
     return verdict.findings or []
 

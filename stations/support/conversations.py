@@ -7,7 +7,8 @@ from contracts.ports.agent import ReportType, Task, TaskResult
 from contracts.station import Ports
 from stations.support.assignment import Assignment
 from stations.support.checks.verification import failing_checks
-from stations.support.prompt.first_prompt import FirstPrompt, compose, read_inputs
+from stations.support.prompt.files_read import record_files_read
+from stations.support.prompt.first_prompt import FirstPrompt, compose
 
 
 async def converse(
@@ -34,7 +35,7 @@ async def converse(
         repository=assignment.repository,
         snapshot=assignment.snapshot,
         toolchain=assignment.toolchain,
-        opening=partial(compose, prompt, assignment, ports),
+        opening=partial(compose, prompt, assignment, ports, edits=edits),
         report=report,
         follow_ups=follow_ups or {},
         edits=edits,
@@ -43,7 +44,9 @@ async def converse(
         fork=assignment.fork,
         failing_checks=partial(failing_checks, assignment, ports) if may_run_checks else None,
     )
-    return await ports.agent.perform(task)
+    result = await ports.agent.perform(task)
+    await record_files_read(conversation, assignment.repository, ports.journal)
+    return result
 
 
 async def consult(
@@ -60,8 +63,8 @@ async def consult(
     """Holds a conversation that changes nothing. By default it is named for its template."""
 
     async def variables() -> dict[str, object]:
-        return {"inputs": await read_inputs(inputs, ports), **given}
+        return given
 
-    prompt = FirstPrompt(template, variables)
+    prompt = FirstPrompt(template, variables, inputs)
     result = await converse(assignment, ports, conversation or template, prompt, report, follow_ups=follow_ups)
     return result.report

@@ -1,7 +1,9 @@
-from itertools import count
+from itertools import count, pairwise
 
 import pytest
 
+from agent.conversation import Conversation
+from contracts import conversation as entries
 from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.repos import FIX, commit
 from tests.support.wire import Reply, call, error, finish
@@ -17,14 +19,16 @@ def size(request):
 def long_talk(bench, wire, repo):
     commit(repo, {"long.txt": "a line of text\n" * 200})
 
-    def run(turns, summary="SUMMARY"):
+    def run(turns, summary="SUMMARY", *, lines=1, thought="a long thought " * 45):
+        """By default the model's own words fill the conversation, and those are never elided."""
         numbers = count(1)
 
         def reply(request):
             if "tools" not in request:
                 return Reply(text=summary)
             number = next(numbers)
-            return call("read_file", path="long.txt", start_line=number, max_lines=50) if number <= turns else finish()
+            read = call("read_file", path="long.txt", start_line=number, max_lines=lines)
+            return Reply(read.calls, thought) if number <= turns else finish()
 
         wire.play(FIX)
         wire.otherwise = reply
@@ -46,6 +50,44 @@ def test_a_summary_replaces_old_turns_and_keeps_calls_with_their_results(bench, 
         assert [message["role"] for message in after["messages"][2:]] == ["user", "assistant", "tool"]
         assert after["messages"][2]["content"].endswith("SUMMARY")
     assert "SUMMARY" in str(wire.requests[compactions[1]])
+
+
+def test_old_output_is_elided_in_rare_large_steps_before_anything_is_summarised(bench, wire, long_talk):
+    bench.configure(compaction={"local_trigger_chars": 20_000, "keep_recent_messages": 4})
+    long_talk(24, lines=150, thought="")
+    assert all("tools" in request for request in wire.requests)
+    sent = [request["messages"] for request in wire.requests]
+    rewrites = [(before, after) for before, after in pairwise(sent) if after[: len(before)] != before]
+    assert 2 <= len(rewrites) == len(bench.messages("elision")) <= 4
+    for before, after in rewrites:
+        assert len(str(after)) < len(str(before)) - 8000
+        assert [each for each in after if each["role"] != "tool"][:-1] == [e for e in before if e["role"] != "tool"]
+        *old, kept, last = (each["content"] for each in after[4:] if each["role"] == "tool")
+        assert all("elided. It ended: [Lines" in text for text in old)
+        assert (kept.count("a line of text"), last.count("a line of text")) == (150, 150)
+    assert not any("elided" in text for text in bench.results())
+
+
+def test_a_conversation_that_is_rebuilt_from_its_journal_has_the_same_elisions():
+    image = entries.Image(digest="0" * 64, media_type="image/png", width=9, height=9)
+    thinking = entries.Reply(native={"anthropic": ["signed"]})
+    long = entries.ToolResult(call_id="a", text="x" * 1000 + "\n[exit status 3]", images=[image])
+    journal = [entries.SystemPrompt(), entries.UserPrompt(), thinking, long, thinking, long]
+    journal += [entries.Elision(watermark=4), thinking]
+    stored = [entries.MESSAGE.validate_json(each.model_dump_json(exclude_none=True)) for each in journal]
+    _, _, _, old, unbound, kept, later = Conversation("talk", stored, None, 0).recall()
+    stub = "[Old output of 1,016 characters, elided. It ended: [exit status 3]]"
+    assert old == entries.ToolResult(call_id="a", text=stub)
+    assert (kept, unbound.native, later) == (long, {}, thinking)
+
+
+def test_an_overflow_elides_first_and_summarises_if_that_was_not_enough(bench, wire, repo):
+    commit(repo, {"long.txt": "text " * 1000})
+    reads = [call("read_file", path="long.txt", max_lines=number) for number in (1, 2, 3)]
+    wire.play(*reads, OVERFLOW, OVERFLOW, Reply(text="SUMMARY"), FIX, finish())
+    assert bench.run(repo, IMPLEMENT_ONLY).status == "completed"
+    assert [str(request).count("elided") for request in wire.requests[3:7]] == [0, 2, 2, 0]
+    assert ["tools" in request for request in wire.requests[3:7]] == [True, True, False, True]
 
 
 def test_a_verbose_compactor_still_shrinks_the_request(bench, wire, long_talk):
@@ -83,8 +125,8 @@ def test_a_first_prompt_that_cannot_fit_pauses_with_the_sizes(bench, wire, repo)
 def test_a_persons_note_and_an_unread_result_are_never_summarised_away(bench, wire, repo):
     commit(repo, {"long.txt": "text " * 1000})
     bench.configure(compaction={"local_trigger_chars": 1000, "keep_recent_messages": 0})
-    reads = [call("read_file", path="long.txt", max_lines=number) for number in (1, 2)]
-    wire.play(finish("blocked"), *reads, Reply(text="SUMMARY"), FIX, Reply(text="SUMMARY"), finish())
+    first, second = (call("read_file", path="long.txt", max_lines=number) for number in (1, 2))
+    wire.play(finish("blocked"), Reply(first.calls, "a thought " * 1000), second, Reply(text="SUMMARY"), FIX, finish())
     bench.run(repo)
     assert bench.resume("Keep the signature.").verified
     summary, note, _, result = (message["content"] for message in wire.requests[4]["messages"][2:])

@@ -20,10 +20,12 @@ def test_500_turns_with_compaction_leave_a_small_history_and_stable_prefixes(for
     wire.otherwise = reply
     status = forge.json("run", "Fix add", "--repo", repo)
     compactions = sum("tools" not in request for request in wire.requests)
-    assert status["verified"] and compactions > 10 and len(wire.requests) == 500 + compactions
+    assert status["verified"] and compactions > 0 and len(wire.requests) == 500 + compactions
+    elisions = 0
     for previous, request in pairwise(wire.requests):
         if "tools" in previous and "tools" in request:
-            assert request | {"messages": request["messages"][: len(previous["messages"])]} == previous
+            elisions += request | {"messages": request["messages"][: len(previous["messages"])]} != previous
+    assert compactions < elisions == forge("transcript", status["run_id"]).stdout.count(" | elision\n") < 40
     client, _ = runner.run(EmbeddedTemporal(forge.home).connect())
     history = runner.run(client.get_workflow_handle(status["workflow_id"]).fetch_history())
     size = sum(event.ByteSize() for event in history.events)

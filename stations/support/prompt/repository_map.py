@@ -1,115 +1,65 @@
-"""What the first prompt shows of a repository: its tree, its guidance and the files that look relevant."""
+"""A short map of a repository. Folders are opened from the top down, for as long as the map stays within its size."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Self
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 
-from pydantic import model_validator
-
-from common.guidance import guides_for
-from common.markdown import quote_file
 from common.text import one_line
-from common.textfile import read_head
-from contracts.errors import ToolError
-from contracts.ports.workspace import Workspace
-from contracts.settings.workbench import WorkspaceSettings
-from contracts.values import Value, require
-from stations.support.prompt.skills import Skill, find_skills
 
-MAX_FILES_SCANNED = 2000
-MAX_FILES_SHOWN = 12
-MAX_TOPIC_WORDS = 200
+MAX_MAP_CHARS = 2500
+MAX_PATH_CHARS = 200
 
-_WORD = re.compile(r"[^\W\d_]{3,}")
-_GENERATED = re.compile(r"(\.lock|-lock\.\w+|\.min\.\w+|\.svg|\.po|PKG-INFO|\.map|go\.sum|LICEN[CS]E(\.\w+)?)$")
-_COMMON_WORDS = _WORD.findall(
-    "add all and are but can file fix for from has have into its line make most not should test tests that "
-    "the them then this use was when with"
-)
+_Entries = dict[str, list[str]]  # the files under each line of the map; a folder's name ends with a slash
 
 
-class RepositoryMap(Value):
-    tree: str
-    files: tuple[str, ...]  # quoted, guidance first
-    skills: tuple[Skill, ...]
-    max_chars: int
-
-    @model_validator(mode="after")
-    def _invariants(self) -> Self:
-        size = len(self.tree) + sum(map(len, self.files))
-        require(size <= self.max_chars, "a repository map stays within max_context_chars")
-        return self
-
-
-def map_repository(workspace: Workspace, files: Sequence[str], topic: str, bounds: WorkspaceSettings) -> RepositoryMap:
-    tree = _tree(files, bounds.max_files, bounds.max_context_chars // 3)
-    room = bounds.max_context_chars - len(tree)
-    relevant = _relevant(workspace.root, files, topic, bounds.max_file_chars)
-    guides = ["AGENTS.md", *(guide for path in relevant for guide in guides_for(path))]
-    quoted = []
-    for path in dict.fromkeys([*guides, *relevant]):
-        text = _quote(workspace, path, bounds.max_file_chars)
-        if text and len(text) <= room:
-            quoted.append(text)
-            room -= len(text)
-    skills = find_skills(workspace, files)
-    return RepositoryMap(tree=tree, files=tuple(quoted), skills=skills, max_chars=bounds.max_context_chars)
+def map_repository(files: Sequence[str], max_lines: int, max_chars: int = MAX_MAP_CHARS) -> str:
+    entries = _children("", files)
+    size = _size(entries)
+    if len(entries) > max_lines or size > max_chars:
+        return _cut_short(entries, max_lines, max_chars)
+    waiting = deque(_folders(entries))
+    while waiting:
+        folder = waiting.popleft()
+        children = _children(folder, entries[folder])
+        growth = _size(children) - _size({folder: entries[folder]})
+        if size + growth <= max_chars and len(entries) + len(children) - 1 <= max_lines:
+            del entries[folder]
+            entries |= children
+            size += growth
+            waiting += _folders(children)
+    return "\n".join(_line(name, entries[name]) for name in sorted(entries))
 
 
-def _tree(files: Sequence[str], max_lines: int, max_chars: int) -> str:
-    """Every file if they fit, else folders folded at the deepest level that does."""
-    for depth in (64, 4, 3, 2, 1):
-        lines = list(_folded(files, depth))
-        if len(lines) <= max_lines and sum(len(line) + 1 for line in lines) <= max_chars:
-            return "\n".join(lines)
-    return "\n".join([f"({len(files):,} files, of which the first are)", *lines[:max_lines]])[:max_chars]
+def _children(folder: str, files: Sequence[str]) -> _Entries:
+    children = defaultdict(list)
+    for path in files:
+        end = path.find("/", len(folder))
+        children[path if end < 0 else path[: end + 1]].append(path)
+    return dict(children)
 
 
-def _folded(files: Sequence[str], depth: int) -> Iterator[str]:
-    entries = Counter(_cut_at(path, depth) for path in files)
-    for entry, count in entries.items():
-        yield one_line(entry, 300) + (f" ({count:,} files)" if entry.endswith("/") else "")
+def _folders(entries: _Entries) -> list[str]:
+    """Hidden folders come last, because they rarely hold the code."""
+    return sorted((name for name in entries if name.endswith("/")), key=lambda name: ("/." in f"/{name}", name))
 
 
-def _cut_at(path: str, depth: int) -> str:
-    """The path itself, or the folder at that depth if the path goes deeper."""
-    parts = path.split("/")
-    return "/".join(parts[:depth]) + "/" if len(parts) > depth else path
+def _cut_short(entries: _Entries, max_lines: int, max_chars: int) -> str:
+    """For a root that is too large by itself. Its folders come first."""
+    lines: list[str] = []
+    for name in dict.fromkeys([*_folders(entries), *entries]):
+        line = _line(name, entries[name])
+        max_chars -= len(line) + 1
+        if max_chars < 0 or len(lines) == max_lines:
+            break
+        lines.append(line)
+    return "\n".join([*lines, f"({len(entries) - len(lines):,} more entries)"])
 
 
-def _relevant(root: Path, files: Sequence[str], topic: str, max_chars: int) -> list[str]:
-    words = set(list(_words(topic))[:MAX_TOPIC_WORDS]).difference(_COMMON_WORDS)
-    named = set(re.findall(r"[\w.-]+\.\w+", topic[:20_000]))
-    candidates = [path for path in files if not _GENERATED.search(path)]
-    scores = _by_rarity({path: words & _words(path).keys() for path in candidates}, weight=6)
-    scores.update({path: 1000 for path in candidates if path.rpartition("/")[2] in named})
-    scanned = sorted(candidates, key=lambda path: (-scores[path], path.count("/")))[:MAX_FILES_SCANNED]
-    found = {path: words & _words(read_head(root / path, max_chars) or "").keys() for path in scanned}
-    scores.update(_by_rarity(found, weight=3))
-    ranked = sorted(scanned, key=lambda path: -scores[path])[:MAX_FILES_SHOWN]
-    return [path for path in ranked if scores[path] > scores[ranked[0]] / 10]
+def _size(entries: Mapping[str, Sequence[str]]) -> int:
+    return sum(len(_line(name, files)) + 1 for name, files in entries.items())
 
 
-def _by_rarity(shared: Mapping[str, set[str]], weight: float) -> Counter[str]:
-    """Scores each file by the words that it shares with the topic. The fewer files have a word, the more it counts."""
-    spread = Counter(word for words in shared.values() for word in words)
-    return Counter({path: sum(round(100 * weight / spread[word]) for word in words) for path, words in shared.items()})
-
-
-def _words(text: str) -> dict[str, None]:
-    return dict.fromkeys(_WORD.findall(text.lower()))
-
-
-def _quote(workspace: Workspace, path: str, max_chars: int) -> str | None:
-    try:
-        text = read_head(workspace.locate(path), max_chars)
-    except ToolError:
-        return None
-    if not text:
-        return None
-    if len(text) <= max_chars:
-        return quote_file(path, text)
-    head = text[:max_chars].rpartition("\n")[0]
-    return f"{quote_file(path, head)}\n(The file goes on, from line {len(head.splitlines()) + 1}.)"
+def _line(name: str, files: Sequence[str]) -> str:
+    shown = one_line(name, MAX_PATH_CHARS)
+    if not name.endswith("/"):
+        return shown
+    return f"{shown} (1 file)" if len(files) == 1 else f"{shown} ({len(files):,} files)"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from common.text import one_line
-from common.textfile import read_head
 from contracts.errors import ToolError
 from contracts.ports.workspace import SKILLS, Workspace
 from contracts.values import Value
+from contracts.workspace_files import WorkspaceFiles
 
 MAX_SKILLS = 50
 
@@ -30,10 +30,9 @@ def find_skills(workspace: Workspace, files: Sequence[str]) -> tuple[Skill, ...]
     paths += filter(_IN_REPOSITORY.fullmatch, files)
     skills = {}
     for path in paths:
-        with suppress(ToolError):
-            if text := read_head(workspace.locate(path), 4000):
-                name = one_line(path.split("/")[-2])
-                skills[name] = Skill(name=name, path=path, description=_describe(text))
+        if text := WorkspaceFiles(workspace).read_text(path, 4000):
+            name = one_line(path.split("/")[-2])
+            skills[name] = Skill(name=name, path=path, description=_describe(text))
     return tuple(skills[name] for name in sorted(skills)[:MAX_SKILLS])
 
 

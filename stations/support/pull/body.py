@@ -11,7 +11,6 @@ from contracts.station import Ports, StepContext
 from contracts.values import Digest, Value
 from stations.support.assignment import Assignment
 from stations.support.conversations import consult
-from stations.support.prompt.first_prompt import MAX_DIFF_CHARS
 from stations.support.prompt.templates import render
 from stations.support.pull.context import PullContext
 from stations.support.reports import Document
@@ -48,9 +47,8 @@ async def write_description(assignment: Assignment, ports: Ports) -> Digest:
     """The change's summary. If the repository has a pull request template, a model fills that in instead."""
     text = assignment.change.summary
     if templates := await ports.workspaces.read(assignment.repository, _TEMPLATES):
-        diff = clip(await assignment.diff(ports), MAX_DIFF_CHARS)
         form = clip(next(iter(templates.values())), MAX_TEMPLATE_CHARS)
-        filled = await consult(assignment, ports, "fill_template", Document, {}, form=form, summary=text, diff=diff)
+        filled = await consult(assignment, ports, "fill_template", Document, {}, form=form)
         text = filled.artifact or text
     return await ports.keep_text(inert(clip(text, MAX_DESCRIPTION_CHARS)))
 

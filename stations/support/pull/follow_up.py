@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
-from common.text import clip
 from contracts.errors import NeedsPerson
 from contracts.events import Reduction
 from contracts.facts import Change, Facts, MergeBase, PullProgress
@@ -13,7 +12,7 @@ from contracts.station import NoOptions, Ports, StepContext
 from contracts.values import Digest, Value
 from stations.support.assignment import Assignment
 from stations.support.conversations import converse
-from stations.support.prompt.first_prompt import MAX_DIFF_CHARS, FirstPrompt, read_inputs
+from stations.support.prompt.first_prompt import FirstPrompt
 from stations.support.pull.context import PullContext
 from stations.support.pull.review_threads import Thread
 
@@ -89,11 +88,10 @@ async def edit_branch(
     assignment = assignment_on(merge_base, request.pull_context)
 
     async def variables() -> dict[str, object]:
-        diff = clip(await assignment.diff(ports), MAX_DIFF_CHARS)
-        return {"inputs": await read_inputs(request.inputs, ports), "diff": diff, **given}
+        return given
 
     conversation = f"{template}-{merge_base.head[:12]}"  # its snapshots are valid on this commit alone
     result: TaskResult[ReportType] = await converse(
-        assignment, ports, conversation, FirstPrompt(template, variables), report, edits=True
+        assignment, ports, conversation, FirstPrompt(template, variables, request.inputs), report, edits=True
     )
     return result.report, assignment.after(result)

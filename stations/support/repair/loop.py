@@ -16,7 +16,7 @@ from stations.support.checks.assessment import Assessment, Severity
 from stations.support.checks.concerns import find_concerns
 from stations.support.checks.verification import baseline
 from stations.support.conversations import converse
-from stations.support.prompt.first_prompt import MAX_DIFF_CHARS, FirstPrompt
+from stations.support.prompt.first_prompt import FirstPrompt
 from stations.support.prompt.templates import render
 from stations.support.repair.pause import pause_for_help
 from stations.support.repair.result import RepairResult
@@ -97,7 +97,6 @@ class _RepairLoop:
         return {
             "strategy": session.strategy,
             "evidence": await self.ports.read_text(start.evidence),
-            "diff": clip(await self.assignment.at(start.snapshot).diff(self.ports), MAX_DIFF_CHARS),
             "attempts": session.attempts,
             "predating": sorted(set(start.failures) & set(failing_before)),
             "stale": start.stale_dependencies,

@@ -1,16 +1,23 @@
-from tests.support.bench import IMPLEMENT_ONLY
-from tests.support.repos import commit
-from tests.support.wire import finish, last_text
+from stations.support.prompt.repository_map import MAX_MAP_CHARS, map_repository
 
 
-def test_the_first_prompt_is_bounded_and_leads_with_what_is_relevant(bench, wire, repo, tmp_path):
-    (tmp_path / "private").write_text("canary totals")
-    (repo / "AGENTS.md").symlink_to(tmp_path / "private")
-    noise = {f"lib/part{number % 5}/m{number}.py": "value = 1\n" * 50 for number in range(600)}
-    commit(repo, {**noise, "shop/totals.py": "def rounding(): ...\n```\n", "shop/totals.png": b"\0totals"})
-    bench.configure(workspace={"max_context_chars": 3000})
-    wire.play(finish(), finish())
-    bench.run(repo, IMPLEMENT_ONLY, goal="fix the rounding in totals")
-    prompt = last_text(wire.requests[0])
-    assert "lib/part0/ (120 files)" in prompt and "````\ndef rounding(): ...\n```\n````" in prompt
-    assert len(prompt) < 3400 and "canary" not in prompt and "value = 1" not in prompt
+def test_a_small_repository_is_listed_in_full():
+    assert map_repository(["a.py", "lib/b.py", "lib/deep/c.py"], 400) == "a.py\nlib/b.py\nlib/deep/c.py"
+
+
+def test_a_large_folder_stays_closed_and_does_not_close_the_others():
+    fixtures = [f"fixtures/{number}.json" for number in range(5000)]
+    tree = map_repository([*fixtures, "src/main/java/shop/Cart.java"], 400)
+    assert tree == "fixtures/ (5,000 files)\nsrc/main/java/shop/Cart.java"
+
+
+def test_a_crowded_root_shows_its_folders_first():
+    tree = map_repository([*(f"file{number}.txt" for number in range(5000)), "src/a.py"], 400)
+    lines = tree.splitlines()
+    assert (lines[0], lines[-1]) == ("src/ (1 file)", f"({5002 - len(lines):,} more entries)")
+    assert len(tree) < MAX_MAP_CHARS + 30
+
+
+def test_the_limit_on_lines_holds_and_a_name_cannot_add_a_line():
+    assert map_repository(["a/1", "a/2", "b\nc"], 2) == "a/ (2 files)\nb c"
+    assert map_repository(["a/1", "b"], 0) == "(2 more entries)"
