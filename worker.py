@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from adapters.git import source
 from adapters.git.branches import Pusher
 from adapters.git.workspaces import GitWorkspaces
 from adapters.models import Models, weights
+from adapters.network import company_proxies
 from adapters.programs.installer import LLAMA_SERVER, find_program
 from adapters.providers import Connections
 from adapters.providers.operations import operations
@@ -36,7 +37,7 @@ from contracts.errors import BadInput
 from contracts.ports.agent import Role
 from contracts.ports.sandbox import Sandbox
 from contracts.ports.tools import Plugin
-from contracts.run import Repository
+from contracts.run import Repository, RunFlags
 from contracts.settings import Settings
 from contracts.settings.workbench import WorkspaceSettings
 from runs.creation.authority import describe_authority
@@ -90,6 +91,7 @@ class Services:
     settings: Settings
     home: Path
     settings_path: Path | None = None
+    flags: RunFlags = field(default_factory=RunFlags)  # `settings` has them applied
     say: Callable[[str], None] = log.info
     warn: Callable[[str], None] = log.warning
 
@@ -123,6 +125,7 @@ class Services:
         names |= {name for plugin in self.plugins.values() for name in plugin.manifest.environment}
         values = [os.environ[name].strip() for name in names if name in os.environ]
         passwords = [unquote(urlsplit(value).password or "") for value in values if "://" in value]
+        passwords += [proxy.password for proxy in company_proxies()]
         return Redactor([*values, *passwords], self.connections.known_tokens)
 
     @cached_property
@@ -168,8 +171,8 @@ class Services:
         return Temporal(self.settings.temporal, self.home)
 
     def _own_servers(self) -> list[tuple[str, int]]:
-        """Temporal and the store, which no sandbox may reach, whatever the settings allow."""
-        servers = self.temporal.addresses()
+        """Temporal, the store and the company's proxy, which no sandbox may reach, whatever the settings allow."""
+        servers = [*self.temporal.addresses(), *((proxy.host, proxy.port) for proxy in company_proxies())]
         database = self.store.database.engine.url
         if database.get_backend_name() != "sqlite":
             servers.append((database.host or "127.0.0.1", database.port or 5432))
@@ -241,13 +244,14 @@ class Services:
 
     @cached_property
     def authority_check(self) -> AuthorityCheck:
-        return AuthorityCheck(self.authority, self.store.blobs, self.toolchains)
+        return AuthorityCheck(self.authority, self.flags, self.store.blobs, self.toolchains)
 
     @cached_property
     def creator(self) -> RunCreator:
         return RunCreator(
             settings=self.settings,
             settings_path=self.settings_path,
+            flags=self.flags,
             authority=self.authority,
             store=self.store,
             definitions=self.definitions,

@@ -7,7 +7,10 @@ from agent.conversation import Conversation
 from contracts.conversation import Usage
 from contracts.errors import NeedsPerson
 from contracts.ports.store import Attempt, working_ms
-from contracts.settings.models import Limits, Prices
+from contracts.settings.models import Limits
+
+_RAISE = "Raise limits.{}, then resume"
+_RAISE_COST = "Raise limits.max_cost_usd and resume, or resume with a higher --max-cost, which overrides it"
 
 
 @dataclass(frozen=True)
@@ -27,25 +30,11 @@ class Budget:
         limits = self.limits
         attempts = await self.attempts()
         usage = Usage.summed(attempt.usage for attempt in attempts)
-        for setting, limit, spent, unit in (
-            ("max_total_tokens", limits.max_total_tokens, usage.total_tokens, "{:,} tokens"),
-            ("max_cost_usd", limits.max_cost_usd, usage.cost_usd or 0, "${:,.4f}"),
-            ("workflow_timeout_ms", limits.workflow_timeout_ms, working_ms(attempts), "{:,} ms of work"),
+        for remedy, limit, spent, unit in (
+            (_RAISE.format("max_total_tokens"), limits.max_total_tokens, usage.total_tokens, "{:,} tokens"),
+            (_RAISE_COST, limits.max_cost_usd, usage.cost_usd or 0, "${:,.4f}"),
+            (_RAISE.format("workflow_timeout_ms"), limits.workflow_timeout_ms, working_ms(attempts), "{:,} ms of work"),
         ):
             if limit is not None and spent >= limit:
                 used = f"The run has used {unit.format(spent)}, and its budget is {unit.format(limit)}."
-                raise NeedsPerson(
-                    "budget", f"{used} Raise limits.{setting}, then resume; or `forge retry` allows as much again."
-                )
-
-
-def priced(usage: Usage, prices: Prices | None) -> Usage:
-    if prices is None:
-        return usage
-    millionths = (
-        usage.input_tokens * prices.input
-        + usage.output_tokens * prices.output
-        + usage.cache_read_tokens * (prices.input if prices.cache_read is None else prices.cache_read)
-        + usage.cache_write_tokens * (prices.input if prices.cache_write is None else prices.cache_write)
-    )
-    return usage.but(cost_usd=millionths / 1_000_000)
+                raise NeedsPerson("budget", f"{used} {remedy}; or `forge retry` allows as much again.")

@@ -1,12 +1,12 @@
-"""Calls a role's model, retries transient failures, and prices the reply. No other layer retries a model call."""
+"""Calls a role's model, retries transient failures, falls back, and prices the reply. No other layer retries."""
 
 from asyncio import sleep
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from agent import schema_replies
-from agent.budget import priced
+from agent.prices import priced
 from common import telemetry
 from contracts.conversation import ChatMessage, Model, ModelRequest, Reply, ToolSpec, Usage
 from contracts.errors import NeedsPerson, TransientError
@@ -14,17 +14,55 @@ from contracts.settings.models import ProviderSettings
 
 BACKOFF_SECONDS = (1, 2, 5, 15, 30, 60)
 LONGEST_WAIT_SECONDS = 600
+# A role that has a fallback gives up on its own model sooner.
+RETRIES_BEFORE_FALLBACK = 4
+LONGEST_WAIT_BEFORE_FALLBACK_SECONDS = 60
 
 
 @dataclass(frozen=True)
+class Fallback:
+    caller: "ModelCaller"
+    record: Callable[[str], Awaitable[None]]  # writes to the journal that it was taken
+
+
+@dataclass
 class ModelCaller:
     model: Model
     name: str
     provider: ProviderSettings
     cache_key: str
     server_compaction_tokens: int | None = None
+    fallback: Fallback | None = None
+    _has_fallen_back: bool = field(default=False, init=False)
 
     async def ask(self, messages: Sequence[ChatMessage], tools: Sequence[ToolSpec] = ()) -> Reply:
+        """Once it has fallen back it stays there, because each change of model loses the prompt cache."""
+        if self.fallback and self._has_fallen_back:
+            return await self.fallback.caller.ask(messages, tools)
+        try:
+            return await self._with_retries(messages, tools)
+        except TransientError as error:
+            if self.fallback is None:
+                message = f"{error} Check the provider's status and base_url, then resume."
+                raise NeedsPerson("provider", message) from error
+            await self.fallback.record(f"Fell back from {self.name} to {self.fallback.caller.name}. {error}")
+        self._has_fallen_back = True
+        return await self.ask(messages, tools)
+
+    async def _with_retries(self, messages: Sequence[ChatMessage], tools: Sequence[ToolSpec]) -> Reply:
+        backoffs = BACKOFF_SECONDS[:RETRIES_BEFORE_FALLBACK] if self.fallback else BACKOFF_SECONDS
+        longest_wait = LONGEST_WAIT_BEFORE_FALLBACK_SECONDS if self.fallback else LONGEST_WAIT_SECONDS
+        for backoff in backoffs:
+            try:
+                return await self.ask_once(messages, tools)
+            except TransientError as error:
+                seconds = backoff if error.retry_after_seconds is None else error.retry_after_seconds
+                if seconds > longest_wait:
+                    raise
+                await sleep(seconds)
+        return await self.ask_once(messages, tools)
+
+    async def ask_once(self, messages: Sequence[ChatMessage], tools: Sequence[ToolSpec] = ()) -> Reply:
         request = ModelRequest(
             model=self.name,
             messages=tuple(messages),
@@ -37,28 +75,15 @@ class ModelCaller:
             f"chat {self.name}", attributes | {"gen_ai.request.model": self.name}, client=True
         ) as add_attributes:
             if tools and self.provider.reply_mode == "schema":
-                reply = schema_replies.read_call(await self._send(schema_replies.as_schema_request(request)))
+                reply = schema_replies.read_call(await self.model.reply(schema_replies.as_schema_request(request)))
             else:
-                reply = await self._send(request)
+                reply = await self.model.reply(request)
             add_attributes(_attributes(reply))
         if reply.stop != "complete":
             # The calls of an incomplete reply may be cut short, so they are neither run nor sent back.
             reply = reply.but(calls=(), native={})
         usage = reply.usage or _estimate(request, reply)
-        return reply.but(model=self.name, usage=priced(usage, self.provider.prices.get(self.name)))
-
-    async def _send(self, request: ModelRequest) -> Reply:
-        waits = iter(BACKOFF_SECONDS)
-        while True:
-            try:
-                return await self.model.reply(request)
-            except TransientError as error:
-                backoff = next(waits, None)
-                seconds = backoff if error.retry_after_seconds is None else error.retry_after_seconds
-                if backoff is None or seconds is None or seconds > LONGEST_WAIT_SECONDS:
-                    message = f"{error} Check the provider's status and base_url, then resume."
-                    raise NeedsPerson("provider", message) from error
-                await sleep(seconds)
+        return reply.but(model=self.name, usage=priced(usage, self.provider, self.name))
 
 
 def _attributes(reply: Reply) -> dict[str, Any]:

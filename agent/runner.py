@@ -9,7 +9,7 @@ from agent.budget import Budget
 from agent.conversation import Conversation, note
 from agent.loop import Loop
 from agent.memory import Memory
-from agent.model_caller import ModelCaller
+from agent.model_caller import Fallback, ModelCaller
 from agent.tools.approvals import Approvals
 from agent.tools.grants import Grants
 from agent.tools.toolbox import Toolbox
@@ -116,13 +116,21 @@ class AgentRunner:
         )
 
     def _caller(self, role: Role, conversation: str, *, stronger: bool = False) -> ModelCaller:
-        provider = self.resources.settings.provider_named(role.provider)
-        if provider is None:
-            raise NeedsPerson("provider", f"The role '{role.name}' has no provider. Set [provider], then resume.")
-        name = (role.stronger_model if stronger else None) or role.model or provider.model
+        settings = self.resources.settings
         cache_key = digest_of(self.scope + conversation)[:32]
-        threshold = self.resources.settings.compaction.server_threshold_tokens
-        return ModelCaller(self.resources.models(provider), name, provider, cache_key, threshold)
+        threshold = settings.compaction.server_threshold_tokens
+
+        def caller(provider_name: str | None, model: str | None, fallback: Fallback | None = None) -> ModelCaller:
+            provider = settings.provider_named(provider_name)
+            if provider is None:
+                raise NeedsPerson("provider", f"The role '{role.name}' has no provider. Set [provider], then resume.")
+            client = self.resources.models(provider)
+            return ModelCaller(client, model or provider.model, provider, cache_key, threshold, fallback)
+
+        fallback = None
+        if role.fallback_model:
+            fallback = Fallback(caller(*settings.split_model(role.fallback_model, role.provider)), self._announce)
+        return caller(role.provider, (role.stronger_model if stronger else None) or role.model, fallback)
 
     def _grants(self, task: Task[Any]) -> Grants:
         node = [capability for capability in self.capabilities if task.edits or capability != "write"]

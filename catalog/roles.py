@@ -57,7 +57,7 @@ def _inherited_by_repairer(given: Mapping[str, object], settings: Settings) -> d
     """The implementer's settings apply to the repairer too, so that a restriction on one is not lost in repair."""
     excluded = {"instructions"}
     if "provider" in given:  # the implementer's models may not exist at the repairer's provider
-        excluded |= {"model", "stronger_model"}
+        excluded |= {"model", "stronger_model", "fallback_model"}
     return {key: value for key, value in _given("implementer", settings).items() if key not in excluded}
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from catalog.roles import resolve_roles
 from common.documents import Problem
 from common.text import suggest
 from contracts.ports.agent import Role
@@ -24,10 +23,6 @@ def find_conflicts(settings: Settings, roles: Mapping[str, Role], plugins: Mappi
         for variable in sorted(settings.secret_variables() & set(plugin.manifest.environment)):
             problem = f"the plugin '{name}' asks for {variable}, one of Forge's own secrets; give it another variable"
             yield Problem(("tools", "plugins_path"), problem)
-    for budget in ("max_cost_usd", "max_daily_cost_usd"):
-        projects = (None, *settings.projects) if getattr(settings.limits, budget) else ()
-        for project in projects:
-            yield from _unpriced(budget, settings, resolve_roles(settings.for_project(project)))
     for name, project_settings in settings.projects.items():
         problems = [*_of_connections(project_settings, settings), *_of_models(project_settings, settings, roles)]
         yield from (Problem(("projects", name, key), message) for key, message in problems)
@@ -85,19 +80,6 @@ def unusable_grants(settings: Settings, plugins: Mapping[str, Plugin]) -> Iterat
             for capability in sorted(set(plugin.manifest.capabilities) - set(settings.capabilities)):
                 tool = plugin.manifest.name
                 yield f"The role '{name}' cannot use {tool} until `capabilities` includes '{capability}'."
-
-
-def _unpriced(budget: str, settings: Settings, roles: Mapping[str, Role]) -> Iterator[Problem]:
-    """A cost budget needs a price for every model that a role may use."""
-    for role in roles.values():
-        provider = settings.provider_named(role.provider)
-        if provider is None or provider.traits.is_free:
-            continue
-        table = _table_of(role.provider)
-        for model in filter(None, (role.model or provider.model, role.stronger_model)):
-            if model not in provider.prices:
-                remedy = f'add prices."{model}" = {{ input = ..., output = ... }} under [{table}]'
-                yield Problem(("limits", budget), f"'{model}' has no price; {remedy}")
 
 
 def _table_of(provider: str | None) -> str:

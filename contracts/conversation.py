@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import ConfigDict, Field, JsonValue, TypeAdapter, model_validator
 
+from common.money import dollars
 from contracts.values import Digest, Value, Variant, require
 
 Schema = dict[str, Any]
@@ -24,7 +25,8 @@ class Usage(Value):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     estimated_calls: int = 0  # those for which the server reported no usage, so Forge counted characters
-    cost_usd: float | None = None  # None: no price is set
+    unpriced_calls: int = 0  # those to a model whose price is unknown
+    cost_usd: float | None = None  # of the calls that have a price; None if none has
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:
@@ -35,6 +37,14 @@ class Usage(Value):
     def total_tokens(self) -> int:
         """The tokens that the budget counts, which leaves out cache reads."""
         return self.input_tokens + self.output_tokens + self.cache_write_tokens
+
+    @property
+    def cost_in_words(self) -> str:
+        if self.cost_usd is None:
+            return "price unknown" if self.unpriced_calls else "no charge"
+        if self.unpriced_calls:
+            return f"{dollars(self.cost_usd)} (price unknown for {self.unpriced_calls} of the calls)"
+        return dollars(self.cost_usd)
 
     @classmethod
     def summed(cls, usages: Iterable["Usage"]) -> "Usage":

@@ -42,9 +42,20 @@ class Repository(Value):
         return self.name or self.location
 
 
-class Authority(Value):
-    """What the operator allowed this run. Only `resume --accept-changes` replaces it."""
+class RunFlags(Value):
+    """The flags that override the settings for one run."""
 
+    model: str | None = None  # [PROVIDER:]MODEL
+    max_cost_usd: float | None = Field(default=None, gt=0)
+
+    def updated(self, newer: "RunFlags") -> "RunFlags":
+        return self.but(**newer.model_dump(exclude_none=True))
+
+
+class Authority(Value):
+    """What the operator allowed this run. Only `resume` replaces it, given `--accept-changes` or new flags."""
+
+    flags: RunFlags = RunFlags()
     settings: Digest  # a blob that lists the safety-relevant settings and the custom plugins
     definition_file: Digest | None = None
     toolchain: Toolchain

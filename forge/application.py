@@ -11,11 +11,12 @@ from adapters.home import forge_home
 from catalog.settings_conflicts import find_conflicts
 from contracts.commands import Cancel, Command
 from contracts.errors import BadInput
-from contracts.run import FINISHED
+from contracts.run import FINISHED, RunFlags
 from forge.configuration import Configuration
 from forge.local.control import RunControl
 from forge.local.status import StatusReader
 from forge.terminal import say, warn
+from runs.creation.models import unpriced_models
 from runs.effects.replay import EffectRepairs
 from views.status import Status
 from worker import Services
@@ -26,15 +27,21 @@ class Application:
     def __init__(self, configuration: Configuration) -> None:
         self.configuration = configuration
         self.settings = configuration.settings
-        self.services = Services(self.settings, forge_home(), configuration.path, say=say, warn=warn)
+        self.services = Services(
+            self.settings, forge_home(), configuration.path, configuration.flags, say=say, warn=warn
+        )
+
+    def with_flags(self, flags: RunFlags) -> "Application":
+        return type(self)(self.configuration.with_flags(flags))
 
     def for_run(self, state: State) -> "Application":
-        """With the settings that the run works with."""
-        return type(self)(self.configuration.for_run(state.spec))
+        """With the settings and the flags that the run works with."""
+        return type(self)(self.configuration.for_run(state.spec).with_flags(state.authority.flags))
 
     def require_coherent(self) -> None:
         """Refuses settings that disagree with each other, or with the plugins and folders that they name."""
-        if problems := list(find_conflicts(self.settings, self.services.roles, self.services.plugins)):
+        conflicts = find_conflicts(self.settings, self.services.roles, self.services.plugins)
+        if problems := [*conflicts, *unpriced_models(self.settings)]:
             raise self.configuration.document.refusal(problems)
         projects = {f"projects.{name}": each.skills_path for name, each in self.settings.projects.items()}
         for table, skills in {"workspace": self.settings.workspace.skills_path, **projects}.items():

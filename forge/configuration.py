@@ -1,7 +1,7 @@
 """Finds the settings file, and decides whether it may be used."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +11,11 @@ from adapters.home import forge_home, subfolder
 from adapters.models.weights import is_path
 from common.documents import Document
 from contracts.errors import BadInput
-from contracts.run import RunSpec
+from contracts.run import RunFlags, RunSpec
 from contracts.settings import Settings
-from contracts.settings.models import DEFAULT_KEY_VARIABLES, ProviderSettings
+from contracts.settings.models import ProviderSettings
 from contracts.values import digest_of
+from forge.model_choice import with_models_chosen
 from forge.terminal import can_ask, confirm, warn
 
 FILE_NAME = "forge.settings.toml"
@@ -29,6 +30,12 @@ class Configuration:
     path: Path | None
     document: Document
     is_named: bool = False  # by --settings or FORGE_SETTINGS
+    flags: RunFlags = field(default_factory=RunFlags)  # `settings` has them applied
+
+    def with_flags(self, flags: RunFlags) -> "Configuration":
+        if flags == self.flags:
+            return self
+        return replace(self, settings=_settings_in(self.document, self.path, flags), flags=flags)
 
     def for_run(self, spec: RunSpec) -> "Configuration":
         """A run goes on with the settings file that it began with, from any directory, unless another is named."""
@@ -55,15 +62,12 @@ def read_configuration(path: Path | None) -> Configuration:
 
 
 def configuration_of(document: Document, path: Path | None) -> Configuration:
-    settings = document.parse(Settings)
-    if settings.provider is None:
-        settings = settings.but(provider=provider_from_environment())
-    return Configuration(_with_absolute_paths(settings, path.parent) if path else settings, path, document)
+    return Configuration(_settings_in(document, path, RunFlags()), path, document)
 
 
-def provider_from_environment() -> ProviderSettings | None:
-    kinds = [kind for kind, variable in DEFAULT_KEY_VARIABLES.items() if os.environ.get(variable, "").strip()]
-    return ProviderSettings(kind=kinds[0]) if kinds else None
+def _settings_in(document: Document, path: Path | None, flags: RunFlags) -> Settings:
+    settings = with_models_chosen(document.parse(Settings), flags)
+    return _with_absolute_paths(settings, path.parent) if path else settings
 
 
 def trust(document: Document, home: Path) -> None:

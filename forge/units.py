@@ -18,6 +18,5 @@ def spending(usage: UsageView) -> str:
         parts[-1] += f" (estimated for {usage.estimated_calls} of the calls)"
     if usage.cache_read_tokens:
         parts.append(f"{usage.cache_read_tokens:,} more from cache ({usage.cache_hit_rate:.0%} of input)")
-    if usage.cost_usd is not None:
-        parts.append(f"${usage.cost_usd:,.4f}")
+    parts.append(usage.cost_in_words)
     return ", ".join(parts)

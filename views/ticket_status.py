@@ -24,7 +24,7 @@ def status_comment(state: State, status: Status) -> str:
     elif state.status == "cancelled":
         lines.append("- To start again, take the label `forge:managed` off and put it back on.")
     lines += [f"- Pull request: {link(each)}" for subject, each in state.made.items() if not is_ticket(subject)]
-    cost = "" if status.usage.cost_usd is None else f", ${status.usage.cost_usd:,.2f}"
+    cost = f", {status.usage.cost_in_words}" if status.usage.calls else ""
     lines.append(f"\nRun `{status.run_id[:8]}` of `{status.definition.name}`: {status.usage.total:,} tokens{cost}.")
     return "\n".join(lines)
 

@@ -114,6 +114,10 @@ def _remedy_in_settings(status: int, text: str, provider: ProviderSettings | Non
     if status == 407:
         return "Put the proxy's user and password in HTTPS_PROXY"
     if status == 401 or (status == 403 and not _FILTERED.search(text)) or _BAD_KEY.search(text):
+        if provider and provider.cloud and not provider.api_key_env:
+            return f"{provider.cloud.sign_in}, for an identity that may use this model"
+        if provider and provider.has_credential_header:
+            return f"Export a credential that may use this model in {' and '.join(provider.secret_variables)}"
         variable = (provider.key_variable if provider else None) or "a variable that provider.api_key_env names"
         return f"Export a key that may use this model in {variable}"
     if status in (400, 404, 422) and _BAD_MODEL.search(text):

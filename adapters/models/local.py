@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from adapters.models.chat import ChatCompletions, ChatModel
-from adapters.models.transport import HostedModel
+from adapters.models.transport import hosted_model
 from adapters.models.weights import gguf_file
 from adapters.programs.installer import LLAMA_SERVER, find_program
 from adapters.programs.ports import free_port
@@ -75,7 +75,8 @@ class LocalModel:
                 start_new_session=True,
             )
             address = f"http://127.0.0.1:{port}"
-            client = HostedModel(ChatCompletions(), self._provider.but(base_url=f"{address}/v1"), key)
+            provider = self._provider.but(base_url=f"{address}/v1", api_key_env="LLAMA_API_KEY")
+            client = hosted_model(ChatCompletions(), provider, {"LLAMA_API_KEY": key})
             self._servers[model] = process, ChatModel(client)
             await _until_healthy(process, address, weights, log)
 

@@ -1,69 +1,93 @@
 """Connects to a model's server and sends one streamed request, without retries. `reader.py` reads the reply.
 
-It uses the HTTP client that the providers' SDKs use. The SDKs themselves take a second to import, and add only types
-and retries, which Forge already has.
+A maker or a gateway is reached with a plain HTTP client, because the makers' SDKs take a second to import. A cloud is
+reached through them, in `clouds.py`, because they sign requests and refresh tokens.
 """
 
 import asyncio
-import socket
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import TYPE_CHECKING, Protocol
 
 from pydantic_core import to_json
 
-from adapters.models.reader import Dialect, ReplyReader
+from adapters.models.clouds import CloudEndpoint
+from adapters.models.connection import connection_error, http_client
+from adapters.models.reader import Dialect, Json, ReplyReader
 from common.text import Redactor
 from contracts.conversation import ModelRequest, Reply
-from contracts.errors import NeedsPerson, NoConnection, TransientError
+from contracts.errors import NeedsPerson, TransientError
 from contracts.settings.models import ProviderSettings
 
 if TYPE_CHECKING:
-    from httpx2 import AsyncClient
+    from httpx2 import AsyncClient, Response
 
-_KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 20, "TCP_KEEPCNT": 5}
+
+class Endpoint(Protocol):
+    @property
+    def address(self) -> str:
+        """For messages."""
+
+    def post(self, body: Json) -> AbstractAsyncContextManager["Response"]:
+        """Gives the response whatever its status. A failure to connect is raised as the HTTP client's error."""
+
+    async def close(self) -> None: ...
 
 
 def hosted_model(dialect: Dialect, provider: ProviderSettings, environment: Mapping[str, str]) -> "HostedModel":
-    return HostedModel(dialect, provider, api_key(provider, environment))
+    key = _secret(provider.key_variable, "api_key_env", environment) if provider.key_variable else None
+    secret_headers = {name: _secret(each, "headers_env", environment) for name, each in provider.headers_env.items()}
+    headers = _merged_headers(dict(dialect.headers), provider.headers, secret_headers)
+    endpoint: Endpoint
+    if provider.cloud:
+        endpoint = CloudEndpoint(provider, provider.cloud, dialect.address("/"), key, headers)
+    else:
+        bearer = {} if provider.has_credential_header and not key else {"authorization": f"Bearer {key or 'none'}"}
+        endpoint = HttpEndpoint(dialect.address(provider.base_url), bearer | headers)
+    secrets = [environment.get(variable, "").strip() for variable in provider.secret_variables]
+    return HostedModel(dialect, provider, endpoint, Redactor(secrets))
 
 
 class HostedModel:
-    def __init__(self, dialect: Dialect, provider: ProviderSettings, key: str | None) -> None:
+    def __init__(self, dialect: Dialect, provider: ProviderSettings, endpoint: Endpoint, redact: Redactor) -> None:
         self._dialect = dialect
         self._provider = provider
-        self._address = dialect.address(provider.base_url)
-        self._headers = [
-            ("authorization", f"Bearer {key or 'none'}"),
-            ("content-type", "application/json"),
-            *dialect.headers,
-        ]
-        self._redact = Redactor([key] if key else [])
-        self._reader = ReplyReader(dialect, provider, self._redact)
-        self._client: AsyncClient | None = None
+        self._endpoint = endpoint
+        self._redact = redact
+        self._reader = ReplyReader(dialect, provider, redact)
+        self._has_answered = False
 
     async def reply(self, request: ModelRequest) -> Reply:
         import httpx2
 
-        self._client = self._client or _http_client()
-        address = self._address
-        body = to_json(self._dialect.body(request, self._provider))
-        options = {"trace": _keep_alive}
+        endpoint = self._endpoint
+        body = self._dialect.body(request, self._provider)
         try:
-            async with (
-                asyncio.timeout(self._provider.timeout_ms / 1000),
-                self._client.stream(
-                    "POST", address, content=body, headers=self._headers, extensions=options
-                ) as response,
-            ):
+            async with asyncio.timeout(self._provider.timeout_ms / 1000), endpoint.post(body) as response:
+                self._has_answered = True
                 return await self._reader.read(response)
         except TimeoutError:
-            raise TransientError(f"{address} gave no whole reply within provider.timeout_ms.") from None
+            raise TransientError(f"{endpoint.address} gave no whole reply within provider.timeout_ms.") from None
         except httpx2.RequestError as error:
-            raise TransientError(
-                f"{address} cannot be reached: {self._redact(str(error) or type(error).__name__)}."
-            ) from None
+            raise connection_error(error, endpoint.address, self._redact, has_answered=self._has_answered) from None
         except httpx2.InvalidURL:
-            raise NeedsPerson("provider", f"{address} is not an address. Check provider.base_url.") from None
+            raise NeedsPerson("provider", f"{endpoint.address} is not an address. Check provider.base_url.") from None
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+
+class HttpEndpoint:
+    def __init__(self, address: str, headers: Mapping[str, str]) -> None:
+        self.address = address
+        self._headers = {"content-type": "application/json", **headers}
+        self._client: AsyncClient | None = None
+
+    @asynccontextmanager
+    async def post(self, body: Json) -> AsyncIterator["Response"]:
+        self._client = self._client or http_client()
+        async with self._client.stream("POST", self.address, content=to_json(body), headers=self._headers) as response:
+            yield response
 
     async def close(self) -> None:
         if self._client is not None:
@@ -71,34 +95,22 @@ class HostedModel:
             self._client = None
 
 
-def api_key(provider: ProviderSettings, environment: Mapping[str, str]) -> str | None:
-    variable = provider.key_variable
-    if variable is None:
-        return None
-    key = environment.get(variable, "").strip()
-    if not key:
+def _merged_headers(*layers: Mapping[str, str]) -> dict[str, str]:
+    """A later layer replaces an earlier one's header, but the operator's betas join those that Forge needs."""
+    merged: dict[str, str] = {}
+    for layer in layers:
+        for given_name, value in layer.items():
+            name = given_name.lower()
+            merged[name] = f"{merged[name]},{value}" if name == "anthropic-beta" and name in merged else value
+    return merged
+
+
+def _secret(variable: str, setting: str, environment: Mapping[str, str]) -> str:
+    value = environment.get(variable, "").strip()
+    if not value:
         # The operator may have written the key itself in place of its variable's name, and that must not be shown.
-        name = variable if variable.isupper() else "that provider.api_key_env names"
+        name = variable if variable.isupper() else f"that provider.{setting} names"
         raise NeedsPerson("provider", f"The environment variable {name} is not set. Export the model's key in it.")
-    if not (key.isascii() and key.isprintable()):
+    if not (value.isascii() and value.isprintable()):
         raise NeedsPerson("provider", f"{variable} holds characters that no key has. Export the key again.")
-    return key
-
-
-def _http_client() -> "AsyncClient":
-    import httpx2
-
-    try:
-        return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=20), limits=httpx2.Limits(max_connections=None))
-    except (OSError, ImportError, ValueError, httpx2.InvalidURL) as error:
-        raise NoConnection(error) from None
-
-
-async def _keep_alive(event: str, about: dict[str, Any]) -> None:
-    """A model may think for minutes in silence, and a NAT would drop the idle connection."""
-    if event.endswith("connect_tcp.complete"):
-        connection = about["return_value"].get_extra_info("socket")
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in _KEEP_ALIVE.items():
-            if hasattr(socket, name):
-                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return value

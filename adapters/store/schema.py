@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0004"
+REVISION = "0005"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -22,7 +22,15 @@ class Instant(sa.TypeDecorator[datetime]):
 
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 _ACTIVE = sa.text("status NOT IN ('completed', 'failed', 'cancelled')")
-COUNTERS = ("calls", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "estimated_calls")
+COUNTERS = (
+    "calls",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "estimated_calls",
+    "unpriced_calls",
+)
 
 metadata = sa.MetaData()
 

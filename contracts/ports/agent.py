@@ -22,6 +22,7 @@ class Role(Value):
     provider: str | None = None
     model: str | None = None
     stronger_model: str | None = None
+    fallback_model: str | None = None  # [PROVIDER:]MODEL
     create_files: bool = True
     until: Literal["finish", "checks_pass"] = "finish"
 

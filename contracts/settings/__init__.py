@@ -48,7 +48,9 @@ class Settings(Value):
         agents = dict(self.agents)
         choices = self.projects[name].models if name and name in self.projects else {}
         for role, choice in choices.items():
-            agents[role] = agents.get(role, AgentSettings()).but(**dict(choice), stronger_model=None)
+            agents[role] = agents.get(role, AgentSettings()).but(
+                **dict(choice), stronger_model=None, fallback_model=None
+            )
         return self.but(agents=agents)
 
     def projects_at(self, connection: str | None, scope: str, *, pulls: bool = False) -> list[str]:
@@ -63,9 +65,17 @@ class Settings(Value):
     def provider_named(self, name: str | None) -> ProviderSettings | None:
         return self.provider if name is None else self.providers.get(name)
 
+    def split_model(self, reference: str, default_provider: str | None) -> tuple[str | None, str]:
+        """Splits [PROVIDER:]MODEL. A model's own name can hold a colon, so only a provider's name counts as one."""
+        provider, _, model = reference.partition(":")
+        if provider in self.providers:
+            return provider, model or self.providers[provider].model
+        return default_provider, reference
+
     def secret_variables(self) -> set[str]:
         providers = filter(None, [self.provider, *self.providers.values()])
-        named = [provider.key_variable for provider in providers] + [each.password_env for each in self.sandbox.indexes]
+        named = [each.password_env for each in self.sandbox.indexes]
+        named += [variable for provider in providers for variable in provider.secret_variables]
         named.append(self.temporal.api_key_env)
         for each in self.connections.values():
             named += [each.token_env, each.private_key_env, each.webhook_secret_env]

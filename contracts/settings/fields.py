@@ -9,6 +9,8 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from contracts.checks import Argument
 
+MAX_HEADER_CHARS = 8000
+
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00\n]*$")]
 
 
@@ -36,6 +38,26 @@ def _variable_name(name: str) -> str:
     return name
 
 
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,100}", name):
+        raise ValueError("write a header's name, such as X-Team")
+    if name.lower() in ("host", "content-length", "content-type", "transfer-encoding", "connection"):
+        raise ValueError("Forge sets that header itself; remove it")
+    return name
+
+
+def _header_value(value: str) -> str:
+    if not (value.isascii() and value.isprintable() and len(value) <= MAX_HEADER_CHARS):
+        raise ValueError(f"a header's value is at most {MAX_HEADER_CHARS:,} printable ASCII characters")
+    return value
+
+
+def _cloud_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.:-]{0,99}", name):
+        raise ValueError("write it as the cloud's own tools do, such as us-east-1 or my-project")
+    return name
+
+
 def _template(text: str) -> str:
     for _, field, specification, conversion in string.Formatter().parse(text):
         if field not in (None, "run", "slug", "title", "summary", "ticket") or specification or conversion:
@@ -50,5 +72,8 @@ def _repository_name(name: str) -> str:
 
 
 RepositoryName = Annotated[Word, AfterValidator(_repository_name)]
+CloudName = Annotated[Word, AfterValidator(_cloud_name)]
+HeaderName = Annotated[Word, AfterValidator(_header_name)]
+HeaderValue = Annotated[Word, AfterValidator(_header_value)]
 SecretName = Annotated[Word, AfterValidator(_variable_name)]
 Template = Annotated[Argument, Field(min_length=1), AfterValidator(_template)]

@@ -1,9 +1,10 @@
-"""The kinds of model provider and of connection that settings can name, and what each can do.
+"""The kinds of model provider, cloud and connection that settings can name, and what each can do.
 
 To add a kind, add an entry here and write the adapter module that it names. Other code asks an entry for a capability,
 and never compares a kind's name.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -17,6 +18,8 @@ class ModelKind:
     vendor: str  # `gen_ai.provider.name` in traces
     default_model: str = ""
     key_variable: str | None = None  # read unless the settings give api_key_env
+    url_variable: str | None = None  # read unless the settings give base_url
+    sdk: str | None = None  # the maker's package, whose clients reach the clouds
     reply_mode: ReplyMode = "tools"
     needs_base_url: bool = False  # any server may speak this API, so the settings must name the server and the model
     unsupported_efforts: tuple[str, ...] = ()  # values of reasoning_effort
@@ -26,14 +29,21 @@ class ModelKind:
 
 MODEL_KINDS: Mapping[str, ModelKind] = {
     "openai": ModelKind(
-        adapter="responses", vendor="openai", default_model="gpt-6.2-sol", key_variable="OPENAI_API_KEY"
+        adapter="responses",
+        vendor="openai",
+        default_model="gpt-6.2-sol",
+        key_variable="OPENAI_API_KEY",
+        url_variable="OPENAI_BASE_URL",
+        sdk="openai",
     ),
-    "openai-chat": ModelKind(adapter="chat", vendor="openai", needs_base_url=True),
+    "openai-chat": ModelKind(adapter="chat", vendor="openai", sdk="openai", needs_base_url=True),
     "anthropic": ModelKind(
         adapter="anthropic",
         vendor="anthropic",
         default_model="claude-opus-5-6",
         key_variable="ANTHROPIC_API_KEY",
+        url_variable="ANTHROPIC_BASE_URL",
+        sdk="anthropic",
         unsupported_efforts=("minimal",),
     ),
     "local": ModelKind(
@@ -45,6 +55,89 @@ MODEL_KINDS: Mapping[str, ModelKind] = {
         is_free=True,
     ),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Platform:
+    """A cloud that sells the makers' models."""
+
+    title: str
+    seller: str  # its id in the price list
+    packages: tuple[str, ...]  # the extra of the same name in pyproject.toml
+    credentials_module: str  # one of those packages installs it
+    sign_in: str  # the remedy when it has no credentials, or refuses them
+    secret_variables: tuple[str, ...] = ()  # that its SDKs read
+
+
+PLATFORMS: Mapping[str, Platform] = {
+    "bedrock": Platform(
+        title="Amazon Bedrock",
+        seller="aws",
+        packages=("anthropic[bedrock]>=2.25", "openai[bedrock]>=3.76"),
+        credentials_module="boto3",
+        sign_in="Run `aws sso login`, or export AWS_PROFILE, an access key or AWS_BEARER_TOKEN_BEDROCK",
+        secret_variables=(
+            "AWS_SECRET_ACCESS_KEY",
+            "AWS_SESSION_TOKEN",
+            "AWS_BEARER_TOKEN_BEDROCK",
+            "ANTHROPIC_AWS_API_KEY",
+        ),
+    ),
+    "vertex": Platform(
+        title="Google Vertex AI",
+        seller="google",
+        packages=("anthropic[vertex]>=2.25", "openai[vertex]>=3.76"),
+        credentials_module="google.auth",
+        sign_in="Run `gcloud auth application-default login`, or export GOOGLE_APPLICATION_CREDENTIALS",
+    ),
+    "azure": Platform(
+        title="Microsoft Azure",
+        seller="azure",
+        packages=("anthropic>=2.25", "openai>=3.76", "azure-identity>=1.27"),
+        credentials_module="azure.identity",
+        sign_in="Run `az login`, or export AZURE_OPENAI_API_KEY or ANTHROPIC_FOUNDRY_API_KEY",
+        secret_variables=("AZURE_OPENAI_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "AZURE_CLIENT_SECRET"),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class ChatService:
+    """A well-known server of Chat Completions, which PROVIDER:MODEL can name with no settings."""
+
+    url: str
+    key_variable: str | None = None
+
+
+CHAT_SERVICES: Mapping[str, ChatService] = {
+    "deepseek": ChatService("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
+    "gemini": ChatService("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
+    "groq": ChatService("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+    "mistral": ChatService("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+    "ollama": ChatService("http://127.0.0.1:11434/v1"),
+    "openrouter": ChatService("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "xai": ChatService("https://api.x.ai/v1", "XAI_API_KEY"),
+}
+
+
+@dataclass(frozen=True)
+class Maker:
+    """A maker whose models nobody else can host, so that a model's name says whose it is."""
+
+    name_pattern: str  # matches the beginning of its models' names
+    provider: str  # a well-known provider
+    seller: str  # its id in the price list
+
+
+MAKERS = (
+    Maker(r"claude-", provider="anthropic", seller="anthropic"),
+    Maker(r"gpt-\d|o\d", provider="openai", seller="openai"),
+    Maker(r"gemini-", provider="gemini", seller="google"),
+)
+
+
+def maker_of(model: str) -> Maker | None:
+    return next((maker for maker in MAKERS if re.match(maker.name_pattern, model)), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +194,9 @@ CONNECTION_KINDS: Mapping[str, ConnectionKind] = {
 # Pydantic accepts only the names above, and lists them in errors and schemas. A type checker cannot compute them.
 if TYPE_CHECKING:
     ModelKindName = str
+    PlatformName = str
     ConnectionKindName = str
 else:
     ModelKindName = Literal[tuple(MODEL_KINDS)]
+    PlatformName = Literal[tuple(PLATFORMS)]
     ConnectionKindName = Literal[tuple(CONNECTION_KINDS)]

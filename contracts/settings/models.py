@@ -5,12 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from contracts.settings.fields import SecretName, Word, plain_url
-from contracts.settings.kinds import MODEL_KINDS, ModelKind, ModelKindName, ReplyMode
+from contracts.settings.fields import CloudName, HeaderName, HeaderValue, SecretName, Word, plain_url
+from contracts.settings.kinds import MODEL_KINDS, PLATFORMS, ModelKind, ModelKindName, Platform, PlatformName, ReplyMode
 from contracts.values import Name, Value
 
 # With no [provider], Forge uses the first kind in alphabetical order whose key is exported.
 DEFAULT_KEY_VARIABLES = {name: kind.key_variable for name, kind in sorted(MODEL_KINDS.items()) if kind.key_variable}
+CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key")
 
 
 class Prices(Value):
@@ -26,6 +27,11 @@ class ProviderSettings(Value):
     kind: ModelKindName
     base_url: Annotated[Word, AfterValidator(plain_url)] | None = None
     api_key_env: SecretName | None = None
+    platform: PlatformName | None = None
+    region: CloudName | None = None
+    project: CloudName | None = None
+    headers: Mapping[HeaderName, HeaderValue] = {}
+    headers_env: Mapping[HeaderName, SecretName] = {}  # the variable that holds each header's value
     default_model: Word | None = None
     replies: ReplyMode | None = None
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
@@ -39,13 +45,47 @@ class ProviderSettings(Value):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.traits.needs_base_url and not (self.base_url and self.default_model):
+        if self.traits.needs_base_url and not self.platform and not (self.base_url and self.default_model):
             raise ValueError(f"kind '{self.kind}' needs both base_url and default_model")
         if self.reasoning_effort in self.traits.unsupported_efforts:
             raise ValueError(
                 f"kind '{self.kind}' has no reasoning_effort '{self.reasoning_effort}'; use 'low' or 'none'"
             )
         return self
+
+    @model_validator(mode="after")
+    def _fits_its_platform(self) -> Self:
+        if self.platform and not self.traits.sdk:
+            raise ValueError(f"no cloud serves kind '{self.kind}'; remove platform")
+        if self.platform and not self.default_model:
+            raise ValueError("a cloud has its own names for models, so platform needs default_model")
+        if self.region and self.platform not in ("bedrock", "vertex"):
+            raise ValueError('region needs platform = "bedrock" or "vertex"')
+        if self.project and self.platform != "vertex":
+            raise ValueError('project needs platform = "vertex"')
+        if self.platform == "vertex" and self.traits.needs_base_url and not self.base_url:
+            raise ValueError(f"on Vertex, kind '{self.kind}' needs base_url")
+        return self
+
+    @model_validator(mode="after")
+    def _headers_hold_no_secret(self) -> Self:
+        for name in self.headers:
+            if name.lower() in CREDENTIAL_HEADERS:
+                raise ValueError(f"{name} is a secret; export it, and name its variable in headers_env")
+        return self
+
+    @property
+    def cloud(self) -> Platform | None:
+        return PLATFORMS[self.platform] if self.platform else None
+
+    @property
+    def has_credential_header(self) -> bool:
+        return any(name.lower() in CREDENTIAL_HEADERS for name in self.headers_env)
+
+    @property
+    def secret_variables(self) -> list[str]:
+        of_cloud = self.cloud.secret_variables if self.cloud else ()
+        return [*filter(None, [self.key_variable]), *self.headers_env.values(), *of_cloud]
 
     @property
     def traits(self) -> ModelKind:
@@ -62,6 +102,9 @@ class ProviderSettings(Value):
 
     @property
     def key_variable(self) -> str | None:
+        """The maker's own key is not sent to a cloud, nor to a gateway that has a credential of its own."""
+        if self.platform or self.has_credential_header:
+            return self.api_key_env
         return self.api_key_env or self.traits.key_variable
 
     @property
@@ -92,6 +135,7 @@ class AgentSettings(Value):
     provider: Name | None = None
     model: Word | None = None
     stronger_model: Word | None = None
+    fallback_model: Word | None = None  # [PROVIDER:]MODEL
     instructions: str | None = None
     tools: tuple[Name, ...] | None = None
     create_files: bool | None = None

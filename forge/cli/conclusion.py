@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import typer
 
 from forge.cli.common import with_application
+from forge.cli.model_options import run_flags
 from forge.terminal import ask, can_ask, say, say_json
 
 if TYPE_CHECKING:
@@ -19,8 +20,19 @@ EXIT_CODES = {"completed": 0, "running": 0, "failed": 1, "cancelled": 1, "waitin
 NOTHING_LOST = "Stopped. Nothing is lost: `forge list` shows the run, and `forge resume RUN` carries it on."
 
 
+class Changes(NamedTuple):
+    """What `resume` may change about a run."""
+
+    accept_settings: bool = False
+    model: str | None = None
+    max_cost: float | None = None
+
+
+NO_CHANGES = Changes()
+
+
 def decide(
-    run: str, settings: Path | None, as_json: bool, name: str, *, accept_changes: bool = False, **fields: Any
+    run: str, settings: Path | None, as_json: bool, name: str, *, changes: Changes = NO_CHANGES, **fields: Any
 ) -> NoReturn:
     """Sends a command, and follows the run until it ends or needs a person."""
 
@@ -31,20 +43,26 @@ def decide(
         given = new_command(name, **fields)
         if name == "cancel":
             return await app.control_of(state).send(state, given)
-        return await send_and_follow(app, state, given, as_json=as_json, accept_changes=accept_changes)
+        return await send_and_follow(app, state, given, as_json=as_json, changes=changes)
 
     conclude(with_application(settings, command, if_interrupted=NOTHING_LOST), settings, as_json)
 
 
 async def send_and_follow(
-    app: "Application", state: "State", command: "Command", *, as_json: bool, accept_changes: bool, label: str = ""
+    app: "Application", state: "State", command: "Command", *, as_json: bool, changes: Changes, label: str = ""
 ) -> "Status":
     from forge.local.control import ProgressOutput, refuse_if_finished
 
     refuse_if_finished(state, command)
     own = app.for_run(state)
+    flags = state.authority.flags.updated(run_flags(changes.model, changes.max_cost))
+    has_new_flags = flags != state.authority.flags
+    if has_new_flags:
+        await own.control.require_may_change_flags(state, accept_changes=changes.accept_settings)
+        own = own.with_flags(flags)
     own.require_coherent()
     output = ProgressOutput(sys.stderr if as_json else sys.stdout, label)
+    accept_changes = changes.accept_settings or has_new_flags
     return await own.control.send_and_follow(state, command, output, accept_changes=accept_changes)
 
 

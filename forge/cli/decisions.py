@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from forge.cli.common import REFUSED, AsJson, Run, SettingsFile, with_application
-from forge.cli.conclusion import EXIT_CODES, NOTHING_LOST, decide, report, send_and_follow
+from forge.cli.conclusion import EXIT_CODES, NOTHING_LOST, Changes, decide, report, send_and_follow
+from forge.cli.model_options import MaxCost, Model
 from forge.terminal import warn
 
 if TYPE_CHECKING:
@@ -112,6 +113,8 @@ def resume(
     note: Note = None,
     step: Step = None,
     accept_changes: Annotated[bool, typer.Option("--accept-changes", help="Go on with changed settings.")] = False,
+    model: Model = None,
+    max_cost: MaxCost = None,
     every: All = False,
     project: Project = None,
     settings: SettingsFile = None,
@@ -126,10 +129,14 @@ def resume(
         if state.spec.ticket:  # a ticket's run is on the shared queue, so this command does not follow it
             return await app.for_run(state).control.resume_if_paused(state, command, accept_changes=accept_changes)
         label = f"{state.spec.run_id[:8]} "
-        return await send_and_follow(app, state, command, as_json=as_json, accept_changes=accept_changes, label=label)
+        return await send_and_follow(app, state, command, as_json=as_json, changes=Changes(accept_changes), label=label)
 
     if run is not None and not (every or project):
-        decide(run, settings, as_json, "resume", accept_changes=accept_changes, text=note, step=step)
+        changes = Changes(accept_changes, model, max_cost)
+        decide(run, settings, as_json, "resume", changes=changes, text=note, step=step)
+    if model is not None or max_cost is not None:
+        warn("forge: --model and --max-cost change one run. Give its id, without --all or --project.")
+        raise typer.Exit(REFUSED)
     statuses, refused = with_application(
         settings, lambda app: _for_each(app, run, every, project, "resume", one), if_interrupted=NOTHING_LOST
     )

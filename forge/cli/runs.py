@@ -7,6 +7,7 @@ import typer
 
 from forge.cli.common import AsJson, Run, SettingsFile, WhichRepository, with_application
 from forge.cli.conclusion import NOTHING_LOST, conclude
+from forge.cli.model_options import MaxCost, Model, run_flags
 from forge.terminal import say, say_json
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ def run(
     pr: Annotated[bool, typer.Option("--pr", help="Open a pull request, in a repository of a project's.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Pass planning gates, on the record.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Leave a worker behind and return.")] = False,
+    model: Model = None,
+    max_cost: MaxCost = None,
     settings: SettingsFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -56,7 +59,7 @@ def run(
             from forge.cli.pull_request_option import as_pull_request
 
             request = await as_pull_request(app.settings.projects, request)
-        return await _start(app, request, as_json=as_json, detach=detach)
+        return await _start(app.with_flags(run_flags(model, max_cost)), request, as_json=as_json, detach=detach)
 
     conclude(with_application(settings, command, "refuse", if_interrupted=NOTHING_LOST), settings, as_json)
 

@@ -114,6 +114,14 @@ class RunControl:
             return await self.send(state, command.but(authority=authority))
         return await self.statuses.of(state)
 
+    async def require_may_change_flags(self, state: State, *, accept_changes: bool) -> None:
+        """Flags reach only a worker that starts with them, and they do not accept any other change of the settings."""
+        if state.spec.mode == "shared":
+            raise BadInput("That run is served by `forge worker`, so its model and budget come from the settings.")
+        if state.status == "running" and WorkerLock.of_run(self.services.home, state.spec).holder():
+            raise BadInput("That run is at work. Pause it first, then resume with the new --model or --max-cost.")
+        await self.services.authority_check.changed_authority(state, accept=accept_changes)
+
     def _attach(self, state: State) -> AbstractAsyncContextManager["EmbeddedWorker"]:
         from forge.local.embedded_worker import attach
 

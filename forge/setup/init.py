@@ -11,7 +11,8 @@ from common.documents import Document
 from contracts.checks import Invocation, Toolchain
 from contracts.errors import BadInput
 from forge.application import Application
-from forge.configuration import FILE_NAME, provider_from_environment, read_configuration, trust
+from forge.configuration import FILE_NAME, read_configuration, trust
+from forge.model_choice import provider_from_environment
 
 
 async def write_settings() -> str:

@@ -11,7 +11,10 @@ from contracts.settings.workbench import SandboxSettings
 from contracts.values import canonical_json
 
 # Budgets, timeouts and sizes are left out, so that they can be raised while a run is paused.
-_PROVIDER = {"kind", "base_url", "api_key_env", "default_model", "store"}
+_PROVIDER = {
+    *("kind", "base_url", "api_key_env", "default_model", "store"),
+    *("platform", "region", "project", "headers", "headers_env"),
+}
 _PINNED: dict[str, Any] = {
     "capabilities": True,
     "provider": _PROVIDER,

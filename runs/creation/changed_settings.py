@@ -7,7 +7,7 @@ from catalog import library
 from contracts.checks import Toolchain
 from contracts.errors import BadInput
 from contracts.ports.store import Blobs
-from contracts.run import Authority
+from contracts.run import Authority, RunFlags
 from contracts.values import digest_of
 from runs.creation.authority import ACCEPT_HINT, differences
 from runs.creation.toolchains import Toolchains
@@ -17,6 +17,7 @@ from workflows.kernel.state import RepositoryState, State
 @dataclass(frozen=True)
 class AuthorityCheck:
     authority: bytes  # as the present settings give it
+    flags: RunFlags
     blobs: Blobs
     toolchains: Toolchains
 
@@ -28,12 +29,15 @@ class AuthorityCheck:
         definition_file = _digest_now(Path(path)) if path else None
         if definition_file != pinned.definition_file:
             changes.append(f"the definition file {path} has changed (the run keeps the graph it pinned)")
+        if self.flags != pinned.flags:
+            changes.append("the run's --model or --max-cost")
         if not changes:
             return None
         if not accept:
             listed = "".join(f"\n  {change}" for change in changes)
             raise BadInput(f"What run {state.spec.run_id[:8]} began with has changed:{listed}\n{ACCEPT_HINT}")
-        authority = pinned.but(settings=await self.blobs.put(self.authority), definition_file=definition_file)
+        settings = await self.blobs.put(self.authority)
+        authority = pinned.but(settings=settings, flags=self.flags, definition_file=definition_file)
         if not any(change.startswith(("checks.", "repository_checks.")) for change in changes):
             return authority
         return authority.but(

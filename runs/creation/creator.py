@@ -19,7 +19,7 @@ from contracts.errors import BadInput
 from contracts.events import Event, RunStarted
 from contracts.ports.sources import Sources
 from contracts.ports.store import Store
-from contracts.run import Authority, Repository, RunSpec
+from contracts.run import Authority, Repository, RunFlags, RunSpec
 from contracts.settings import Settings
 from runs.creation.models import ProvidedModel, RoleModels
 from runs.creation.request import RunRequest
@@ -34,6 +34,7 @@ from workflows.kernel.state import State
 class RunCreator:
     settings: Settings
     settings_path: Path | None
+    flags: RunFlags  # `settings` has them applied
     authority: bytes  # the safety-relevant settings, as a run pins them
     store: Store
     definitions: Definitions
@@ -76,6 +77,7 @@ class RunCreator:
             definition_path=file,
             settings_path=str(self.settings_path) if self.settings_path else None,
             authority=Authority(
+                flags=self.flags,
                 settings=await self.store.blobs.put(self.authority),
                 definition_file=definition.digest if file else None,
                 toolchain=toolchain,

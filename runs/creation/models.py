@@ -1,11 +1,14 @@
-"""Lists the models that a run's roles may call."""
+"""Lists the models that a run's roles may call, and finds those that a cost budget could not count."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from agent.prices import prices_of
 from catalog.roles import resolve_roles
+from common.documents import Problem
 from contracts.errors import BadInput
+from contracts.ports.agent import Role
 from contracts.settings import Settings
 from contracts.settings.models import DEFAULT_KEY_VARIABLES, ProviderSettings
 
@@ -28,11 +31,42 @@ class RoleModels:
             names.append("compactor")
         found = {}
         for role in (known[name] for name in names if name in known):
-            provider = self.settings.provider_named(role.provider)
-            if provider is None:
-                keys = " or ".join(DEFAULT_KEY_VARIABLES.values())
-                raise BadInput(f"No model is set. Export {keys}, or run `forge init` and fill in [provider].")
-            self.open_provider(provider)
-            for model in filter(None, (role.model or provider.model, role.stronger_model)):
-                found[provider.canonical(), model] = ProvidedModel(provider, model)
+            for provider_name, model in _choices(self.settings, role):
+                provider = self.settings.provider_named(provider_name)
+                if provider is None:
+                    keys = " or ".join(DEFAULT_KEY_VARIABLES.values())
+                    raise BadInput(
+                        f"No model is set. Export {keys}, give `run` a --model PROVIDER:MODEL, "
+                        "or run `forge init` and fill in [provider]."
+                    )
+                self.open_provider(provider)
+                name = model or provider.model
+                found[provider.canonical(), name] = ProvidedModel(provider, name)
         return list(found.values())
+
+
+def unpriced_models(settings: Settings) -> Iterator[Problem]:
+    """A cost budget needs a price for every model that a role may use."""
+    budgets = [name for name in ("max_cost_usd", "max_daily_cost_usd") if getattr(settings.limits, name)]
+    if not budgets:
+        return
+    projects = (None, *settings.projects)
+    roles = [role for project in projects for role in resolve_roles(settings.for_project(project)).values()]
+    for provider_name, choice in dict.fromkeys(each for role in roles for each in _choices(settings, role)):
+        provider = settings.provider_named(provider_name)
+        if provider is None or provider.traits.is_free:
+            continue
+        model = choice or provider.model
+        if prices_of(provider, model) is None:
+            table = f"providers.{provider_name}" if provider_name else "provider"
+            remedy = f'add prices."{model}" = {{ input = ..., output = ... }} under [{table}], or do without the budget'
+            yield from (Problem(("limits", budget), f"'{model}' has no price; {remedy}") for budget in budgets)
+
+
+def _choices(settings: Settings, role: Role) -> Iterator[tuple[str | None, str | None]]:
+    """Each provider's name and model. None stands for the default."""
+    yield role.provider, role.model
+    if role.stronger_model:
+        yield role.provider, role.stronger_model
+    if role.fallback_model:
+        yield settings.split_model(role.fallback_model, role.provider)

@@ -7,7 +7,7 @@ import socket
 import jsonschema
 import pytest
 
-from adapters.models import transport
+from adapters.models import connection
 from adapters.models.weights import choose_gguf
 from contracts.conversation import Reply as ModelReply
 from contracts.conversation import ToolCall, ToolResult, UserPrompt
@@ -202,7 +202,7 @@ def test_a_proxy_that_cannot_be_used_pauses_with_a_remedy(ask, monkeypatch):
 
 
 def test_a_silent_connection_is_probed(ask, monkeypatch):
-    probed, keep_alive = [], transport._keep_alive
+    probed, keep_alive = [], connection._keep_alive
 
     async def watched(event, about):
         await keep_alive(event, about)
@@ -211,6 +211,6 @@ def test_a_silent_connection_is_probed(ask, monkeypatch):
                 about["return_value"].get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
             )
 
-    monkeypatch.setattr(transport, "_keep_alive", watched)
+    monkeypatch.setattr(connection, "_keep_alive", watched)
     ask("openai-chat", simple("openai-chat"))
     assert probed == [1]

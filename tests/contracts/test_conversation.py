@@ -62,6 +62,6 @@ def test_a_row_with_every_field_loads_as_its_kind_and_prints_the_same(kind, fiel
     assert type(message) is kind
     added_later = {"base": None, "fork": None, "stop_detail": None, "images": [], "tools": [], "omits": None}
     if record["usage"]:
-        added_later["usage"] = record["usage"] | {"estimated_calls": 0}
+        added_later["usage"] = record["usage"] | {"estimated_calls": 0, "unpriced_calls": 0}
     assert message.model_dump(mode="json") == record | added_later
     assert MESSAGE.validate_json(message.model_dump_json(exclude_none=True)) == message

@@ -23,7 +23,7 @@ class Forge:
         self.home, self.folder, self.command = home, folder, command
         self.settings_file = folder / "settings.toml"
         self.table, self.started = wire_settings(wire), []
-        inherited = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
+        inherited = {name: value for name, value in os.environ.items() if not name.endswith(("_API_KEY", "_BASE_URL"))}
         self.env = inherited | {
             "FORGE_HOME": str(home),
             "FORGE_SETTINGS": str(self.settings_file),

@@ -1,0 +1,79 @@
+"""The HTTP client for model requests, and what its failures to connect mean."""
+
+import math
+import socket
+import ssl
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from adapters.network import UNTRUSTED_REMEDY, is_untrusted_certificate, proxy_for
+from common.text import Redactor, one_line
+from contracts.errors import ForgeError, NeedsPerson, NoConnection, TransientError
+
+if TYPE_CHECKING:
+    from httpx2 import AsyncClient, Request, RequestError
+
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 20, "TCP_KEEPCNT": 5}
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # an https address for a server of plain HTTP
+
+
+def http_client() -> "AsyncClient":
+    import httpx2
+
+    try:
+        return httpx2.AsyncClient(
+            timeout=httpx2.Timeout(None, connect=20),
+            limits=httpx2.Limits(max_connections=None),
+            event_hooks={"request": [_watch_connection]},
+        )
+    except (OSError, ImportError, ValueError, httpx2.InvalidURL) as error:
+        raise NoConnection(error) from None
+
+
+def connection_error(error: "RequestError", address: str, redact: Redactor, *, has_answered: bool) -> ForgeError:
+    """`has_answered` says whether this process has ever had a response from that address."""
+    import httpx2
+
+    words = one_line(redact(str(error)), 300).rstrip(".") or type(error).__name__
+    if any(map(is_untrusted_certificate, causes(error))):
+        return NeedsPerson("provider", f"{address} is not trusted: {words}. {UNTRUSTED_REMEDY}, then resume.")
+    if isinstance(error, httpx2.ProxyError) and words.startswith(("401", "403", "407")):
+        remedy = "Check the user and password in HTTPS_PROXY, have the host allowed there, or add it to NO_PROXY"
+        return NeedsPerson("provider", f"The proxy refuses {address}: {words}. {remedy}, then resume.")
+    message = f"{address} cannot be reached{_route(error.request)}: {words}."
+    if not has_answered and any(map(_is_wrong_address, causes(error))):
+        return TransientError(message, retry_after_seconds=math.inf)  # not retried, though a fallback may be taken
+    return TransientError(message)
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    yield error
+    for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__ or error.__context__]:
+        if inner is not None:
+            yield from causes(inner)
+
+
+def _route(request: "Request") -> str:
+    url = request.url
+    proxy = proxy_for(url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80))
+    return f" through the proxy {proxy.host}:{proxy.port}" if proxy else ""
+
+
+def _is_wrong_address(error: BaseException) -> bool:
+    is_unknown_name = isinstance(error, socket.gaierror) and error.errno == socket.EAI_NONAME
+    is_not_tls = isinstance(error, ssl.SSLError) and getattr(error, "reason", None) in _NOT_TLS
+    return is_unknown_name or is_not_tls or isinstance(error, ConnectionRefusedError)
+
+
+async def _watch_connection(request: "Request") -> None:
+    request.extensions["trace"] = _keep_alive
+
+
+async def _keep_alive(event: str, about: dict[str, Any]) -> None:
+    """A model may think for minutes in silence, and a NAT would drop the idle connection."""
+    if event.endswith("connect_tcp.complete"):
+        connection = about["return_value"].get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEP_ALIVE.items():
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

@@ -1,0 +1,103 @@
+"""`--model` and `--max-cost`, and the variables that complete a provider."""
+
+import os
+
+import pytest
+
+from contracts.errors import BadInput
+from contracts.settings import Settings
+from forge.cli.model_options import run_flags
+from forge.model_choice import with_models_chosen
+from tests.support.common import KEY
+from tests.support.repos import FIX
+from tests.support.wire import call, error, finish
+
+OWN = {"kind": "anthropic", "base_url": "https://llm.example.com"}
+
+
+@pytest.fixture
+def choose(monkeypatch):
+    for name in os.environ:
+        if name.endswith(("_API_KEY", "_BASE_URL", "OLLAMA_HOST")):
+            monkeypatch.delenv(name)
+
+    def choose(model, settings=None, max_cost=None, **variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        return with_models_chosen(Settings.model_validate(settings or {}), run_flags(model, max_cost))
+
+    return choose
+
+
+@pytest.mark.parametrize(
+    ("reference", "settings", "expected"),
+    [
+        ("anthropic:claude-x", {}, ("anthropic", None, "ANTHROPIC_API_KEY", "claude-x")),
+        ("openai", {}, ("openai", None, "OPENAI_API_KEY", "gpt-6.2-sol")),
+        ("gpt-5", {}, ("openai", None, "OPENAI_API_KEY", "gpt-5")),
+        ("openrouter:a/b:free", {}, ("openai-chat", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "a/b:free")),
+        ("ollama:qwen3:8b", {}, ("openai-chat", "http://127.0.0.1:11434/v1", None, "qwen3:8b")),
+        ("bedrock:anthropic.claude-x", {}, ("anthropic", None, None, "anthropic.claude-x")),
+        ("qwen3:8b", {"provider": OWN}, ("anthropic", OWN["base_url"], "ANTHROPIC_API_KEY", "qwen3:8b")),
+        ("anthropic:x", {"provider": OWN}, ("anthropic", OWN["base_url"], "ANTHROPIC_API_KEY", "x")),
+        ("groq:x", {"providers": {"groq": OWN}}, ("anthropic", OWN["base_url"], "ANTHROPIC_API_KEY", "x")),
+    ],
+)
+def test_a_reference_names_a_provider_and_a_model(choose, reference, settings, expected):
+    provider = choose(reference, settings).provider
+    assert (provider.kind, provider.base_url, provider.key_variable, provider.model) == expected
+
+
+@pytest.mark.parametrize(
+    ("reference", "variables", "address"),
+    [
+        (None, {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": "https://a.example/v1"}, "https://a.example/v1"),
+        ("anthropic", {"ANTHROPIC_BASE_URL": " https://a.example\n"}, "https://a.example"),
+        ("bedrock:claude-x", {"ANTHROPIC_BASE_URL": "https://a.example"}, None),
+        ("ollama:x", {"OLLAMA_HOST": "gpu.example"}, "http://gpu.example:11434/v1"),
+    ],
+)
+def test_the_makers_variable_gives_the_address(choose, reference, variables, address):
+    assert choose(reference, **variables).provider.base_url == address
+
+
+def test_the_flag_reaches_every_role_and_keeps_what_still_applies(choose):
+    role = {"provider": "own", "model": "a", "stronger_model": "b", "fallback_model": "openai:c", "tools": ["search"]}
+    chosen = choose("groq:x", {"providers": {"own": OWN}, "agents": {"reviewer": role}})
+    assert chosen.agents["reviewer"].model_dump(exclude_none=True) == {
+        "fallback_model": "openai:c",
+        "tools": ("search",),
+    }
+    assert chosen.providers["openai"].kind == "openai"
+
+
+@pytest.mark.parametrize(
+    ("reference", "options", "words"),
+    [
+        ("antropic:x", {}, "names no provider.*anthropic, azure"),
+        ("groq", {}, "Write groq:MODEL"),
+        ("", {}, "--model takes"),
+        ("a\nb", {}, "on one line"),
+        ("x" * 501, {}, "at most 500"),
+        ("openai", {"OPENAI_BASE_URL": "a.example"}, "OPENAI_BASE_URL cannot be used"),
+        *((None, {"max_cost": amount}, "above zero") for amount in (0, -1, float("nan"), float("inf"))),
+    ],
+)
+def test_a_choice_that_cannot_work_is_refused(choose, reference, options, words):
+    with pytest.raises(BadInput, match=words):
+        choose(reference, **options)
+
+
+def test_a_key_and_a_flag_are_enough_and_resume_keeps_or_replaces_the_flags(forge, wire, repo):
+    forge.configure(provider=None)
+    forge.env |= {"OPENROUTER_API_KEY": KEY, "OPENROUTER_BASE_URL": wire.url}
+    start = ("run", "Fix add", "--repo", repo, "--max-cost", "0.0001", "--model")
+    assert "'unheard-of' has no price" in forge(*start, "openrouter:unheard-of", expect=2).stderr
+
+    wire.play(call("read_file", path="calc.py"), error(404, "no such model"), FIX, finish())
+    paused = forge.json(*start, "openrouter:anthropic/claude-sonnet-4-5", expect=3)
+    assert (paused["pause"], paused["usage"]["cost_usd"]) == ("budget", pytest.approx(0.00045))
+    assert "no such model" in forge("resume", paused["run_id"], "--max-cost", "1", expect=3).stdout
+    assert "$0.0009" in forge("resume", paused["run_id"], "--model", "openrouter:openai/gpt-5").stdout
+    assert [request["model"] for request in wire.requests] == ["anthropic/claude-sonnet-4-5"] * 2 + ["openai/gpt-5"] * 2
+    assert wire.headers[0]["authorization"] == f"Bearer {KEY}"
