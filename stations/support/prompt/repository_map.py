@@ -1,5 +1,6 @@
 """A short map of a repository. Folders are opened from the top down, for as long as the map stays within its size."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 
@@ -7,6 +8,11 @@ from common.text import one_line
 
 MAX_MAP_CHARS = 2500
 MAX_PATH_CHARS = 200
+
+# Hidden folders, and those that hold data or other people's code.
+_RARELY_THE_CODE = re.compile(
+    r"(^|/)(\.[^/]*|locales?|translations|fixtures|testdata|__snapshots__|vendor|third[-_]party|node_modules)/$"
+)
 
 _Entries = dict[str, list[str]]  # the files under each line of the map; a folder's name ends with a slash
 
@@ -38,8 +44,8 @@ def _children(folder: str, files: Sequence[str]) -> _Entries:
 
 
 def _folders(entries: _Entries) -> list[str]:
-    """Hidden folders come last, because they rarely hold the code."""
-    return sorted((name for name in entries if name.endswith("/")), key=lambda name: ("/." in f"/{name}", name))
+    """The folders that are worth opening."""
+    return sorted(name for name in entries if name.endswith("/") and not _RARELY_THE_CODE.search(name))
 
 
 def _cut_short(entries: _Entries, max_lines: int, max_chars: int) -> str:

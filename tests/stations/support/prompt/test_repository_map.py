@@ -6,9 +6,16 @@ def test_a_small_repository_is_listed_in_full():
 
 
 def test_a_large_folder_stays_closed_and_does_not_close_the_others():
-    fixtures = [f"fixtures/{number}.json" for number in range(5000)]
-    tree = map_repository([*fixtures, "src/main/java/shop/Cart.java"], 400)
-    assert tree == "fixtures/ (5,000 files)\nsrc/main/java/shop/Cart.java"
+    samples = [f"samples/{number}.json" for number in range(5000)]
+    tree = map_repository([*samples, "src/main/java/shop/Cart.java"], 400)
+    assert tree == "samples/ (5,000 files)\nsrc/main/java/shop/Cart.java"
+
+
+def test_hidden_folders_and_those_of_data_stay_closed_even_if_they_would_fit():
+    tree = map_repository(
+        [".github/workflows/ci.yml", "app/locale/de/a.po", "app/locale/fr/a.po", "app/locale.py"], 400
+    )
+    assert tree == ".github/ (1 file)\napp/locale.py\napp/locale/ (2 files)"
 
 
 def test_a_crowded_root_shows_its_folders_first():
