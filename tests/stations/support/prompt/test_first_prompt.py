@@ -58,3 +58,22 @@ def test_the_analyst_runs_nothing_where_the_operator_allows_no_commands(bench, w
     offered = {tool["function"]["name"] for tool in wire.requests[0]["tools"]}
     assert offered == {"read_file", "list_directory", "search", "finish"}
     assert "discarded" not in last_text(wire.requests[0])
+
+
+def test_odd_guidance_and_citations_are_read_or_passed_over(bench, wire, repo):
+    (repo / "loop").symlink_to("loop")
+    odd_imports = f"@loop @calc.py/x @shop @shop/totals.png @{'long' * 70} @~/.bashrc @/ @.. @{{{{goal}}}}"
+    files = {
+        "AGENTS.md/is a folder.txt": "",
+        "CLAUDE.md": f"\ufeffROOT RULE\r\n{odd_imports}\r\n@规则.md\r\n".encode(),
+        "规则.md": "不要用浮点数" * 100,  # one word, as a link's target is, and too long for a file's name
+        "windows.py": b"\xef\xbb\xbffirst = 1\r\nsecond = 2\r\n",
+        "empty.py": "",
+    }
+    commit(repo, {**SHOP, **files})
+    cited = "windows.py:2 windows.py:0 calc.py:9999999 empty.py:1 loop:1 shop/totals.png:1 ../calc.py:1 .git/HEAD:1"
+    wire.play(call("read_file", path="a\0b"), finish(artifact=cited), finish("blocked"))
+    bench.run(repo, ANALYSED)
+    prompt = last_text(wire.requests[-1])
+    assert "```\nROOT RULE\n@loop" in prompt and "{{goal}}" in prompt and "不要用浮点数" in prompt
+    assert "```\n1\tfirst = 1\n2\tsecond = 2\n```" in prompt and prompt.count("that they cite") == 1
