@@ -17,7 +17,6 @@ import sqlalchemy as sa
 from adapters.egress.route import EgressRouter
 from adapters.git import source
 from adapters.git.branches import Pusher
-from adapters.git.workspaces import GitWorkspaces
 from adapters.models import Models, weights
 from adapters.network import company_proxies
 from adapters.programs.installer import LLAMA_SERVER, find_program
@@ -27,7 +26,8 @@ from adapters.sandbox import choose_sandbox, wants_podman
 from adapters.skills import merge_skills
 from adapters.store import SqlStore
 from adapters.temporal import Temporal, has_search_attributes
-from adapters.workbench import SandboxedWorkbenches
+from adapters.workbench.workbench import SandboxedWorkbenches
+from adapters.workspace.workspaces import GitWorkspaces
 from agent.runner import AgentResources
 from agent.tools.discovery import discover
 from agent.tools.plugins import plugin_tools
@@ -36,7 +36,7 @@ from common.text import Redactor
 from contracts.errors import BadInput
 from contracts.ports.agent import Role
 from contracts.ports.sandbox import Sandbox
-from contracts.ports.tools import Plugin
+from contracts.ports.tools import SHELL, Plugin
 from contracts.run import Repository, RunFlags
 from contracts.settings import Settings
 from contracts.settings.workbench import WorkspaceSettings
@@ -197,8 +197,12 @@ class Services:
             skills = merge_skills(self.home, settings.workspace.skills_path, own.skills_path)
             workspaces = self._workspaces(settings.workspace.but(skills_path=str(skills)))
         tools = plugin_tools(self.plugins, self.sandbox, settings.tools.plugin_python, os.environ)
-        workbenches = self._workbenches(workspaces)
-        return AgentResources(settings, resolve_roles(settings), tools, self.models, workspaces, workbenches)
+        is_shipped = self.plugins[SHELL].is_shipped
+        has_shell = is_shipped and self.sandbox.isolates and settings.tools.allowed_commands is None
+        if is_shipped and not has_shell:
+            del tools[SHELL]
+        roles = resolve_roles(settings, shell=has_shell)
+        return AgentResources(settings, roles, tools, self.models, workspaces, self._workbenches(workspaces), has_shell)
 
     # Runs
 

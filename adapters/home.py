@@ -1,6 +1,8 @@
 """Where Forge keeps things: state in its home, downloads in the user's cache."""
 
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -20,6 +22,18 @@ def forge_home() -> Path:
 def subfolder(parent: Path, name: str) -> Path:
     (parent / name).mkdir(mode=0o700, parents=True, exist_ok=True)
     return parent / name
+
+
+def remove_folder(folder: Path) -> None:
+    """For a folder in which no process runs any more."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():  # some tools, Go among them, leave read-only folders
+        for parent, names, _ in os.walk(folder):
+            for inner in (Path(parent, name) for name in names):
+                if not inner.is_symlink():
+                    with suppress(OSError):
+                        inner.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def cache_folder(name: str) -> Path:

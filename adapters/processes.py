@@ -32,8 +32,13 @@ class HeadTailBuffer:
             self._left_out += excess
 
     def __bytes__(self) -> bytes:
-        gap = f"\n[... {self._left_out:,} bytes left out ...]\n".encode() if self._left_out else b""
+        gap = left_out(self._left_out) if self._left_out else b""
         return bytes(self._head + gap + self._tail)
+
+
+def left_out(size: int) -> bytes:
+    """What stands for the middle of an output that was cut."""
+    return f"\n[... {size:,} bytes left out ...]\n".encode()
 
 
 class ProcessResult(NamedTuple):
@@ -68,7 +73,6 @@ async def run_process(
     stdin: bytes = b"",
     max_bytes: int | None = None,
     merge_stderr: bool = False,
-    pass_fds: Sequence[int] = (),
     stop: asyncio.Event | None = None,
 ) -> ProcessResult:
     """The process gets its own session, so that it has no terminal and its whole group can be ended."""
@@ -81,7 +85,6 @@ async def run_process(
         stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
         stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
         start_new_session=True,
-        pass_fds=pass_fds,
     )
     try:
         pipe = transport.get_pipe_transport(0)

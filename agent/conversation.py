@@ -33,6 +33,7 @@ class Conversation:
         self.resumes = resumes
         self.messages: list[Message] = []
         self.snapshot: str | None = None  # of the latest call that changed the tree
+        self.git_folder: str | None = None  # of the latest call that changed it
         self.held_back: tuple[str, ...] = ()
         self.refused_hosts: tuple[str, ...] = ()
         self.summary: Summary | None = None  # the latest
@@ -58,6 +59,7 @@ class Conversation:
             self._keyed.setdefault(message.key, (position, message))
         if isinstance(message, ToolResult):
             self.snapshot = message.snapshot or self.snapshot
+            self.git_folder = message.git_folder or self.git_folder
             self.held_back = tuple(dict.fromkeys(self.held_back + message.held_back))
             self.refused_hosts = tuple(dict.fromkeys(self.refused_hosts + message.refused_hosts))
         self._track_what_is_sent(position, message)

@@ -8,23 +8,21 @@ from common.guidance import TextFile, folders_above, quote_guides, read_guides
 from common.markdown import file_heading
 from contracts.errors import ToolError
 from contracts.ports.workspace import Workspace
-from contracts.workspace_files import WorkspaceFiles
 
 MAX_FOLDERS = 200  # for one call, since a command can change any number of files
 
 
 def unseen_guides(paths: Iterable[str], workspace: Workspace, conversation: Conversation, max_chars: int) -> list[str]:
     """The first prompt has the root's guide. Another is shown again once it has been elided or summarised."""
-    files = WorkspaceFiles(workspace)
     touched = set()
     for path in paths:
         with suppress(ToolError):
-            touched.add(files.resolve(path))
+            touched.add(workspace.resolve(path))
     # The last part of a path may be a folder too.
     folders = sorted({folder for path in touched for folder in folders_above(f"{path}/_")})
     unseen: dict[str, TextFile] = {}
     for folder in folders[:MAX_FOLDERS]:
-        for guide in read_guides(folder, files, max_chars):
+        for guide in read_guides(folder, workspace, max_chars):
             if guide.path not in touched and not _is_in_view(guide.path, conversation):
                 unseen[guide.path] = guide
     if not unseen:

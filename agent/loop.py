@@ -49,6 +49,8 @@ class Loop:
             if not self.conversation.has_said(key):
                 return UserPrompt(key=key, text=text)
         notice = progress.notice(self.conversation)
+        if self.conversation.report is None:
+            notice = notice or self.toolbox.take_notice()
         return UserPrompt(text=notice) if notice else None
 
     async def _ask(self) -> None:

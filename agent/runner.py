@@ -18,7 +18,7 @@ from contracts.conversation import Model, Note, SystemPrompt, UserPrompt
 from contracts.errors import Blocked, NeedsPerson, StepFailure
 from contracts.ports.agent import Controls, ReportType, Role, Task, TaskResult
 from contracts.ports.store import Journal
-from contracts.ports.tools import FINISH, Capability, Tool, ToolContext
+from contracts.ports.tools import FINISH, SHELL, Capability, Tool, ToolContext
 from contracts.ports.workbench import Workbench, Workbenches
 from contracts.ports.workspace import UNCHANGED, Workspace, Workspaces
 from contracts.settings import Settings
@@ -38,6 +38,7 @@ class AgentResources:
     models: Callable[[ProviderSettings], Model]
     workspaces: Workspaces
     workbenches: Workbenches
+    has_shell: bool  # the tool of that name is Forge's own, and may be used
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,12 @@ class AgentRunner:
         messages = await self.journal.read(task.conversation)
         conversation = Conversation(task.conversation, messages, self.journal, self.resumes)
         snapshot = conversation.snapshot or task.snapshot
-        async with self.resources.workbenches.open(task.repository, snapshot, task.toolchain, self._announce) as bench:
+        workbenches = self.resources.workbenches
+        async with workbenches.open(
+            task.repository, snapshot, task.toolchain, self._announce, committed=False
+        ) as bench:
+            if conversation.git_folder:
+                await bench.workspace.restore_git_folder(conversation.git_folder)
             if not messages:
                 await self._record_starting_tree(task)
                 await conversation.add(SystemPrompt(text=self.role(task.role).instructions))
@@ -140,6 +146,10 @@ class AgentRunner:
         settings = self.resources.settings
         grants = self._grants(task)
         allowed = settings.tools.allowed_commands
+        if task.edits:
+            if any("exec" in tool.capabilities for tool in grants.offered()):
+                await bench.prepare()  # now, so that the file tools see the dependencies too
+            await bench.workspace.watch()
         context = ToolContext(
             workbench=bench,
             require_approval=partial(self.approvals.require, task.repository, conversation, bench.workspace),
@@ -148,6 +158,7 @@ class AgentRunner:
             command_timeout_ms=settings.tools.command_timeout_ms,
             max_output_chars=settings.tools.max_command_output_chars,
             writable_paths=None if role.create_files else await _writable_paths(bench.workspace, role),
+            has_shell=self.resources.has_shell and SHELL in role.tools,
         )
         until_checks_pass = role.until == "checks_pass"
         if conversation.tools is not None:  # it ends in the way that its first request offered

@@ -4,18 +4,19 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import prompts, turns, webhooks, workflows
+from benchmarks import commands, prompts, turns, webhooks, workflows, workspaces
 from benchmarks.rig import Rig
 
 MEASURES = {
     each.__name__: each
     for each in (
         turns.reading,
-        turns.commands,
-        turns.podman,
+        commands.commands,
+        commands.podman,
         turns.long_run,
         workflows.steps,
-        turns.editing,
+        workspaces.editing,
+        workspaces.dependencies,
         turns.starting,
         prompts.first_request,
         workflows.parked,

@@ -1,6 +1,7 @@
 """A model that answers at once, and notes when each request arrived and each reply left."""
 
 import json
+import statistics
 import time
 
 from tests.support.loopback import Loopback, Response
@@ -33,6 +34,10 @@ class Endpoint(Loopback):
         last = last or self._turns
         assert self.number > last, f"it stopped after {self.number} turns"
         return 1000 * sum(seconds for number, seconds in self.overheads if first <= number <= last) / (last - first + 1)
+
+    def median_ms(self):
+        assert self.number > self._turns, f"it stopped after {self.number} turns"
+        return 1000 * statistics.median(seconds for number, seconds in self.overheads if number <= self._turns)
 
 
 def _reply(number, called, *, streamed):

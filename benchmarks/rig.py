@@ -34,9 +34,7 @@ class Rig:
     def forge(self, home="home", url="http://127.0.0.1:9", **settings):
         self.homes += [self.folder / home] * (self.folder / home not in self.homes)
         forge = Forge(self.folder / home, self.folder, SimpleNamespace(url=url), COMMAND)
-        forge.configure(
-            limits={"max_agent_turns": 5000}, checks={"commands": [["true"]]}, tools={"allowed_commands": ["sh"]}
-        )
+        forge.configure(limits={"max_agent_turns": 5000}, checks={"commands": [["true"]]})
         forge.configure(**settings)
         return forge
 

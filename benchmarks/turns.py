@@ -1,6 +1,5 @@
 """The agent's turns."""
 
-import os
 import sqlite3
 import statistics
 import time
@@ -25,16 +24,11 @@ def read(number):
     return "read_file", {"path": f"f{number % TURNS}.txt"}
 
 
-def command(number):
-    """It changes a file too, so that each turn has a snapshot to store."""
-    return "run_command", {"argv": ["sh", "-c", f"cat f{number % TURNS}.txt; echo {number} > count.txt"]}
-
-
 def _repo(rig):
     return rig.folder / "files" if (rig.folder / "files").exists() else make_repo(rig.folder / "files", FILES)
 
 
-def _forge(rig, turn, turns=TURNS, repo=None, **settings):
+def play(rig, turn, turns=TURNS, repo=None, **settings):
     with Endpoint(turns, turn, FINISH) as endpoint:
         status = rig.forge(url=endpoint.url, **settings).json(
             "run", "Read.", "--repo", repo or _repo(rig), timeout=1800
@@ -54,7 +48,7 @@ def _require_no_tool_failed(home, run_id):
 
 def reading(rig):
     client, server = rig.temporal()
-    ours, status = _forge(rig, read)
+    ours, status = play(rig, read)
     history = rig.wait(client.get_workflow_handle(status["workflow_id"]).describe()).raw_info.history_size_bytes
     with Endpoint(TURNS, read, None) as theirs:
         version, their_history = peers.run("pydantic_temporal", _repo(rig), theirs.url, server.address).split()
@@ -65,22 +59,6 @@ def reading(rig):
         "100 kB",
         history <= 100_000,
     )
-
-
-def commands(rig):
-    done = ("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
-    with Endpoint(TURNS, lambda number: ("bash", {"command": command(number)[1]["argv"][2]}), done) as theirs:
-        version = peers.run("mini_swe", make_repo(rig.folder / "theirs", FILES), theirs.url)
-    ours, _ = _forge(rig, command, sandbox={"kind": "bubblewrap"})
-    yield ratio(
-        "A turn that runs a command in bubblewrap", ours.mean_ms(), theirs.mean_ms(), 1.0, f"mini-swe-agent {version}"
-    )
-
-
-def podman(rig):
-    if image := os.environ.get("FORGE_TEST_IMAGE"):
-        ours, _ = _forge(rig, command, 20, sandbox={"kind": "podman", "image": image})
-        yield Row("The same in rootless Podman", f"{ours.mean_ms():.0f} ms")
 
 
 def long_run(rig):
@@ -135,27 +113,6 @@ def _page_ms(forge):
             return 1000 * browser.get(f"/runs/{run}").raise_for_status().elapsed.total_seconds()
     finally:
         gateway.kill()
-
-
-def editing(rig):
-    def edit(number):
-        return "edit_file", {"path": "d0/f0.txt", "old": f"<{number - 1}>", "new": f"<{number}>"}
-
-    def turn(number):
-        return edit(number) if number <= 40 else ("write_file", {"path": f"new{number}.txt", "content": "New."})
-
-    def among(count):
-        repo = make_repo(
-            rig.folder / f"of-{count}", {f"d{number // 100}/f{number}.txt": f"<{number}>\n" for number in range(count)}
-        )
-        return _forge(rig, turn, 50, repo)[0]
-
-    many, few = among(50_000), among(500)
-    yield ratio("A turn that edits one of 50,000 files", many.mean_ms(1, 40), few.mean_ms(1, 40), 3, "one of 500")
-    yield Row(
-        "A turn that adds a file there, which asks `git status`",
-        f"{many.mean_ms(41):.0f} ms against {few.mean_ms(41):.0f} ms",
-    )
 
 
 def starting(rig):

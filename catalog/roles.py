@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from contracts.ports.agent import Role
+from contracts.ports.tools import SHELL
 from contracts.settings import Settings
 from contracts.settings.models import AgentSettings
 from stations.support.prompt.templates import render
@@ -33,11 +34,12 @@ GRANTS: Mapping[str, tuple[str, ...]] = {
 }
 
 
-def resolve_roles(settings: Settings) -> dict[str, Role]:
-    return {name: _resolve(name, settings) for name in {**GRANTS, **settings.agents}}
+def resolve_roles(settings: Settings, *, shell: bool = False) -> dict[str, Role]:
+    """With `shell`, the built-in roles that run commands get the shell too."""
+    return {name: _resolve(name, settings, shell) for name in {**GRANTS, **settings.agents}}
 
 
-def _resolve(name: str, settings: Settings) -> Role:
+def _resolve(name: str, settings: Settings, shell: bool) -> Role:
     given = _given(name, settings)
     if name == "repairer":
         given = _inherited_by_repairer(given, settings) | given
@@ -50,7 +52,10 @@ def _resolve(name: str, settings: Settings) -> Role:
         system = render("system") if settings.prompts.system is None else settings.prompts.system
         parts = [system, own]
     instructions = "\n\n".join(str(part).strip() for part in parts if part)
-    return Role.model_validate({"name": name, "instructions": instructions, "tools": GRANTS.get(name, _READ)} | given)
+    tools = GRANTS.get(name, _READ)
+    if shell and "run_command" in tools:
+        tools = (*tools, SHELL)
+    return Role.model_validate({"name": name, "instructions": instructions, "tools": tools} | given)
 
 
 def _inherited_by_repairer(given: Mapping[str, object], settings: Settings) -> dict[str, object]:

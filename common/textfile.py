@@ -1,8 +1,7 @@
 """Detects a file's encoding, so that it can be read as text and written back with the same bytes."""
 
 import codecs
-from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 SNIFF_BYTES = 8192
 
@@ -28,16 +27,8 @@ class Encoding(NamedTuple):
         return cls(b"", "utf-8")
 
 
-def sniff(path: Path) -> Encoding | None:
-    """`path` must be a regular file, because opening a pipe would wait for ever."""
-    with path.open("rb") as file:
-        return Encoding.of(file.read(16 * SNIFF_BYTES))
-
-
-def read_head(path: Path, max_chars: int) -> str | None:
-    """At most `max_chars` and one more, so the caller can tell there was more. None unless it is text."""
-    encoding = sniff(path) if path.is_file() and not path.is_symlink() else None
-    if encoding is None:
-        return None
-    with path.open(encoding=encoding.codec, errors="replace") as file:
-        return file.read(max_chars + 1).removeprefix("\ufeff")
+def sniff(file: BinaryIO) -> Encoding | None:
+    """Leaves the file at its start."""
+    encoding = Encoding.of(file.read(16 * SNIFF_BYTES))
+    file.seek(0)
+    return encoding

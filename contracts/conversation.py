@@ -106,6 +106,7 @@ class _Entry(Variant):
         "fork": None,
         "held_back": [],
         "refused_hosts": [],
+        "git_folder": None,
         "data": None,
         "watermark": None,
         "stop_detail": None,
@@ -193,6 +194,7 @@ class ToolResult(ModelInput, TreeRecord):
     key: str | None = None  # names a warning that is given only once
     held_back: tuple[str, ...] = ()
     refused_hosts: tuple[str, ...] = ()
+    git_folder: Digest | None = None  # the agent's own, if the call changed it
     data: JsonValue = None  # the report that ended the conversation
 
 

@@ -6,10 +6,9 @@ import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,24 +16,29 @@ import psutil
 
 from adapters.egress.certificates import BUNDLE_VARIABLES
 from adapters.egress.indexes import Index, find_indexes, variables_for
+from adapters.egress.lookups import refusing
 from adapters.egress.proxy import Proxy
 from adapters.egress.rule import Rule, authority_of
 from common.text import decode_output, one_line
 from contracts.errors import InfrastructureError
-from contracts.ports.sandbox import Egress, Execution, Exit, Mount
+from contracts.ports.sandbox import Egress
 from contracts.settings.workbench import SandboxSettings
 
 BUNDLE = "/etc/forge-ca.pem"
+MAX_REFUSALS = 200  # noted between two commands
 PORT = 24817  # below the ephemeral range, and no well-known service's
 
-# Runs inside the namespace, hands the listener to the worker, and lives until the worker hangs up.
+# Runs inside the namespace, hands its sockets to the worker, and lives until the worker hangs up.
 _LISTENER_SCRIPT = f"""
 import contextlib, fcntl, os, socket, struct, sys
 worker = socket.socket(fileno=int(sys.argv[1]))
 with socket.socket() as any_socket, contextlib.suppress(PermissionError):  # then it is up already
     fcntl.ioctl(any_socket, 0x8914, struct.pack("16sH22x", b"lo", 1))  # bring the loopback up
 listener = socket.create_server(("127.0.0.1", {PORT}), backlog=512)
-socket.send_fds(worker, [str(os.getpid()).encode()], [listener.fileno()])
+name_server = socket.socket(type=socket.SOCK_DGRAM)
+with contextlib.suppress(PermissionError):  # then look-ups fail all the same, unnoted
+    name_server.bind(("127.0.0.1", 53))
+socket.send_fds(worker, [str(os.getpid()).encode()], [listener.fileno(), name_server.fileno()])
 worker.recv(1)
 """
 
@@ -45,16 +49,13 @@ class EgressRoute:
 
     pid: int  # of a process in the cell's network namespace
     env: Mapping[str, str]
-    bundle: Mount
     proxy: Proxy
 
-    def with_proxy(self, execution: Execution) -> Execution:
-        return replace(execution, env={**self.env, **execution.env}, mounts=[*execution.mounts, self.bundle])
-
-    def with_refusals(self, ended: Exit) -> Exit:
+    def take_refusals(self) -> tuple[str, ...]:
+        """The hosts that were refused since the last call."""
         refused = self.proxy.refused
         self.proxy.refused = []
-        return ended._replace(refused=tuple(dict.fromkeys(refused))[:20])
+        return tuple(dict.fromkeys(refused))[:20]
 
 
 @dataclass(frozen=True)
@@ -63,20 +64,27 @@ class EgressRouter:
     own_servers: Callable[[], Collection[tuple[str, int]]]  # Temporal and the store, by host and port
 
     @asynccontextmanager
-    async def open(self, egress: Egress, enter: Sequence[str]) -> AsyncIterator[EgressRoute]:
-        """`enter` is the command that runs another in the cell's network namespace."""
+    async def open(self, egress: Egress, enter: Sequence[str], bundle: Path | None) -> AsyncIterator[EgressRoute]:
+        """`enter` runs another command in the cell's network namespace. `bundle` is the file mounted at BUNDLE."""
         found = {name: await find_indexes(name, self.settings.indexes) for name in egress.ecosystems}
         indexes = [index for each in found.values() for index in each]
         rule = cache(partial(self._rule, egress, indexes))
         proxy = Proxy(lambda: asyncio.to_thread(rule), indexes)
-        env = self._variables(egress)
+        # Proxy variables change how many programs and their tests behave, so they are set only where they help.
+        reaches_out = egress.public or bool(self.settings.allowed_hosts)
+        env = self._variables(egress) if reaches_out else {}
         for name, each in found.items():
             env |= variables_for(name, each)
-        with tempfile.NamedTemporaryFile("w", prefix="forge-ca-") as bundle:
-            bundle.write(proxy.trusted_certificates())
-            bundle.flush()
-            async with _listening(enter) as (pid, listener), proxy.serving(listener):
-                yield EgressRoute(pid, env, Mount(Path(bundle.name), BUNDLE), proxy)
+        if bundle:
+            bundle.write_text(proxy.trusted_certificates())
+
+        def note_lookup(name: str) -> None:
+            if not reaches_out and len(proxy.refused) < MAX_REFUSALS:
+                proxy.refused.append(name)
+
+        async with _listening(enter) as (pid, listener, name_server), proxy.serving(listener):
+            with name_server, refusing(name_server, note_lookup):
+                yield EgressRoute(pid, env, proxy)
 
     def _rule(self, egress: Egress, indexes: Sequence[Index]) -> Rule:
         forbidden = []
@@ -119,7 +127,7 @@ def nsenter_prefix(pid: int) -> list[str]:
 
 
 @asynccontextmanager
-async def _listening(enter: Sequence[str]) -> AsyncIterator[tuple[int, socket.socket]]:
+async def _listening(enter: Sequence[str]) -> AsyncIterator[tuple[int, socket.socket, socket.socket]]:
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
@@ -133,12 +141,12 @@ async def _listening(enter: Sequence[str]) -> AsyncIterator[tuple[int, socket.so
                 start_new_session=True,
             )
         try:
-            pid, descriptors, *_ = await asyncio.to_thread(socket.recv_fds, ours, 20, 1)
+            pid, descriptors, *_ = await asyncio.to_thread(socket.recv_fds, ours, 20, 2)
             if not descriptors:
                 _, stderr = await process.communicate()
                 cause = one_line(decode_output(stderr), 300)
                 raise InfrastructureError(f"The sandbox's network could not be made: {cause}. Run `forge doctor`.")
-            yield int(pid), socket.socket(fileno=descriptors[0])
+            yield int(pid), socket.socket(fileno=descriptors[0]), socket.socket(fileno=descriptors[1])
         finally:
             with suppress(OSError):
                 ours.shutdown(socket.SHUT_RDWR)

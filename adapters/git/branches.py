@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from adapters.git.command import Git
-from adapters.git.workspaces import GitWorkspaces
+from adapters.workspace.workspaces import GitWorkspaces
 from contracts.effects import Defence, Effect, Push
 from contracts.errors import InfrastructureError, NeedsPerson, Overtaken
 from contracts.tickets.providers import Receipt

@@ -2,15 +2,12 @@
 
 import os
 
-from adapters.git import files, snapshots
-from adapters.git.command import Git
+from adapters.git import snapshots
 from adapters.git.mirror import SUBMODULE, Mirror
 from common.text import decode_output, one_line
 from contracts.errors import InfrastructureError, NeedsPerson
 from contracts.ports.store import Blobs
 from contracts.ports.workspace import FileVersion, Merge, Snapshot
-
-_NOBODY = {f"GIT_{who}_{what}": "forge" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
 
 async def merge(mirror: Mirror, blobs: Blobs, ours: str, theirs: str, ancestor: str | None) -> Merge:
@@ -18,8 +15,7 @@ async def merge(mirror: Mirror, blobs: Blobs, ours: str, theirs: str, ancestor: 
         if await mirror.git.ask("rev-list", "--quiet", "--objects", "--max-count=1", commit) is None:
             await mirror.fill(commit)
     if ancestor:  # their tree as if it followed that commit, which a forced push may have dropped
-        git = Git(mirror.folder, env={**mirror.git.env, **_NOBODY})
-        theirs = await git.line("commit-tree", f"{theirs}^{{tree}}", "-p", ancestor, "-m", "theirs")
+        theirs = await mirror.commit_on(ancestor, f"{theirs}^{{tree}}")
     merged = await mirror.git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
     if merged.code not in (0, 1) or not merged.stdout:
         raise InfrastructureError(
@@ -39,5 +35,5 @@ async def _snapshot_of(mirror: Mirror, blobs: Blobs, tree: str) -> str | None:
         changed[path] = None
         if status != "D":
             content = await blobs.put(await mirror.git("cat-file", "blob", object_id))
-            changed[path] = FileVersion(mode=files.mode_of(mode), content=content)
+            changed[path] = FileVersion(mode=snapshots.mode_of(mode), content=content)
     return await snapshots.save(blobs, Snapshot(version=1, files=changed)) if changed else None

@@ -1,7 +1,10 @@
 """Forge's own bare copy of a repository. It is a cache: any worker that can reach the source can refill it."""
 
+import shlex
 import shutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +12,14 @@ from filelock import AsyncFileLock
 
 from adapters.git.command import Git, object_format
 from adapters.home import subfolder
-from contracts.errors import InfrastructureError
+from contracts.errors import ForgeError, InfrastructureError
 from contracts.run import Repository
 from contracts.values import digest_of
 
 SUBMODULE = "160000"
+
+_FETCH = ("fetch", "--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head")
+_CLONED_REFS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
 
 GitAuthentication = Callable[[Repository], Awaitable[Mapping[str, str]]]  # as git settings
 
@@ -31,37 +37,72 @@ class Mirror:
         self.folder = subfolder(home, "repositories") / f"{name}.git"
         self.git = Git(self.folder, env={"GIT_DIR": str(self.folder)})
 
-    async def remote(self) -> Git:
+    async def remote(self, source: Repository | None = None) -> Git:
         """A git that can reach the source repository, with a freshly read credential."""
-        config = await self._credentials(self.repository)
+        config = await self._credentials(source or self.repository)
         return Git(self.folder, as_user=True, config=config, env=self.git.env, retry_outages=bool(config))
 
+    async def has(self, commit: str) -> bool:
+        return bool(await self.git.ask("rev-parse", "--verify", "--quiet", f"refs/forge/{commit}"))
+
     async def fill(self, commit: str | None = None) -> "Mirror":
-        base = commit or self.repository.base
-        ref = f"refs/forge/{base}"
-        async with AsyncFileLock(f"{self.folder}.lock"):
-            if await self.git.ask("rev-parse", "--verify", "--quiet", ref):
-                return self
-            await self._prepare()
-            fetch = ("fetch", "--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head")
-            wanted = ("--", self.repository.location, f"{base}:{ref}")
-            remote = await self.remote()
+        commit = commit or self.repository.base
+        if not await self.has(commit):
             try:
-                if remote.retry_outages:
-                    await remote(*fetch, *wanted)
-                elif await remote.ask(*fetch, *wanted) is None:
-                    await remote(*fetch, "--depth=1", *wanted)  # a partial clone lacks older files
+                await self.fetch(commit, self.repository)
             except InfrastructureError as error:
-                remedy = f"Make sure that {self.repository.location} is reachable and has commit {base[:12]}."
-                raise InfrastructureError(f"{error} {remedy}") from error
+                remedy = f"Make sure that {self.repository.location} is reachable and has commit {commit[:12]}."
+                is_partial = "promisor" in str(error) or "lazy fetching" in str(error)
+                raise InfrastructureError(self._partial_clone if is_partial else f"{error} {remedy}") from error
+            await self.refresh_refs()
         return self
+
+    async def fetch(self, commit: str, source: Repository) -> None:
+        """`source` is the repository itself, or one of its submodules."""
+        wanted = ("--", source.location, f"{commit}:refs/forge/{commit}")
+        async with AsyncFileLock(f"{self.folder}.lock"):
+            await self._prepare()
+            remote = await self.remote(source)
+            if remote.retry_outages:
+                await remote(*_FETCH, *wanted)
+            elif await remote.ask(*_FETCH, *wanted) is None:
+                await remote(*_FETCH, "--depth=1", *wanted)  # a partial clone lacks older files
+                if source == self.repository:
+                    (self.folder / "history-cut").touch()
+
+    async def refresh_refs(self) -> None:
+        """Fetches the branches and tags. If the source cannot give them now, the earlier ones stay."""
+        cut = self.folder / "history-cut"
+        options = ["--prune", *(["--unshallow"] if cut.exists() and (self.folder / "shallow").exists() else [])]
+        async with AsyncFileLock(f"{self.folder}.lock"):
+            with suppress(ForgeError):
+                self._remove_stale_locks()
+                remote = await self.remote()
+                await remote(*_FETCH, *options, "--", self.repository.location, *_CLONED_REFS)
+                cut.unlink(missing_ok=True)
+
+    async def refs(self) -> dict[str, str]:
+        """The refs that a clone would have, by name."""
+        listed = await self.git.line("for-each-ref", "--format=%(refname) %(objectname)", "refs/remotes", "refs/tags")
+        return dict(line.partition(" ")[::2] for line in listed.split("\n") if line)
+
+    @property
+    def gaps(self) -> list[str]:
+        """What a real clone would have and this mirror lacks."""
+        is_cut = (self.folder / "history-cut").exists()
+        return [f"The workspace has no history and no tags. {self._partial_clone}"] if is_cut else []
+
+    async def commit_on(self, parent: str, tree: str) -> str:
+        """A commit that is never delivered."""
+        git = replace(self.git, config={"user.name": "Forge", "user.email": "forge@localhost"})
+        return await git.line("commit-tree", tree, "-p", parent, "-m", "The change")
 
     async def head(self, branch: str) -> str | None:
         return await tip_of(await self.remote(), self.repository.location, branch)
 
-    async def entries(self) -> dict[str, TreeEntry]:
+    async def entries(self, commit: str | None = None) -> dict[str, TreeEntry]:
         entries = {}
-        for record in await self.git.records("ls-tree", "-r", "-z", self.repository.base):
+        for record in await self.git.records("ls-tree", "-r", "-z", commit or self.repository.base):
             fields, path = record.split("\t", 1)
             mode, _, object_id = fields.split()
             entries[path] = TreeEntry(mode, object_id)
@@ -81,8 +122,16 @@ class Mirror:
             shutil.rmtree(self.folder, ignore_errors=True)
             algorithm = f"--object-format={object_format(self.repository.base)}"
             await Git(self.folder.parent)("init", "--quiet", "--bare", "--template=", algorithm, str(self.folder))
-        for stale_lock in (*self.folder.glob("*.lock"), *self.folder.glob("refs/forge/*.lock")):
+        self._remove_stale_locks()
+
+    def _remove_stale_locks(self) -> None:
+        for stale_lock in (*self.folder.glob("*.lock"), *self.folder.glob("refs/**/*.lock")):
             stale_lock.unlink()
+
+    @property
+    def _partial_clone(self) -> str:
+        command = f"git -C {shlex.quote(self.repository.location)} fetch --refetch --no-filter"
+        return f"The repository is a partial clone that lacks files. Fetch them with `{command}`."
 
 
 async def tip_of(git: Git, location: str, branch: str) -> str | None:

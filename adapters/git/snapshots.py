@@ -8,7 +8,7 @@ from adapters.git.command import Git
 from adapters.git.mirror import Mirror
 from contracts.effects import CommitPlan
 from contracts.ports.store import Blobs
-from contracts.ports.workspace import UNCHANGED, Snapshot
+from contracts.ports.workspace import UNCHANGED, FileMode, Snapshot
 
 
 async def load(blobs: Blobs, digest: str | None) -> Snapshot:
@@ -19,6 +19,11 @@ async def load(blobs: Blobs, digest: str | None) -> Snapshot:
 
 async def save(blobs: Blobs, snapshot: Snapshot) -> str:
     return await blobs.put(snapshot.canonical().encode())
+
+
+def mode_of(git_mode: str) -> FileMode:
+    modes: dict[str, FileMode] = {"100755": "100755", "120000": "120000"}
+    return modes.get(git_mode, "100644")
 
 
 async def write_tree(mirror: Mirror, blobs: Blobs, snapshot: str | None) -> str:

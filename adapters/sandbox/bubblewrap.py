@@ -1,41 +1,47 @@
 """The bubblewrap sandbox: the host's toolchain read-only, and no host network, home folder or capability."""
 
+import asyncio
 import os
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
-from functools import partial
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+
+import psutil
 
 from adapters.egress.route import EgressRouter, nsenter_prefix
-from adapters.processes import run_process
+from adapters.home import subfolder
 from adapters.programs.installer import BUBBLEWRAP, find_program
-from adapters.sandbox.environment import TMP_BYTES, USER_ID, SandboxCell, environment_of, etc_mounts, exit_of
-from adapters.sandbox.toolchain import SYSTEM_FOLDERS, HostToolchain, ToolchainFinder
-from common.text import one_line
-from contracts.errors import InfrastructureError, ProgramMissing
-from contracts.ports.sandbox import HOME, Egress, Execution, Exit, Mount
+from adapters.sandbox import supervisor
+from adapters.sandbox.cell import SandboxCell
+from adapters.sandbox.environment import BUNDLE_NAME, TMP_BYTES, USER_ID, mounts_of
+from adapters.sandbox.toolchain import SYSTEM_FOLDERS, SYSTEM_PATH, HostToolchain, ToolchainFinder
+from contracts.errors import InfrastructureError
+from contracts.ports.sandbox import HOME, CellSpec, Mount
 
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
     *("--die-with-parent", "--new-session", "--hostname", "sandbox", "--uid", str(USER_ID), "--gid", str(USER_ID)),
     *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
     *("--size", str(TMP_BYTES), "--tmpfs", "/tmp", "--size", str(TMP_BYTES), "--tmpfs", HOME),
+    *("--dir", "/var", "--symlink", "/tmp", "/var/tmp", "--symlink", "/proc/self/mounts", "/etc/mtab"),
+    *("--setenv", "PATH", ":".join(SYSTEM_PATH), "--chdir", "/tmp"),
 )
-# Only the proxy's listener script runs here. A cell's commands share its network namespace and nothing else.
-_NETWORK_HOLDER = ("--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/", "--")
+# Only the proxy's listener script runs here. A cell shares its network namespace and nothing else.
+_NETWORK_HOLDER = (
+    *("--unshare-user", "--unshare-net", "--cap-add", "CAP_NET_BIND_SERVICE"),
+    *("--die-with-parent", "--dev-bind", "/", "/", "--"),
+)
+# What programs expect in /etc, as globs. None of it is private to the machine or its users.
 _HOST_ETC = (
-    "alternatives",
-    "ld.so.cache",
-    "localtime",
-    "os-release",
-    "ssl/certs",
-    "ssl/openssl.cnf",
-    "pki/ca-trust",
-    "mime.types",
+    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version", "lsb-release"),
+    *("localtime", "timezone", "locale.alias", "services", "protocols", "rpc", "networks", "shells", "mime.types"),
+    *("ssl/certs", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "crypto-policies", "fonts", "terminfo", "magic"),
+    *("java-*", "python3*", "perl", "maven/m2.conf", "maven/logging"),
 )
 _REMEDY = (
     "Forge needs Linux with bubblewrap 0.8 or later, nsenter, and unprivileged user namespaces. On Ubuntu 24.04 and "
@@ -44,13 +50,12 @@ _REMEDY = (
 )
 
 
-class _Host(NamedTuple):
-    options: list[str]  # that mount the system and a toolchain
-    path: list[str]
+_HOW_TO_ADD_A_PROGRAM = "Install it and put it on PATH, or add its folder to sandbox.read_only_paths."
 
 
 class Bubblewrap:
     python = sys.executable
+    isolates = True
 
     def __init__(self, router: EgressRouter, home: Path) -> None:
         self._router = router
@@ -61,11 +66,11 @@ class Bubblewrap:
         return mount.target
 
     async def probe(self) -> str:
-        ended = await self._run(None, {}, Execution(argv=["true"], timeout_ms=30_000, max_output_chars=2000))
-        if ended.code != 0 or not shutil.which("nsenter"):
-            cause = one_line(ended.output, 300) or "nsenter is not installed"
-            raise InfrastructureError(f"The sandbox does not work: {cause}. {_REMEDY}")
-        return f"bubblewrap ({await self._program()})"
+        if not shutil.which("nsenter"):
+            raise InfrastructureError(f"The sandbox does not work: nsenter is not installed. {_REMEDY}")
+        with tempfile.TemporaryDirectory(dir=subfolder(self._home, "sandbox")) as folder:
+            async with self.open(CellSpec(platform="", folder=Path(folder))):
+                return f"bubblewrap ({await self._program()})"
 
     async def platform(self, programs: Sequence[str], commit: str, checkout: object) -> str:
         found = (await self._finder.find(programs)).programs
@@ -75,60 +80,38 @@ class Bubblewrap:
         """The kernel has already ended every command of a worker that died."""
 
     @asynccontextmanager
-    async def open(self, platform: str, egress: Egress | None) -> AsyncIterator[SandboxCell]:
-        if egress is None:
-            yield SandboxCell(partial(self._run, None, {}))
-            return
-        async with self._router.open(egress, [await self._program(), *_NETWORK_HOLDER]) as route:
-            yield SandboxCell(partial(self._run, route.pid, {}), route)
+    async def open(self, spec: CellSpec) -> AsyncIterator[SandboxCell]:
+        program = await self._program()
+        toolchain = await self._finder.find(spec.programs)
+        async with AsyncExitStack() as stack:
+            argv = [program]
+            options = [*_ISOLATION, *self._host_mounts(toolchain)]
+            route = None
+            if spec.egress:
+                proxy = self._router.open(spec.egress, [program, *_NETWORK_HOLDER], spec.folder / BUNDLE_NAME)
+                route = await stack.enter_async_context(proxy)
+                argv = [*nsenter_prefix(route.pid), program]
+                options.append("--share-net")
+            options += [word for mount in mounts_of(spec, self._home) for word in _mount_options(mount)]
+            connection = await stack.enter_async_context(_started(argv, [*options, "--remount-ro", "/"]))
+            cell = SandboxCell(connection, spec, toolchain.path, route, _HOW_TO_ADD_A_PROGRAM)
+            try:
+                await stack.enter_async_context(cell.running(self._router.settings.limits))
+            except supervisor.NotStarted as error:
+                raise InfrastructureError(f"The sandbox does not work: {error}. {_REMEDY}") from None
+            yield cell
 
     async def _program(self) -> str:
         if sys.platform != "linux":
             raise InfrastructureError(f"There is no bubblewrap for this system. {_REMEDY}")
         return str(await find_program(BUBBLEWRAP))
 
-    async def _run(self, network_holder: int | None, known: dict[tuple[str, ...], _Host], execution: Execution) -> Exit:
-        """`known` caches toolchain look-ups for one cell only, so that the next step sees an upgraded toolchain."""
-        programs = (*execution.programs, execution.argv[0])
-        if programs not in known:
-            toolchain = await self._finder.find(programs)
-            known[programs] = _Host(list(self._host_mounts(toolchain)), toolchain.path)
-        words = list(self._options(execution, known[programs]))
-        if network_holder:
-            words.append("--share-net")
-        # Options go through a file, since a plugin's secret is among them and anyone can read an argument list.
-        with tempfile.TemporaryFile() as options:
-            options.write(b"".join(os.fsencode(word) + b"\0" for word in words))
-            options.seek(0)
-            argv = [await self._program(), "--args", str(options.fileno()), "--", *execution.argv]
-            finished = await run_process(
-                [*nsenter_prefix(network_holder), *argv] if network_holder else argv,
-                env={},
-                timeout_ms=execution.timeout_ms,
-                max_bytes=execution.max_output_chars,
-                merge_stderr=not execution.separate_stderr,
-                pass_fds=[options.fileno()],
-                stop=execution.stop,
-            )
-        ended = exit_of(finished)
-        _require_started(ended, execution)
-        return ended
-
-    def _options(self, execution: Execution, host: _Host) -> Iterator[str]:
-        yield from _ISOLATION
-        yield from host.options
-        for mount in (*etc_mounts(self._home), *execution.mounts):
-            yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target)
-        for name, value in environment_of(execution, host.path).items():
-            yield from ("--setenv", name, value)
-        yield from ("--remount-ro", "/", "--chdir", execution.cwd)
-
     def _host_mounts(self, toolchain: HostToolchain) -> Iterator[str]:
         for folder in map(Path, SYSTEM_FOLDERS):
             if folder.is_symlink():
                 yield from ("--symlink", str(folder.readlink()), str(folder))
         shared = [Path(folder) for folder in SYSTEM_FOLDERS if not Path(folder).is_symlink()]
-        shared += [Path("/etc", name) for name in _HOST_ETC]
+        shared += [path for pattern in _HOST_ETC for path in Path("/etc").glob(pattern)]
         shared += [*toolchain.folders, *map(Path, self._router.settings.read_only_paths)]
         for path in shared:
             if not any(path != other and path.is_relative_to(other) for other in shared):
@@ -141,17 +124,49 @@ class Bubblewrap:
             yield from ("--tmpfs", str(self._home))
 
 
-def _require_started(ended: Exit, execution: Execution) -> None:
-    output = ended.stderr or ended.output
-    if ended.code != 1 or not output.startswith(("bwrap: ", "nsenter: ")) or output.strip().count("\n"):
-        return
-    if output.startswith("bwrap: Can't chdir"):
-        raise ProgramMissing(
-            f"'{execution.argv[0]}' is to run in {execution.cwd}, which is not there. Correct its `cwd`."
+def _mount_options(mount: Mount) -> tuple[str, ...]:
+    source = str(mount.source)
+    if mount.overlay:
+        return ("--overlay-src", source, "--overlay", f"{mount.overlay}/upper", f"{mount.overlay}/work", mount.target)
+    return ("--bind" if mount.writable else "--ro-bind", source, mount.target)
+
+
+@asynccontextmanager
+async def _started(argv: Sequence[str], options: Sequence[str]) -> AsyncIterator[supervisor.Connection]:
+    """A socket leads to the supervisor, since a command could open a pipe again through /proc."""
+    ours, theirs = socket.socketpair()
+    # Options go through a file, so that commands cannot read the host's paths in bubblewrap's argument list.
+    with theirs, tempfile.TemporaryFile() as file:
+        file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
+        file.seek(0)
+        process = await asyncio.create_subprocess_exec(
+            *(*argv, "--args", str(file.fileno()), "--", *supervisor.ARGV),
+            env={},
+            stdin=theirs.fileno(),
+            stdout=theirs.fileno(),
+            stderr=theirs.fileno(),
+            pass_fds=[file.fileno()],
+            start_new_session=True,
         )
-    if output.startswith("bwrap: execvp"):
-        raise ProgramMissing(
-            f"'{execution.argv[0]}' cannot be run in the sandbox ({one_line(output, 200)}). "
-            "Install it and put it on PATH, or add its folder to sandbox.read_only_paths."
-        )
-    raise InfrastructureError(f"The sandbox does not work: {one_line(output, 300)}. {_REMEDY}")
+
+    @cache
+    def init() -> psutil.Process | None:
+        with suppress(psutil.Error):
+            return next(iter(psutil.Process(process.pid).children()), None)
+        return None
+
+    async def kill() -> None:
+        """bubblewrap exits once its init has, and the kernel ends all the cell's other processes before that."""
+        if process.returncode is None:
+            with suppress(psutil.Error, ProcessLookupError):
+                (init() or process).kill()
+        await process.wait()
+
+    reader, writer = await asyncio.open_unix_connection(sock=ours)
+    try:
+        yield supervisor.Connection(reader, writer, lambda: first.pid if (first := init()) else None, kill)
+    finally:
+        try:
+            await kill()
+        finally:
+            writer.close()

@@ -1,24 +1,23 @@
-"""One locked-down container: its specification, its run, and its removal."""
+"""One locked-down container: its specification, its start, and its removal."""
 
 import asyncio
 import socket
-import time
+import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import psutil
-from podman.api import stream_frames
 
-from adapters.processes import HeadTailBuffer, ProcessResult, until_any
+from adapters.sandbox import supervisor
 from adapters.sandbox.engine import Engine
 from adapters.sandbox.environment import TMP_BYTES, USER_ID
 from contracts.errors import InfrastructureError
-from contracts.ports.sandbox import HOME, Execution, Mount
-from contracts.settings.workbench import ContainerLimits
+from contracts.ports.sandbox import HOME, Mount
+from contracts.settings.workbench import SandboxLimits
 
 LABEL = "forge.worker"
-GRACE_SECONDS = 60  # past a command's deadline, Podman ends it even if its worker is gone
 
 Namespaces = dict[str, Any]  # the part of a specification that places a container's users and network
 
@@ -40,23 +39,19 @@ async def own_namespaces(engine: Engine) -> Namespaces:
         "userns": {"nsmode": "private"},
         "idmappings": {"UIDMap": mapping(granted["uidmap"]), "GIDMap": mapping(granted["gidmap"])},
         "netns": {"nsmode": "none"},
+        "sysctl": {"net.ipv4.ip_unprivileged_port_start": "0"},  # for the name server
     }
 
 
-def namespaces_of(neighbour: str) -> Namespaces:
-    shared = {"nsmode": "container", "value": neighbour}
-    return {"userns": shared, "netns": shared}
-
-
-def specification(
-    image: str, argv: Sequence[str], mounts: Sequence[Mount], limits: ContainerLimits, namespaces: Namespaces
-) -> dict[str, Any]:
+def specification(image: str, mounts: Sequence[Mount], limits: SandboxLimits, namespaces: Namespaces) -> dict[str, Any]:
     scratch = [path for path in ("/tmp", HOME) if path not in [mount.target for mount in mounts]]
     tmpfs = ["rw", "exec", "nosuid", "nodev", "mode=1777", f"size={TMP_BYTES}"]
     cpu = {"cpu": {"period": 100_000, "quota": round(limits.cpus * 100_000)}} if limits.cpus else {}
     return {
         "image": image,
-        "entrypoint": list(argv),
+        "entrypoint": list(supervisor.ARGV),
+        "stdin": True,  # it closes when the worker dies, which ends the supervisor and so the container
+        "work_dir": "/tmp",
         "user": f"{USER_ID}:{USER_ID}",
         "hostname": "sandbox",
         **namespaces,
@@ -72,21 +67,33 @@ def specification(
         "labels": {LABEL: _identity(psutil.Process())},
         "mounts": [
             *({"type": "tmpfs", "source": "tmpfs", "destination": path, "options": tmpfs} for path in scratch),
-            *(
-                {
-                    "type": "bind",
-                    "source": str(source.resolve()),
-                    "destination": target,
-                    "options": ["rbind", "rw" if writable else "ro"],
-                }
-                for source, target, writable in mounts
-            ),
+            *(_bind(mount) for mount in mounts if not mount.overlay),
         ],
+        "overlay_volumes": [_overlay(mount) for mount in mounts if mount.overlay],
     }
 
 
+def _bind(mount: Mount) -> dict[str, Any]:
+    options = ["rbind", "rw" if mount.writable else "ro"]
+    return {"type": "bind", "source": str(mount.source.resolve()), "destination": mount.target, "options": options}
+
+
+def _overlay(mount: Mount) -> dict[str, Any]:
+    options = ["O", f"upperdir={mount.overlay}/upper", f"workdir={mount.overlay}/work"]
+    return {"source": str(mount.source.resolve()), "destination": mount.target, "options": options}
+
+
 @asynccontextmanager
-async def created(engine: Engine, spec: dict[str, Any]) -> AsyncIterator[str]:
+async def started(engine: Engine, spec: dict[str, Any]) -> AsyncIterator[supervisor.Connection]:
+    async with _created(engine, spec) as container, engine.attach(container) as (reader, writer):
+        await engine.call("post", f"/containers/{container}/start")
+        state = (await engine.call("get", f"/containers/{container}/json"))["State"]
+        pid = state["Pid"] if sys.platform == "linux" else None  # a Podman machine's processes are out of reach
+        yield supervisor.Connection(reader, writer, lambda: pid, partial(_remove, engine, container))
+
+
+@asynccontextmanager
+async def _created(engine: Engine, spec: dict[str, Any]) -> AsyncIterator[str]:
     creating = asyncio.ensure_future(engine.call("post", "/containers/create", spec))
     try:
         if (container := await asyncio.shield(creating)) is None:
@@ -96,33 +103,6 @@ async def created(engine: Engine, spec: dict[str, Any]) -> AsyncIterator[str]:
         with suppress(InfrastructureError):
             if container := await creating:  # even when cancelled, or it would be left behind
                 await _remove(engine, container["Id"])
-
-
-async def run(engine: Engine, spec: dict[str, Any], execution: Execution) -> ProcessResult:
-    began = time.monotonic()
-    stdout = HeadTailBuffer(execution.max_output_chars)
-    stderr = HeadTailBuffer(execution.max_output_chars) if execution.separate_stderr else stdout
-    async with created(engine, spec | {"timeout": execution.timeout_ms // 1000 + GRACE_SECONDS}) as container:
-        path = f"/containers/{container}"
-        attached = await engine.in_thread(lambda: engine.open("post", f"{path}/attach", stdout="true", stderr="true"))
-
-        def collect() -> None:
-            frames: Any = stream_frames(attached, demux=True)
-            for out, err in frames:
-                stdout.add(out or b"")
-                stderr.add(err or b"")
-
-        await engine.call("post", f"{path}/start")
-        collecting = asyncio.ensure_future(engine.in_thread(collect))
-        ended = asyncio.Event()
-        collecting.add_done_callback(lambda _: ended.set())
-        code = None
-        if await until_any(execution.timeout_ms / 1000, ended, execution.stop):
-            await collecting
-            code = int(await engine.call("post", f"{path}/wait"))
-    await asyncio.gather(collecting, return_exceptions=True)
-    elapsed_ms = round((time.monotonic() - began) * 1000)
-    return ProcessResult(code, bytes(stdout), bytes(stderr) if execution.separate_stderr else b"", elapsed_ms)
 
 
 async def reap(engine: Engine) -> None:

@@ -3,11 +3,12 @@
 import asyncio
 import json
 import os
+import struct
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from contracts.errors import InfrastructureError
 
 Result = TypeVar("Result")
 
+_FRAME_HEADER = struct.Struct(">4xL")  # the stream's number, which is ignored, and the size of the data
 _HOW_TO_START = (
     "Start it with `systemctl --user start podman.socket` (or `podman system service --time 0`), "
     "on macOS with `podman machine start`, or name its socket in CONTAINER_HOST."
@@ -28,7 +30,7 @@ _HOW_TO_START = (
 
 class Engine:
     def __init__(self) -> None:
-        # Its own threads, since each running container holds one for as long as it runs.
+        # Its own threads, since a pull or a build holds one for minutes.
         self._threads = ThreadPoolExecutor(max_workers=256, thread_name_prefix="podman")
 
     async def call(self, method: str, path: str, body: object = None, **params: object) -> Any:
@@ -51,20 +53,52 @@ class Engine:
             raise InfrastructureError(f"Podman refused: {one_line(response.text, 400)}. Run `forge doctor`.")
         return response
 
+    @asynccontextmanager
+    async def attach(self, container: str) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+        """A container's output and its input. podman-py cannot write to a container, so this speaks HTTP itself."""
+        target = f"/v4.0.0/libpod/containers/{container}/attach?stdin=true&stdout=true&stderr=true"
+        try:
+            frames, writer = await asyncio.open_unix_connection(self._socket)
+            writer.write(f"POST {target} HTTP/1.1\r\nHost: podman\r\nContent-Length: 0\r\n\r\n".encode())
+            await frames.readuntil(b"\r\n\r\n")
+        except (OSError, EOFError) as error:
+            raise _no_answer(error) from error
+        output = asyncio.StreamReader()
+        unpacking = asyncio.create_task(_unpack(frames, output))
+        try:
+            yield output, writer
+        finally:
+            unpacking.cancel()
+            writer.close()
+
     async def in_thread(self, work: Callable[[], Result]) -> Result:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, work)
         except (APIError, OSError) as error:
-            raise InfrastructureError(
-                f"Podman does not answer: {one_line(str(error), 200)}. {_HOW_TO_START}"
-            ) from error
+            raise _no_answer(error) from error
 
     @cached_property
-    def _client(self) -> PodmanClient:
+    def _socket(self) -> Path:
         found = next((path for path in socket_candidates() if path.is_socket()), None)
         if found is None:
             raise InfrastructureError(f"No Podman socket was found. {_HOW_TO_START}")
-        return PodmanClient(base_url=f"unix://{found}", max_pool_size=256)
+        return found
+
+    @cached_property
+    def _client(self) -> PodmanClient:
+        return PodmanClient(base_url=f"unix://{self._socket}", max_pool_size=256)
+
+
+def _no_answer(error: Exception) -> InfrastructureError:
+    return InfrastructureError(f"Podman does not answer: {one_line(str(error), 200)}. {_HOW_TO_START}")
+
+
+async def _unpack(frames: asyncio.StreamReader, output: asyncio.StreamReader) -> None:
+    with suppress(OSError, EOFError):
+        while True:
+            (size,) = _FRAME_HEADER.unpack(await frames.readexactly(_FRAME_HEADER.size))
+            output.feed_data(await frames.readexactly(size))
+    output.feed_eof()
 
 
 def socket_candidates() -> Iterator[Path]:

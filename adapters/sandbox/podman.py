@@ -1,36 +1,37 @@
-"""The rootless Podman sandbox. Each command is a container, and those of a cell share an idle container's network."""
+"""The rootless Podman sandbox. Each cell is one container."""
 
-import re
-import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from functools import partial
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from adapters.egress.route import EgressRouter, nsenter_prefix
 from adapters.home import subfolder
 from adapters.sandbox import containers, images
+from adapters.sandbox.cell import SandboxCell
 from adapters.sandbox.engine import Engine
-from adapters.sandbox.environment import SandboxCell, environment_of, etc_mounts, exit_of
+from adapters.sandbox.environment import BUNDLE_NAME, mounts_of
+from adapters.sandbox.supervisor import NotStarted
 from adapters.sandbox.toolchain import SYSTEM_PATH
 from common.text import one_line
-from contracts.errors import InfrastructureError, ProgramMissing
-from contracts.ports.sandbox import WORKSPACE, Egress, Execution, Exit, Mount
+from contracts.errors import InfrastructureError
+from contracts.ports.sandbox import WORKSPACE, CellSpec, Egress, Execution, Mount
 from contracts.values import digest_of
 
-_NOT_STARTED = re.compile(r"\A.*(failed to exec pid1|\[FATAL tini).*\n?\Z")
+_HOW_TO_ADD_A_PROGRAM = "Choose a sandbox.image that has it, or install it in checks.setup."
 
 
 class Podman:
     python = "python3"
+    isolates = True
 
     def __init__(self, router: EgressRouter, home: Path) -> None:
         self._router = router
         self._settings = router.settings
         self._home = home
         self._engine = Engine()
-        self._paths: dict[str, Sequence[str]] = {}  # by image id, once the image has passed its trial
+        self._paths: dict[str, Sequence[str]] = {}  # by image id
+        self._tested: set[str] = set()
         self._namespaces: containers.Namespaces | None = None
 
     def path_of(self, mount: Mount) -> str:
@@ -41,8 +42,9 @@ class Podman:
         if not info["host"]["security"]["rootless"]:
             raise InfrastructureError("This Podman runs as root. Run Forge as an ordinary user, on that user's socket.")
         controllers = set(info["host"].get("cgroupControllers") or ())
-        limited = {"memory", "pids"} <= controllers and info["host"]["cgroupVersion"] == "v2"
-        warning = "" if limited else ". Warning: it ignores sandbox.limits here, for want of delegated cgroups v2"
+        limited = "cpu" in controllers and info["host"]["cgroupVersion"] == "v2"
+        is_unbounded = self._settings.limits.cpus and not limited
+        warning = ". Warning: it ignores sandbox.limits.cpus, for want of delegated cgroups v2" if is_unbounded else ""
         return f"rootless Podman {info['version']['Version']}{warning}"
 
     async def platform(
@@ -57,12 +59,12 @@ class Podman:
             if containerfile:
                 # A build needs no image to hold its network: a bare namespace will do.
                 holder = ["podman", "unshare", "unshare", "--net"]
-                async with checkout() as context, self._router.open(Egress(public=True), holder) as route:
+                async with checkout() as context, self._router.open(Egress(public=True), holder, None) as route:
                     await images.build(self._engine, name, containerfile, context, route)
             else:
                 await images.pull(self._engine, name)
         image = await images.inspect(self._engine, name)
-        if image["Id"] not in self._paths:
+        if image["Id"] not in self._tested:
             await self._test_image(image["Id"], name, image["Config"].get("Env") or [])
         return str(image["Id"])
 
@@ -71,48 +73,39 @@ class Podman:
             await containers.reap(self._engine)
 
     @asynccontextmanager
-    async def open(self, platform: str, egress: Egress | None) -> AsyncIterator[SandboxCell]:
-        idle = containers.specification(
-            platform, ["sleep", "2147483647"], [], self._settings.limits, await self._own_namespaces()
-        )
-        async with containers.created(self._engine, idle) as holder:
-            await self._engine.call("post", f"/containers/{holder}/start")
-            execute = partial(self._run, platform, containers.namespaces_of(holder))
-            if egress is None or sys.platform != "linux":  # a Podman machine's namespaces are out of reach
-                yield SandboxCell(execute)
-                return
-            state = (await self._engine.call("get", f"/containers/{holder}/json"))["State"]
-            async with self._router.open(egress, nsenter_prefix(state["Pid"])) as route:
-                yield SandboxCell(execute, route)
-
-    async def _own_namespaces(self) -> containers.Namespaces:
+    async def open(self, spec: CellSpec) -> AsyncIterator[SandboxCell]:
+        settings = self._settings
         self._namespaces = self._namespaces or await containers.own_namespaces(self._engine)
-        return self._namespaces
+        extra = [Mount(Path(path), path) for path in settings.read_only_paths if Path(path).exists()]
+        mounts = [*extra, *mounts_of(spec, self._home)]
+        container = containers.specification(spec.platform, mounts, settings.limits, self._namespaces)
+        async with AsyncExitStack() as stack:
+            connection = await stack.enter_async_context(containers.started(self._engine, container))
+            route = None
+            if spec.egress and (pid := connection.pid()):
+                proxy = self._router.open(spec.egress, nsenter_prefix(pid), spec.folder / BUNDLE_NAME)
+                route = await stack.enter_async_context(proxy)
+            cell = SandboxCell(connection, spec, self._paths[spec.platform], route, _HOW_TO_ADD_A_PROGRAM)
+            try:
+                await stack.enter_async_context(cell.running(settings.limits))
+            except NotStarted as error:
+                raise InfrastructureError(f"The container did not start: {error}. Its image needs `sh`.") from None
+            yield cell
 
     async def _test_image(self, image: str, name: str, variables: list[str]) -> None:
         """Writes inside a container and deletes outside it, which fails if ownership, labels or mounts are wrong."""
         await self.probe()
         path = next((each[5:].split(":") for each in variables if each.startswith("PATH=")), list(SYSTEM_PATH))
+        self._paths[image] = path
         with tempfile.TemporaryDirectory(dir=subfolder(self._home, "sandbox"), ignore_cleanup_errors=True) as folder:
-            mount = Mount(Path(folder), WORKSPACE, writable=True)
-            trial = Execution(["mkdir", "-p", f"{WORKSPACE}/a/b"], 120_000, 2000, [mount], path=path)
-            ended = await self._run(image, await self._own_namespaces(), trial)
+            mount = Mount(subfolder(Path(folder), "tree"), WORKSPACE, writable=True)
+            async with self.open(CellSpec(platform=image, folder=Path(folder), mounts=[mount])) as cell:
+                ended = await cell.run(Execution(["mkdir", "-p", f"{WORKSPACE}/a/b"], 120_000, 2000))
             try:
-                Path(folder, "a/b").rmdir()
+                (mount.source / "a/b").rmdir()
             except OSError as error:
                 raise InfrastructureError(
                     f"The image {name} cannot share a workspace ({one_line(ended.output, 200) or error.strerror}). "
                     "Run Forge as the user who owns Podman's socket, with FORGE_HOME in a folder that Podman can mount."
                 ) from error
-        self._paths[image] = path
-
-    async def _run(self, image: str, namespaces: containers.Namespaces, execution: Execution) -> Exit:
-        extra = [Mount(Path(path), path) for path in self._settings.read_only_paths if Path(path).exists()]
-        mounts = [*etc_mounts(self._home), *extra, *execution.mounts]
-        spec = containers.specification(image, execution.argv, mounts, self._settings.limits, namespaces)
-        spec |= {"env": environment_of(execution, self._paths.get(image, ())), "work_dir": execution.cwd}
-        ended = exit_of(await containers.run(self._engine, spec, execution))
-        if ended.code and _NOT_STARTED.match(ended.stderr or ended.output):
-            remedy = "Choose a sandbox.image that has it, or install it in checks.setup."
-            raise ProgramMissing(f"'{execution.argv[0]}' is not in the sandbox's image. {remedy}")
-        return ended
+        self._tested.add(image)

@@ -3,17 +3,46 @@
 import os
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 from adapters.processes import run_process
-from adapters.sandbox.environment import environment_of, exit_of
+from adapters.sandbox.environment import environment_of
+from common.text import decode_output
 from contracts.errors import ProgramMissing
-from contracts.ports.sandbox import HOME, Egress, Execution, Exit, Mount
+from contracts.ports.sandbox import HOME, CellSpec, Execution, Exit, Mount
+
+
+@dataclass(frozen=True)
+class HostCell:
+    """Each command is a process group of its own, which ends with the command."""
+
+    home: str
+    env: Mapping[str, str]
+
+    end_reason = None
+    root = None
+
+    async def run(self, execution: Execution) -> Exit:
+        try:
+            finished = await run_process(
+                execution.argv,
+                env=environment_of([*execution.path, *os.get_exec_path()], self.home) | dict(self.env),
+                timeout_ms=execution.timeout_ms,
+                cwd=execution.cwd,
+                max_bytes=execution.max_output_chars,
+                merge_stderr=not execution.separate_stderr,
+                stop=execution.stop,
+            )
+        except OSError as error:
+            raise ProgramMissing(f"'{execution.argv[0]}' cannot be run: {error}. Install it, then resume.") from error
+        return Exit(finished.code, decode_output(finished.stdout), decode_output(finished.stderr), finished.duration_ms)
 
 
 class Unconfined:
     python = sys.executable
+    isolates = False
 
     def path_of(self, mount: Mount) -> str:
         return str(mount.source)
@@ -28,24 +57,7 @@ class Unconfined:
         """Does nothing, because this sandbox keeps no record of its processes."""
 
     @asynccontextmanager
-    async def open(self, platform: str, egress: Egress | None) -> AsyncIterator["Unconfined"]:
-        yield self
-
-    async def run(self, execution: Execution) -> Exit:
+    async def open(self, spec: CellSpec) -> AsyncIterator[HostCell]:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            home = next((str(mount.source) for mount in execution.mounts if mount.target == HOME), scratch)
-            try:
-                finished = await run_process(
-                    execution.argv,
-                    env=environment_of(execution, os.get_exec_path(), home),
-                    timeout_ms=execution.timeout_ms,
-                    cwd=execution.cwd,
-                    max_bytes=execution.max_output_chars,
-                    merge_stderr=not execution.separate_stderr,
-                    stop=execution.stop,
-                )
-            except OSError as error:
-                raise ProgramMissing(
-                    f"'{execution.argv[0]}' cannot be run: {error}. Install it, then resume."
-                ) from error
-        return exit_of(finished)
+            home = next((str(mount.source) for mount in spec.mounts if mount.target == HOME), scratch)
+            yield HostCell(home, spec.env)

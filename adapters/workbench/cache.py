@@ -1,39 +1,36 @@
-"""Setup's output, kept between runs.
+"""Files that commands made, kept between workspaces and runs: setup's output, and compilers' caches.
 
-An entry is written once, by a setup that saw only the tree its key names, and is only ever copied out. So no
-run can poison another's. A moved base runs setup again, starting from an ancestor's downloads.
+An entry is written once, by commands that saw only the tree its key names, and never changes afterwards.
+So no run can poison another's.
 """
 
 import asyncio
+import fcntl
 import os
-import shutil
-import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from filelock import AsyncFileLock, FileLock, Timeout
 
-from adapters.dependency_files import is_dependency_file
-from adapters.git import files
-from adapters.git.mirror import Mirror
-from adapters.git.workspace import GitWorkspace
-from adapters.home import subfolder
-from adapters.processes import run_process
-from common.text import decode_output, one_line
-from contracts.errors import InfrastructureError
+from adapters.home import remove_folder, subfolder
 from contracts.run import Repository
 from contracts.values import Value, digest_of
 
-ENTRIES_KEPT = 6  # for each repository
+ENTRIES_KEPT = 6  # of each kind, for each repository
+LARGE_FOLDER = 500  # files; a smaller folder is quicker to copy than to mount
 
 
-class SetupOutput(Value):
-    version: Literal[1] = 1
-    paths: tuple[str, ...]  # what setup added to the workspace
-    refused: tuple[str, ...]
+class Contents(Value):
+    """Paths are relative to a workspace's folder, and to the entry's."""
+
+    version: Literal[2] = 2
+    paths: tuple[str, ...]
+    large: tuple[str, ...]
+    refused: tuple[str, ...] = ()  # the hosts that the commands could not reach
 
 
 @dataclass(frozen=True)
@@ -41,69 +38,80 @@ class CacheEntry:
     folder: Path
 
     @property
-    def output(self) -> SetupOutput | None:
+    def contents(self) -> Contents | None:
+        """None until the entry is complete."""
         try:
-            return SetupOutput.model_validate_json((self.folder / "output.json").read_bytes())
+            return Contents.model_validate_json(self._marker.read_bytes())
         except (OSError, ValueError):
             return None
 
-    async def take_from(self, workspace: GitWorkspace, output: SetupOutput) -> None:
-        await asyncio.to_thread(files.remove, self.folder)
-        tree = subfolder(self.folder, "tree")
-        updates = subfolder(self.folder, "updates")
-        for path in output.paths:
-            (tree / path).parent.mkdir(parents=True, exist_ok=True)
-            (workspace.root / path).rename(tree / path)
-        workspace.home.rename(self.folder / "home")
-        for path in filter(is_dependency_file, await workspace.files()):
-            if status := files.status_of(workspace.root, path):
-                files.write(updates, path, files.read(workspace.root, path, status))
-        (self.folder / "output.json").write_text(output.model_dump_json())
+    def is_older_than(self, moment: float) -> bool:
+        with suppress(OSError):
+            return self._marker.stat().st_mtime < moment
+        return False
 
-    async def copy_into(self, workspace: GitWorkspace, *, updates: bool) -> None:
-        """Copies setup's output into the workspace and, with `updates`, the lock files as setup left them."""
-        await self.copy_home(workspace)
-        for path in self.output.paths if self.output else ():
-            target = await asyncio.to_thread(files.clear, workspace.root, path)
-            await _copy(self.folder / "tree" / path, target)
-        for source in (self.folder / "updates").rglob("*") if updates else ():
-            path = source.relative_to(self.folder / "updates").as_posix()
-            if status := files.status_of(self.folder / "updates", path):
-                files.write(workspace.root, path, files.read(self.folder / "updates", path, status))
-        os.utime(self.folder)
+    def take(self, source: Path, paths: Sequence[str], refused: Sequence[str] = ()) -> Contents:
+        """Moves the paths out of a workspace's folder, in which nothing runs any more."""
+        remove_folder(self.folder)
+        self.folder.mkdir()
+        for path in paths:
+            (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (source / path).rename(self.folder / path)
+        large = [path for path in paths if _is_large(self.folder / path)]
+        contents = Contents(paths=tuple(paths), large=tuple(large), refused=tuple(refused))
+        self._marker.write_text(contents.model_dump_json())
+        return contents
 
-    async def copy_home(self, workspace: GitWorkspace) -> None:
-        await asyncio.to_thread(files.remove, workspace.home)
-        await _copy(self.folder / "home", workspace.home)
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps the entry from being pruned. Any number of workspaces may use it at once."""
+        with self._users.open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            with suppress(FileNotFoundError):
+                os.utime(self.folder)
+            yield
+
+    def remove_if_unused(self) -> None:
+        with suppress(Timeout, BlockingIOError), FileLock(f"{self.folder}.lock", timeout=0):
+            retired = self.folder.with_suffix(".retired")
+            remove_folder(retired)
+            with self._users.open("a") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self.folder.rename(retired)
+            remove_folder(retired)
+
+    @property
+    def _marker(self) -> Path:
+        return self.folder / "output.json"
+
+    @property
+    def _users(self) -> Path:
+        return self.folder.with_suffix(".users")
 
 
-class SetupCache:
-    def __init__(self, home: Path, repository: Repository) -> None:
-        self._folder = home / "setups" / digest_of(repository.location)[:24]
+class Cache:
+    def __init__(self, home: Path, kind: Literal["setups", "builds"], repository: Repository) -> None:
+        self._folder = subfolder(home / kind, digest_of(repository.location)[:24])
         self._base = repository.base
 
-    @asynccontextmanager
-    async def holding(self, recipe: str, snapshot: str | None) -> AsyncIterator[CacheEntry]:
-        folder = subfolder(self._folder.parent, self._folder.name) / f"{recipe[:24]}-{self._base}-{snapshot or 'base'}"
-        async with AsyncFileLock(f"{folder}.lock"):
-            yield CacheEntry(folder)
-        await asyncio.to_thread(self._prune)
+    def entry(self, recipe: str, variant: str) -> CacheEntry:
+        return CacheEntry(self._folder / f"{recipe[:24]}-{self._base}-{variant}")
 
-    async def warm_up(self, workspace: GitWorkspace, entry: CacheEntry, mirror: Mirror) -> None:
-        """Copies in the downloads of an ancestor commit. Only ancestors are trusted, as part of the base's history."""
-        for folder in self._newest_first(f"{entry.folder.name.partition('-')[0]}-*-base"):
-            commit = folder.name.split("-")[1]
-            if await mirror.git.ask("merge-base", "--is-ancestor", commit, self._base) is not None:
-                with suppress(Timeout), FileLock(f"{folder}.lock", timeout=0):
-                    if CacheEntry(folder).output:
-                        await CacheEntry(folder).copy_home(workspace)
-                        return
+    def of_other_commits(self, recipe: str) -> dict[str, CacheEntry]:
+        """The entries that this recipe made on unchanged trees, by commit, the latest first."""
+        folders = self._newest_first(f"{recipe[:24]}-*-base*")
+        return {folder.name.split("-")[1]: CacheEntry(folder) for folder in folders}
+
+    @asynccontextmanager
+    async def writing(self, entry: CacheEntry) -> AsyncIterator[None]:
+        async with AsyncFileLock(f"{entry.folder}.lock"):
+            yield
+        await asyncio.to_thread(self._prune)
 
     def _prune(self) -> None:
         for folder in self._newest_first("*")[ENTRIES_KEPT:]:
-            with suppress(Timeout), FileLock(f"{folder}.lock", timeout=0):
-                (folder / "output.json").unlink(missing_ok=True)
-                files.remove(folder)
+            with suppress(FileNotFoundError):
+                CacheEntry(folder).remove_if_unused()
 
     def _newest_first(self, pattern: str) -> list[Path]:
         used = {}
@@ -113,12 +121,8 @@ class SetupCache:
         return sorted(filter(Path.is_dir, used), key=lambda path: -used[path])
 
 
-async def _copy(source: Path, target: Path) -> None:
-    """`cp` shares blocks where the file system can, and follows no link."""
-    options = ["-a", "--reflink=auto"] if sys.platform == "linux" else ["-a"]
-    finished = await run_process(
-        [shutil.which("cp") or "cp", *options, str(source), str(target)], env={}, timeout_ms=3_600_000
-    )
-    if finished.code != 0:
-        cause = one_line(decode_output(finished.stderr), 300)
-        raise InfrastructureError(f"Setup's output could not be copied: {cause}. Check the free space, then resume.")
+def _is_large(path: Path) -> bool:
+    if path.is_symlink():
+        return False
+    names = (name for _, folders, files in os.walk(path) for name in (*folders, *files))
+    return len(list(islice(names, LARGE_FOLDER))) == LARGE_FOLDER

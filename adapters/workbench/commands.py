@@ -1,42 +1,56 @@
-"""Builds the `Execution` for a command in a workspace, the same for setup, services, checks and the agent."""
+"""Describes a workspace's cell and its commands, the same for setup, services, checks and the agent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from adapters.git.workspace import GitWorkspace
+from adapters.home import subfolder
+from adapters.workspace.workspace import GitWorkspace
 from contracts.checks import Toolchain
 from contracts.errors import ProgramMissing
-from contracts.ports.sandbox import HOME, Cell, Execution, Exit, Mount, Sandbox
+from contracts.ports.sandbox import HOME, WORKSPACE, Cell, CellSpec, Egress, Execution, Exit, Mount, Sandbox
+
+CACHE = "/cache"  # for compilers' caches
+# The folders of a workspace, and where commands see them.
+PLACES = {"tree": WORKSPACE, "home": HOME, "cache": CACHE}
 
 _INSTALLED_PROGRAMS = (".venv/bin", "node_modules/.bin")
 
 
 @dataclass(frozen=True)
-class ExecutionBuilder:
+class Commands:
     sandbox: Sandbox
     toolchain: Toolchain
     programs: Sequence[str]
 
-    def build(
+    def cell(
+        self, workspace: GitWorkspace, platform: str, egress: Egress, overlays: Sequence[Mount], env: Mapping[str, str]
+    ) -> CellSpec:
+        own = [Mount(subfolder(workspace.folder, name), PLACES[name], writable=True) for name in ("home", "cache")]
+        by_target = {mount.target: mount for mount in (*workspace.mounts(writable=True), *own, *overlays)}
+        return CellSpec(
+            platform=platform,
+            folder=workspace.folder,
+            mounts=list(by_target.values()),
+            env={**env, **self.toolchain.env},
+            programs=self.programs,
+            egress=egress,
+        )
+
+    def execution(
         self, workspace: GitWorkspace, argv: Sequence[str], cwd: str, timeout_ms: int, max_output_chars: int
     ) -> Execution:
-        mounts = [*workspace.mounts(writable=True), Mount(workspace.home, HOME, writable=True)]
-        root = PurePosixPath(self.sandbox.path_of(mounts[0]))
+        root = PurePosixPath(self.sandbox.path_of(Mount(workspace.tree.root, WORKSPACE)))
         folder = PurePosixPath(cwd)
         # Only where setup ran, so that a repository with no setup cannot put its own `python3` first.
-        installed = [
-            each for each in (folder, *folder.parents) if str(each) in {step.cwd for step in self.toolchain.setup}
-        ]
+        set_up = {step.cwd for step in self.toolchain.setup}
+        installed = [each for each in (folder, *folder.parents) if str(each) in set_up]
         return Execution(
             argv=argv,
             timeout_ms=timeout_ms,
             max_output_chars=max_output_chars,
-            mounts=mounts,
             cwd=str(root / folder),
-            env=self.toolchain.env,
             path=[str(root / each / programs) for each in installed for programs in _INSTALLED_PROGRAMS],
-            programs=self.programs,
         )
 
 

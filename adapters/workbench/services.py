@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from adapters.git.workspace import GitWorkspace
-from adapters.workbench.commands import ExecutionBuilder, run_or_127
+from adapters.workbench.commands import Commands, run_or_127
+from adapters.workspace.workspace import GitWorkspace
 from contracts.checks import Service
 from contracts.errors import EnvironmentFailure
 from contracts.ports.sandbox import Cell
@@ -18,17 +18,14 @@ LOG_CHARS = 4000
 
 
 @asynccontextmanager
-async def running(
-    service: Service, cell: Cell, commands: ExecutionBuilder, workspace: GitWorkspace
-) -> AsyncIterator[None]:
+async def running(service: Service, cell: Cell, commands: Commands, workspace: GitWorkspace) -> AsyncIterator[None]:
     stop = asyncio.Event()
-    execution = commands.build(workspace, service.argv, service.cwd, LIFETIME_MS, LOG_CHARS)
-    # A service runs beside the file tools, so it must not be able to change a path that they have checked.
-    mounts = [mount._replace(writable=False) if mount.source == workspace.root else mount for mount in execution.mounts]
-    process = asyncio.create_task(run_or_127(cell, replace(execution, mounts=mounts, stop=stop)))
+    execution = commands.execution(workspace, service.argv, service.cwd, LIFETIME_MS, LOG_CHARS)
+    process = asyncio.create_task(run_or_127(cell, replace(execution, keep_processes=True, stop=stop)))
+    await asyncio.sleep(0)  # lets it start before the first probe
     try:
         deadline = time.monotonic() + service.timeout_ms / 1000
-        probe = commands.build(workspace, service.ready, service.cwd, service.timeout_ms, LOG_CHARS)
+        probe = commands.execution(workspace, service.ready, service.cwd, service.timeout_ms, LOG_CHARS)
         while (answer := await run_or_127(cell, probe)).code != 0:
             if process.done() or time.monotonic() > deadline:
                 stop.set()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from common.documents import Document, Problem
 from contracts.errors import BadInput
-from contracts.ports.tools import Manifest, Plugin
+from contracts.ports.tools import SHELL, Manifest, Plugin
 
 MAX_PLUGIN_BYTES = 5_000_000
 MAX_PLUGIN_FILES = 500
@@ -56,7 +56,9 @@ def _load(folder: Path, known: dict[str, Plugin], *, trusted: bool) -> Plugin:
         raise BadInput(f"{folder} has no tool.toml. Add one, or move the folder out of tools.plugins_path.")
     document = Document.read(folder / "tool.toml")
     manifest = document.parse(Manifest)
-    if duplicate := known.get(manifest.name):
+    duplicate = known.get(manifest.name)
+    # Operators had plugins of this name before Forge shipped one.
+    if duplicate and not (duplicate.is_shipped and manifest.name == SHELL):
         raise document.refusal([Problem(("name",), f"{duplicate.folder} has this name already; choose another")])
     if not (folder / manifest.entrypoint).is_file():
         raise document.refusal([Problem(("entrypoint",), f"{manifest.entrypoint} is not in the folder; add it")])

@@ -16,6 +16,7 @@ from agent.tools.schemas import ManifestArguments
 from contracts.errors import BadInput, InfrastructureError, NeedsPerson, ToolError
 from contracts.ports.sandbox import Execution, Mount, Sandbox
 from contracts.ports.tools import ArgumentSchema, Capability, Plugin, Tool, ToolContext, ToolOutput
+from contracts.ports.workbench import Access
 
 MAX_ARGUMENT_BYTES = 100_000  # the kernel's limit for one argument is 128 KiB
 _LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -49,15 +50,12 @@ class _PluginTool:
         return self.plugin.manifest.capabilities
 
     def argument_schema(self, context: ToolContext) -> ArgumentSchema:
-        return ManifestArguments(self.plugin.manifest, context.allowed_commands, context.writable_paths)
+        allowed = ("any",) if context.has_shell and self.plugin.is_shipped else context.allowed_commands
+        return ManifestArguments(self.plugin.manifest, allowed, context.writable_paths)
 
 
 class ShippedTool(_PluginTool):
     """Trusted code that is imported into the worker. Its entry point defines `async def run(context, ...)`."""
-
-    @property
-    def tracks_writes(self) -> bool:
-        return "exec" not in self.capabilities
 
     async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str | ToolOutput:
         module = _import(self.plugin.folder / self.plugin.manifest.entrypoint)
@@ -73,13 +71,11 @@ class CustomTool(_PluginTool):
     python: str | None
     environment: Mapping[str, str]
 
-    tracks_writes = False
-
     async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str:
         await asyncio.to_thread(self._require_unchanged)
         with tempfile.NamedTemporaryFile(prefix="forge-stdin-") as stdin:
-            execution = self._execution(arguments, context, Path(stdin.name))
-            ended = await context.workbench.run_apart(execution, network="network" in self.capabilities)
+            execution, access = self._invocation(arguments, context, Path(stdin.name))
+            ended = await context.workbench.run_apart(execution, access)
         if ended.code == 125 and ended.stderr.startswith("forge-launcher:"):
             raise InfrastructureError(ended.stderr)
         if ended.code != 0 or not ended.output.strip():
@@ -87,14 +83,15 @@ class CustomTool(_PluginTool):
             raise ToolError(f"{self.name} {problem}.\n{ended.explained()}{ended.stderr}".strip())
         return ended.explained()
 
-    def _execution(self, arguments: Mapping[str, Any], context: ToolContext, stdin: Path) -> Execution:
+    def _invocation(self, arguments: Mapping[str, Any], context: ToolContext, stdin: Path) -> tuple[Execution, Access]:
         manifest = self.plugin.manifest
         path_of = self.sandbox.path_of
         may_write = "write" in self.capabilities
         may_exec = "exec" in self.capabilities
         allowed_commands = context.allowed_commands if may_exec else ()
 
-        workspace = context.workspace.mounts(writable=may_write) if may_write or "read" in self.capabilities else []
+        sees_workspace = may_write or "read" in self.capabilities
+        workspace = context.workbench.mounts_apart(writable=may_write) if sees_workspace else []
         source = Mount(self.plugin.folder, "/plugin")
         launcher = Mount(_LAUNCHER, "/launcher.py")
         stdin_mount = Mount(stdin, "/stdin")
@@ -113,15 +110,14 @@ class CustomTool(_PluginTool):
         interpreter = [self.python or self.sandbox.python, "-I", "-X", "utf8"]
         launch = [path_of(launcher), path_of(stdin_mount), "exec" if may_exec else "no-exec"]
         script = [f"{path_of(source)}/{manifest.entrypoint}", text, payload, json.dumps(description)]
-        return Execution(
-            argv=[*interpreter, *launch, *script],
-            timeout_ms=context.command_timeout_ms,
-            max_output_chars=context.max_output_chars,
+        argv = [*interpreter, *launch, *script]
+        access = Access(
             mounts=[*workspace, source, launcher, stdin_mount],
             env={name: self.environment[name] for name in manifest.environment if name in self.environment},
-            programs=allowed_commands,
-            separate_stderr=True,
+            programs=(argv[0], *allowed_commands),
+            network="network" in self.capabilities,
         )
+        return Execution(argv, context.command_timeout_ms, context.max_output_chars, separate_stderr=True), access
 
     def _payload_of(self, arguments: Mapping[str, Any]) -> str:
         if self.plugin.manifest.parameters is not None:

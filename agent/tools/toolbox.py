@@ -9,10 +9,10 @@ from agent.guidance import unseen_guides
 from agent.tools.grants import Grants
 from agent.tools.schemas import decode_arguments, schema_of, validate_as
 from common import telemetry
-from contracts.conversation import ToolCall, ToolIntent, ToolResult, ToolSpec
+from contracts.conversation import ToolCall, ToolIntent, ToolResult, ToolSpec, calls_of
 from contracts.errors import ToolError
 from contracts.ports.agent import Report, Task
-from contracts.ports.tools import FINISH, Tool, ToolContext, ToolOutput
+from contracts.ports.tools import FINISH, SHELL, ToolContext, ToolOutput
 from contracts.ports.workspace import IGNORED, UNCHANGED
 
 _FINISH = "End your work on this step and report. Make it the last call of your reply."
@@ -27,6 +27,10 @@ _STALE = (
 _HOLDS_A_SECRET = (
     "Not run: where it now says [secret], this call held the value of a secret that the settings name. If you need "
     "that text, finish as blocked and say so: the operator may be using an ordinary word as a placeholder key."
+)
+_NEW_SANDBOX = (
+    "[Your sandbox was started anew. Your edits, commits and stashes are kept. The processes that you had left in "
+    "the background are gone, and so are /tmp, /output and the files that git ignores.]"
 )
 _UNKNOWN_OUTCOME = (
     "This call was interrupted and may or may not have taken effect. It was not run again. "
@@ -45,7 +49,8 @@ class Toolbox:
         self._context = context
         self._offers_finish = offers_finish
         self._schemas = {tool.name: tool.argument_schema(context) for tool in grants.offered()}
-        self._last_capture_failed = False
+        calls = (call for message in conversation.messages for call in calls_of(message))
+        self._notice = _NEW_SANDBOX if context.has_shell and any(call.name == SHELL for call in calls) else None
 
     @cached_property
     def specs(self) -> list[ToolSpec]:
@@ -61,10 +66,16 @@ class Toolbox:
     def snapshot(self) -> str:
         return self._conversation.snapshot or self._task.snapshot or UNCHANGED
 
+    def take_notice(self) -> str | None:
+        """What the model must hear once, because an earlier attempt had this conversation."""
+        notice = self._notice
+        self._notice = None
+        return notice
+
     async def answer(self, call: ToolCall) -> ToolResult:
         try:
             if call.name == FINISH and self._offers_finish:
-                result = self._finish(call)
+                result = await self._finish_on_final_tree(call)
             else:
                 name = call.name if call.name in self._schemas else "unknown"
                 attributes = {
@@ -76,10 +87,27 @@ class Toolbox:
                     result = await self._call_tool(call)
         except ToolError as error:
             result = _error(str(error))
+        if result.data is None and (notice := self.take_notice()):
+            result = result.but(text=f"{notice}\n\n{result.text}")
         refused = sorted(set(self._context.workbench.refused) - set(self._conversation.refused_hosts))
         return result.but(call_id=call.id, refused_hosts=refused[:20])
 
-    def _finish(self, call: ToolCall) -> ToolResult:
+    async def _finish_on_final_tree(self, call: ToolCall) -> ToolResult:
+        """Git looks at the whole tree once, in case the watcher missed a change."""
+        captured = ToolResult()
+        if self._records_edits:
+            captured = await self._with_snapshot(captured, ran_program=True, thorough=True)
+        if captured.is_error:
+            return captured
+        try:
+            result = self._finish(call, captured.snapshot or self.snapshot)
+        except ToolError as error:
+            result = _error(str(error))
+        text = result.text + captured.text
+        return captured.but(text=text, key=result.key, data=result.data, is_error=result.is_error)
+
+    def _finish(self, call: ToolCall, snapshot: str) -> ToolResult:
+        is_untouched = snapshot == (self._task.snapshot or UNCHANGED)
         report = validate_as(self._task.report, decode_arguments(call.arguments))
         earlier = self._conversation.results()
         reply = self._conversation.last_reply
@@ -88,20 +116,20 @@ class Toolbox:
             raise ToolError("Not finished: look at the results of your other calls first.")
         is_done = isinstance(report, Report) and report.status in ("completed", "findings")
         if is_done and self._task.expects_change:
-            if warning := self._warning_before_finish():
+            if warning := self._warning_before_finish(is_untouched):
                 return warning
             lost = [entry for entry in self._conversation.held_back if not _is_ignored(entry)]
-            if lost and self._is_untouched and not self._conversation.resumes:
+            if lost and is_untouched and not self._conversation.resumes:
                 report = Report(status="blocked", summary=f"all that it changed was held back: {'; '.join(lost)}")
         return ToolResult(text="Finished.", data=report.model_dump(mode="json"))
 
     @property
-    def _is_untouched(self) -> bool:
-        return self.snapshot == (self._task.snapshot or UNCHANGED)
+    def _records_edits(self) -> bool:
+        return "write" in self._grants.capabilities
 
-    def _warning_before_finish(self) -> ToolResult | None:
+    def _warning_before_finish(self, is_untouched: bool) -> ToolResult | None:
         """Each warning is given once. The model may then finish anyway."""
-        if self._is_untouched and not self._conversation.has_said("no-change"):
+        if is_untouched and not self._conversation.has_said("no-change"):
             return ToolResult(key="no-change", text=_NO_CHANGE)
         stale = self._context.workspace.dependencies_changed() if self._task.toolchain.setup else ()
         if stale and not self._conversation.has_said("stale"):
@@ -123,10 +151,11 @@ class Toolbox:
             result = _error(f"{call.name} failed: {error.strerror}.")
         touched = [path for name in ("path", "cwd") if isinstance(path := arguments.get(name), str)]
         # This holds after an error too, because a command that failed may still have changed files.
-        may_have_written = "write" in tool.capabilities or "exec" in tool.capabilities
-        if may_have_written and "write" in self._grants.capabilities:
+        ran_program = "exec" in tool.capabilities or self._context.workbench.has_background
+        if self._records_edits and (ran_program or "write" in tool.capabilities):
             changed_before = set(self._context.workspace.changed_paths)
-            result = await self._with_snapshot(result, tool)
+            # With no `finish`, any call may be the last before the checks.
+            result = await self._with_snapshot(result, ran_program=ran_program, thorough=not self._offers_finish)
             touched += set(self._context.workspace.changed_paths) - changed_before
         if result.is_error or not touched or "read" not in self._grants.capabilities:
             return result
@@ -139,24 +168,21 @@ class Toolbox:
             raise ToolError(_UNKNOWN_OUTCOME)
         await self._conversation.add(ToolIntent(call_id=call.id, text=call.name))
 
-    async def _with_snapshot(self, result: ToolResult, tool: Tool) -> ToolResult:
-        only_written = tool.tracks_writes and not self._last_capture_failed
+    async def _with_snapshot(self, result: ToolResult, *, ran_program: bool, thorough: bool) -> ToolResult:
         try:
-            capture = await self._context.workspace.capture(only_written=only_written)
+            capture = await self._context.workspace.capture(thorough=thorough)
         except PermissionError as error:
             # The model is told, because after a pause the same call would fail in the same way.
-            self._last_capture_failed = True
             note = f"[Your changes cannot be recorded until '{Path(error.filename or '').name}' is readable again.]"
             return _with_notes(result, note).but(is_error=True)
-        self._last_capture_failed = False
 
         held_back = tuple(entry for entry in capture.held_back if entry not in self._conversation.held_back)
         notes = [f"[Undone: {entry}]" for entry in capture.undone]
         for entry in held_back:
-            is_a_programs_cache = "exec" in tool.capabilities and _is_ignored(entry)
+            is_a_programs_cache = ran_program and _is_ignored(entry)
             if not is_a_programs_cache:
                 notes.append(f"[Will not be delivered: {entry}]")
-        result = _with_notes(result, *notes).but(held_back=held_back)
+        result = _with_notes(result, *notes).but(held_back=held_back, git_folder=capture.git_folder)
         if capture.snapshot == self.snapshot:
             return result
 

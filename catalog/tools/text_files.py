@@ -1,24 +1,15 @@
 """What the file tools share: reading and writing text with errors that a model can act on."""
 
 import mimetypes
-from pathlib import Path
+import os
+from pathlib import PurePosixPath
+from typing import BinaryIO
 
 from common.textfile import Encoding, sniff
 from contracts.errors import ToolError
+from contracts.ports.workspace import Workspace
 
 MAX_EDITABLE_BYTES = 20_000_000
-
-
-def require_file(path: Path) -> None:
-    if path.is_dir():
-        found = "a directory"
-    elif not path.exists():
-        found = "not there"
-    elif not path.is_file():
-        found = "not a regular file"
-    else:
-        return
-    raise ToolError(f"'{path.name}' is {found}. Look around with list_directory or search.")
 
 
 def encode(text: str, encoding: Encoding) -> bytes:
@@ -29,18 +20,22 @@ def encode(text: str, encoding: Encoding) -> bytes:
         raise ToolError(f"This file is not UTF-8 and cannot hold {character!a}. Escape it.") from None
 
 
-def read_for_editing(path: Path) -> tuple[str, Encoding]:
-    require_file(path)
-    if sniff(path) and path.stat().st_size <= MAX_EDITABLE_BYTES:
-        content = path.read_bytes()
-        if encoding := Encoding.of(content):
-            try:
-                return content[len(encoding.mark) :].decode(encoding.codec, "surrogateescape"), encoding
-            except UnicodeDecodeError:
-                pass
-    raise ToolError(f"Only text files up to {MAX_EDITABLE_BYTES:,} bytes can be edited: {describe(path)}")
+def read_for_editing(workspace: Workspace, path: str) -> tuple[str, Encoding]:
+    with workspace.open(path) as file:
+        if sniff(file) and size_of(file) <= MAX_EDITABLE_BYTES:
+            content = file.read(MAX_EDITABLE_BYTES)
+            if encoding := Encoding.of(content):
+                try:
+                    return content[len(encoding.mark) :].decode(encoding.codec, "surrogateescape"), encoding
+                except UnicodeDecodeError:
+                    pass
+        raise ToolError(f"Only text files up to {MAX_EDITABLE_BYTES:,} bytes can be edited: {describe(path, file)}")
 
 
-def describe(path: Path) -> str:
-    kind = mimetypes.guess_type(path.name)[0] or "unknown type"
-    return f"{path.name} is {path.stat().st_size:,} bytes of {kind}."
+def size_of(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def describe(path: str, file: BinaryIO) -> str:
+    name = PurePosixPath(path).name
+    return f"{name} is {size_of(file):,} bytes of {mimetypes.guess_type(name)[0] or 'unknown type'}."

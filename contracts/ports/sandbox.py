@@ -1,6 +1,7 @@
 """The port through which repository code, the agent's commands and custom plugins run."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -9,12 +10,14 @@ from typing import NamedTuple, Protocol
 
 WORKSPACE = "/workspace"
 HOME = "/home/forge"
+OUTPUT = "/output"  # holds the whole output of each command whose result was cut
 
 
 class Mount(NamedTuple):
     source: Path
     target: str
     writable: bool = False
+    overlay: Path | None = None  # a folder that takes the writes, so that the source never changes
 
 
 class Egress(NamedTuple):
@@ -24,19 +27,32 @@ class Egress(NamedTuple):
     ecosystems: tuple[str, ...] = ()  # whose package indexes may be reached, with their credentials added
 
 
+@dataclass(frozen=True, kw_only=True)
+class CellSpec:
+    """What a cell's commands see. They inherit nothing from the worker."""
+
+    platform: str
+    folder: Path  # private to the cell's owner; `sandbox.limits.disk_mb` bounds its growth
+    mounts: Sequence[Mount] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    programs: Sequence[str] = ()  # whose installations on the host are made visible
+    egress: Egress | None = None  # None: there is no proxy at all
+    grows_since: float = field(default_factory=time.time)
+
+    @property
+    def output(self) -> Mount:
+        return Mount(self.folder / "output", OUTPUT, writable=True)
+
+
 @dataclass(frozen=True)
 class Execution:
-    """A command with its mounts and environment. It inherits nothing from the worker."""
-
     argv: Sequence[str]
     timeout_ms: int
     max_output_chars: int
-    mounts: Sequence[Mount] = ()
     cwd: str = "/tmp"
-    env: Mapping[str, str] = field(default_factory=dict)
     path: Sequence[str] = ()  # searched before the toolchain's own folders
-    programs: Sequence[str] = ()  # whose installations on the host are made visible
     separate_stderr: bool = False
+    keep_processes: bool = False  # what it leaves in the background lives until the cell closes
     stop: asyncio.Event | None = None  # ends the command as its deadline would
 
 
@@ -45,7 +61,9 @@ class Exit(NamedTuple):
     output: str
     stderr: str
     duration_ms: int
-    refused: tuple[str, ...] = ()  # what the proxy refused while it ran, as host:port
+    refused: tuple[str, ...] = ()  # the hosts that it was refused: host:port at the proxy, or a name looked up
+    notices: tuple[str, ...] = ()  # what the sandbox did, such as enforcing a limit
+    whole_output: str | None = None  # a file in OUTPUT, if `output` was cut
 
     def describe(self) -> str:
         if self.code is None:
@@ -53,22 +71,36 @@ class Exit(NamedTuple):
         return f"exit status {self.code}"
 
     def explained(self) -> str:
-        """The output, and why the network failed if it did."""
-        hosts = ", ".join(self.refused)
-        return f"{self.output}\n[The sandbox refused {hosts}; see sandbox.allowed_hosts.]" if hosts else self.output
+        """The output, and how the sandbox interfered if it did."""
+        notices = list(self.notices)
+        if self.refused:
+            notices.append(f"The sandbox refused {', '.join(self.refused)}; see sandbox.allowed_hosts.")
+        return "\n".join([self.output, *(f"[{notice}]" for notice in notices)])
 
 
 class Cell(Protocol):
-    """A group of sandboxed commands that share a private loopback network and an egress proxy, and nothing else."""
+    """One running sandbox, which commands enter. Every process in it ends when it closes or its worker dies."""
+
+    @property
+    def end_reason(self) -> str | None:
+        """Why the cell has ended by itself, such as a limit. It runs no more commands then."""
+
+    @property
+    def root(self) -> Path | None:
+        """Where the worker sees the cell's own file system, with its overlays. None where the system hides it."""
 
     async def run(self, execution: Execution) -> Exit:
-        """Returns when the command does, leaving no process. Raises ProgramMissing or InfrastructureError."""
+        """Returns when the command does. Raises ProgramMissing or InfrastructureError."""
 
 
 class Sandbox(Protocol):
     @property
     def python(self) -> str:
         """The interpreter of custom plugins, unless the operator names another."""
+
+    @property
+    def isolates(self) -> bool:
+        """False if commands run on the host, where each finds a mount at its source."""
 
     def path_of(self, mount: Mount) -> str:
         """Where a command finds this mount."""
@@ -81,8 +113,8 @@ class Sandbox(Protocol):
     ) -> str:
         """Prepares the image or host toolchain that commands run on, and returns its id for setup's cache key."""
 
-    def open(self, platform: str, egress: Egress | None) -> AbstractAsyncContextManager[Cell]:
-        """With no egress there is no proxy at all."""
+    def open(self, spec: CellSpec) -> AbstractAsyncContextManager[Cell]:
+        """Raises InfrastructureError if the cell cannot start, as when the system has no overlays."""
 
     async def sweep(self) -> None:
         """Remove what crashed workers left."""

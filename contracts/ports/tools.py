@@ -15,6 +15,7 @@ from contracts.values import Name, Value
 
 Capability = Literal["read", "write", "network", "exec"]
 FINISH = "finish"
+SHELL = "shell"
 
 _LOADER_VARIABLES = ("LD_", "DYLD_", "PYTHON", "GCONV_PATH", "BASH_ENV")
 
@@ -77,6 +78,7 @@ class ToolContext:
     max_output_chars: int
     require_approval: Callable[[str], Awaitable[None]]  # of the current tree; pauses the run, or raises ToolError
     writable_paths: Sequence[str] | None = None  # the only paths to offer, for a role that may not create files
+    has_shell: bool = False  # then `allowed_commands` would hold nothing back, and binds only custom plugins
 
     @property
     def workspace(self) -> Workspace:
@@ -111,10 +113,6 @@ class Tool(Protocol):
 
     @property
     def capabilities(self) -> Collection[Capability]: ...
-
-    @property
-    def tracks_writes(self) -> bool:
-        """True if it changes only files that it passed to `locate_for_writing`, which saves scanning the tree."""
 
     def argument_schema(self, context: ToolContext) -> ArgumentSchema:
         """Called once for a conversation."""

@@ -1,15 +1,24 @@
 """A workbench is a workspace where commands can run: its dependencies installed and its services up."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from contracts.checks import Toolchain
-from contracts.ports.sandbox import Execution, Exit
+from contracts.ports.sandbox import Execution, Exit, Mount
 from contracts.ports.workspace import Workspace
 from contracts.run import Repository
 
 Announce = Callable[[str], Awaitable[None]]
+
+
+class Access(NamedTuple):
+    """What a command that runs apart from repository code is given."""
+
+    mounts: Sequence[Mount]
+    env: Mapping[str, str]
+    programs: Sequence[str]
+    network: bool
 
 
 class Workbench(Protocol):
@@ -20,20 +29,36 @@ class Workbench(Protocol):
     def refused(self) -> Sequence[str]:
         """Every host that the proxy has refused, during setup too."""
 
+    @property
+    def has_background(self) -> bool:
+        """True if processes may be running between commands, and so may change the tree at any moment."""
+
     async def prepare(self) -> object:
-        """Set up and start the services, once. Raises NeedsPerson if that fails."""
+        """Sets up, and starts the sandbox and the services unless they run. Raises NeedsPerson if that fails."""
 
-    async def run(self, argv: Sequence[str], cwd: str, timeout_ms: int, max_output_chars: int) -> Exit:
-        """Runs a command in the workspace, after `prepare` if that has not run yet."""
+    async def run(
+        self, argv: Sequence[str], cwd: str, timeout_ms: int, max_output_chars: int, *, keep_processes: bool = False
+    ) -> Exit:
+        """Runs a command in the workbench's one sandbox, after `prepare`."""
 
-    async def run_apart(self, execution: Execution, *, network: bool) -> Exit:
+    def mounts_apart(self, *, writable: bool) -> list[Mount]:
+        """The workspace for `run_apart`, with git folders that the agent never wrote. The first mount is the tree."""
+
+    async def run_apart(self, execution: Execution, access: Access) -> Exit:
         """Runs a command in a cell of its own, which no repository code shares."""
 
     async def set_up_again(self) -> None:
-        """Runs setup on the current tree, and copies in the lock files that it updates."""
+        """Ends every process, runs setup on the current tree, and copies in the lock files that it updates."""
 
 
 class Workbenches(Protocol):
     def open(
-        self, repository: Repository, snapshot: str | None, toolchain: Toolchain, announce: Announce
-    ) -> AbstractAsyncContextManager[Workbench]: ...
+        self,
+        repository: Repository,
+        snapshot: str | None,
+        toolchain: Toolchain,
+        announce: Announce,
+        *,
+        committed: bool = True,
+    ) -> AbstractAsyncContextManager[Workbench]:
+        """With `committed`, git shows a clean checkout of the snapshot. Otherwise it shows unstaged changes."""

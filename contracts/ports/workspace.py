@@ -1,13 +1,11 @@
 """The ports for workspaces. Any worker can rebuild a workspace from a base commit and a snapshot in the store."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import BinaryIO, Literal, NamedTuple, Protocol, Self
 
 from pydantic import model_validator
 
 from contracts.effects import CommitPlan
-from contracts.ports.sandbox import Mount
 from contracts.run import Repository
 from contracts.values import Digest, Value, digest_of, require
 
@@ -45,28 +43,53 @@ class Capture(NamedTuple):
     snapshot: str  # its blobs are already in the store
     held_back: tuple[str, ...]  # left in the folder but out of the snapshot, each with its reason
     undone: tuple[str, ...]  # changes that were not allowed, each with its reason
+    git_folder: str | None = None  # a blob, if the agent's own git folder has changed
+
+
+class Entry(NamedTuple):
+    """One thing in a folder."""
+
+    name: str
+    is_folder: bool
+    size: int
+    target: str | None  # of a link
 
 
 class Workspace(Protocol):
-    """One attempt's private folder."""
+    """One attempt's private checkout.
 
-    @property
-    def root(self) -> Path: ...
+    A path is given as a model would give it: from the root, or as commands see it. The methods raise ToolError if it
+    leads outside or into git's folder, even when a process swaps a part of it for a link while they run.
+    """
 
     @property
     def changed_paths(self) -> Sequence[str]: ...
 
+    @property
+    def gaps(self) -> Sequence[str]:
+        """What a fresh clone would have and this one lacks, such as a submodule. Each comes with its remedy."""
+
     def dependencies_changed(self) -> tuple[str, ...]:
         """The files that declare dependencies and have changed since setup ran."""
 
-    def mounts(self, *, writable: bool) -> list[Mount]:
-        """The first mount is the working tree."""
+    def resolve(self, path: str) -> str:
+        """With its links followed: relative to the root, or absolute for a skill or a command's output."""
 
-    def locate(self, path: str) -> Path:
-        """Resolves a path that a model gave. Raises ToolError if that is outside, or in git's folder."""
+    def exists(self, path: str) -> bool: ...
 
-    async def locate_for_writing(self, path: str) -> Path:
-        """As `locate`, and refuses frozen, submodule and LFS paths."""
+    def is_folder(self, path: str) -> bool: ...
+
+    def entries(self, path: str) -> list[Entry]:
+        """Sorted by name."""
+
+    def open(self, path: str, *, follow_links: bool = True) -> BinaryIO:
+        """Opens a regular file for reading. Without `follow_links`, the path is one from `resolve` or `files`."""
+
+    def read_text(self, path: str, max_chars: int) -> str | None:
+        """At most `max_chars` and one more, to show that there was more. None unless it is a text file within reach."""
+
+    async def write(self, path: str, content: bytes) -> None:
+        """Refuses frozen, submodule and LFS paths."""
 
     async def files(self) -> list[str]:
         """Sorted, without what git ignores."""
@@ -74,8 +97,14 @@ class Workspace(Protocol):
     async def refusals(self, paths: Sequence[str]) -> dict[str, str]:
         """Maps each of `paths` that may not be written to the reason."""
 
-    async def capture(self, *, only_written: bool = False) -> Capture:
-        """Stores a snapshot. With `only_written`, it looks only at the paths given to `locate_for_writing`."""
+    async def watch(self) -> None:
+        """From now on, a capture that is not thorough looks only where something has happened."""
+
+    async def capture(self, *, thorough: bool = True) -> Capture:
+        """Stores a snapshot."""
+
+    async def restore_git_folder(self, digest: str) -> None:
+        """Brings back the agent's commits and stashes, as a capture saved them."""
 
     async def undo_edits(self) -> None:
         """Go back to the latest snapshot. What git ignores stays."""

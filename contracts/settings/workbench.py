@@ -41,9 +41,10 @@ class IndexSettings(Value):
     password_env: SecretName | None = None  # with no username, a bearer token
 
 
-class ContainerLimits(Value):
+class SandboxLimits(Value):
     memory_mb: int = Field(default=8192, ge=16)
     processes: int = Field(default=2048, ge=8)
+    disk_mb: int = Field(default=32_768, ge=1)
     cpus: float | None = Field(default=None, ge=0.1, allow_inf_nan=False)
 
 
@@ -54,7 +55,7 @@ class SandboxSettings(Value):
     allowed_hosts: tuple[Annotated[Word, AfterValidator(host_pattern)], ...] = ()
     indexes: tuple[IndexSettings, ...] = ()
     read_only_paths: tuple[Word, ...] = ()
-    limits: ContainerLimits = ContainerLimits()
+    limits: SandboxLimits = SandboxLimits()
 
     @model_validator(mode="after")
     def _one_image(self) -> Self:

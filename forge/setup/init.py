@@ -67,5 +67,4 @@ def _propose(text: str, toolchain: Toolchain) -> str:
         return f"{key} = {tables.as_string()}\n"
 
     checks = f"[checks]\n{listed('setup', toolchain.setup)}{listed('commands', toolchain.checks)}"
-    tools = tomlkit.dumps({"tools": {"allowed_commands": list(toolchain.programs)}})
-    return text.replace("# [checks]\n", checks, 1).replace("# [tools]\n", tools, 1)
+    return text.replace("# [checks]\n", checks, 1)

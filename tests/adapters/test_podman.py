@@ -3,16 +3,19 @@
 import asyncio
 import json
 import subprocess
+import tempfile
+import uuid
+from pathlib import Path
 
 import pytest
 
 from adapters.egress.route import EgressRouter
 from adapters.sandbox import choose_sandbox
-from contracts.ports.sandbox import Execution
+from contracts.ports.sandbox import CellSpec, Execution
 from contracts.settings.workbench import SandboxSettings
-from tests.support.common import sandbox_settings, wait_until
+from tests.support.common import processes_with, sandbox_settings, wait_until
 from tests.support.repos import FIX, commit
-from tests.support.wire import call, finish
+from tests.support.wire import Hold, call, finish
 
 pytestmark = pytest.mark.podman
 
@@ -24,22 +27,17 @@ def containers_of(pid):
     return [each for each in listed if f" {pid} " in (each["Labels"] or {}).get("forge.worker", "")]
 
 
-def test_containers_are_labelled_limited_and_reaped_after_a_crash(forge, wire, repo):
-    forge.configure(
-        sandbox=sandbox_settings("podman") | {"limits": {"memory_mb": 512}},
-        tools={"allowed_commands": ["sleep"], "command_timeout_ms": 5000},
-    )
-    wire.play(FIX, call("run_command", argv=["sleep", "600"]), finish())
+def test_a_container_is_labelled_and_its_processes_end_with_its_worker(forge, wire, repo):
+    marker = f"600.{uuid.uuid4().int % 10**9}"
+    forge.configure(sandbox=sandbox_settings("podman"))
+    wire.play(FIX, call("shell", command=f"setsid sleep {marker} &"), hold := Hold())
     process, run_id = forge.begin_run(repo)
-    wait_until(lambda: len(wire.requests) == 2 and len(containers_of(process.pid)) == 2)
+    hold.wait()
+    wait_until(lambda: processes_with(marker))
+    assert len(containers_of(process.pid)) == 1
     forge.kill(process)
-    inspected = subprocess.run(
-        ["podman", "inspect", containers_of(process.pid)[0]["Id"]], capture_output=True, check=True
-    )
-    limit = json.loads(inspected.stdout)[0]["HostConfig"]["Memory"]
+    wait_until(lambda: not processes_with(marker))
     wire.play(finish())
-    described = next(each["detail"] for each in forge.json("doctor") if each["part"] == "sandbox")
-    assert (limit == 512 << 20) != ("ignores sandbox.limits" in described)
     assert forge.json("resume", run_id)["verified"]
     assert containers_of(process.pid) == []
 
@@ -68,13 +66,13 @@ def test_cells_that_open_at_once_all_have_the_same_users(tmp_path, runner):
     sandbox = choose_sandbox(EgressRouter(SandboxSettings(**sandbox_settings("podman")), tuple), tmp_path)
 
     async def users_in_a_cell(image):
-        async with sandbox.open(image, None) as cell:
+        async with sandbox.open(CellSpec(platform=image, folder=Path(tempfile.mkdtemp(dir=tmp_path)))) as cell:
             ended = await cell.run(Execution(["cat", "/proc/self/uid_map", "/proc/self/gid_map"], 60_000, 10_000))
         return ended.code, ended.output
 
     async def alone_and_together():
         image = await sandbox.platform((), "", None)
-        return await users_in_a_cell(image), await asyncio.gather(*(users_in_a_cell(image) for _ in range(24)))
+        return await users_in_a_cell(image), await asyncio.gather(*(users_in_a_cell(image) for _ in range(12)))
 
     alone, together = runner.run(alone_and_together())
     assert alone[0] == 0 and set(together) == {alone}

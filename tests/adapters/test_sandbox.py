@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 from adapters.egress.route import EgressRouter
 from adapters.sandbox import choose_sandbox
 from contracts.errors import InfrastructureError, ProgramMissing
-from contracts.ports.sandbox import Egress, Execution, Mount
+from contracts.ports.sandbox import CellSpec, Egress, Execution, Mount
 from contracts.settings.workbench import SandboxSettings
 from tests.support.common import PODMAN, need, processes_with, sandbox_settings, wait_until
 from tests.support.repos import write_files
@@ -30,13 +31,15 @@ def kind():
 
 @pytest.fixture
 def run(kind, tmp_path, runner):
-    def run(*argv, timeout_ms=60_000, settings=None, egress=Egress(), own_servers=(), **options):  # noqa: B008
+    def run(*argv, timeout_ms=60_000, settings=None, own_servers=(), **options):
         router = EgressRouter(SandboxSettings(**sandbox_settings(kind), **(settings or {})), lambda: own_servers)
-        sandbox = choose_sandbox(router, tmp_path)
+        sandbox = choose_sandbox(router, tmp_path / "home")
+        options = {"egress": Egress(), "folder": Path(tempfile.mkdtemp(dir=tmp_path))} | options
+        options["programs"] = [argv[0], *options.get("programs", ())]
 
         async def in_a_cell():
-            async with sandbox.open(await sandbox.platform((), "", None), egress) as cell:
-                return await cell.run(Execution(argv, timeout_ms, 10_000, **options))
+            async with sandbox.open(CellSpec(platform=await sandbox.platform((), "", None), **options)) as cell:
+                return await cell.run(Execution(argv, timeout_ms, 10_000))
 
         return runner.run(in_a_cell())
 
@@ -210,7 +213,7 @@ def test_the_next_cell_sees_a_program_that_was_installed_or_upgraded(tmp_path, r
     monkeypatch.setenv("PATH", f"{link.parent}:{os.environ['PATH']}")
 
     async def output():
-        async with sandbox.open("", None) as cell:
+        async with sandbox.open(CellSpec(platform="", folder=tmp_path, programs=["tool"])) as cell:
             return (await cell.run(Execution(["tool"], 60_000, 100))).output
 
     with pytest.raises(ProgramMissing):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from adapters.sandbox import bubblewrap
 from tests.support.common import PODMAN, sandbox_settings
 from tests.support.repos import FIX, commit, git
 from tests.support.wire import call, finish
@@ -139,10 +140,54 @@ def test_an_environment_that_fails_pauses_before_any_model_call(bench, wire, rep
 
 
 def test_a_refused_host_is_told_to_the_model_and_shown_in_the_evidence(bench, wire, repo, site):
+    bench.configure(sandbox={"allowed_hosts": ["other.invalid"]})
     wire.play(call("run_command", argv=["sh", "-c", f"no_proxy= NO_PROXY= git ls-remote {site.url}"]), FIX, finish())
     status = bench.run(repo)
     assert f"The sandbox refused {site.authority}" in bench.results()[0]
     assert (status.refused_hosts, site.requests) == ((site.authority,), [])
+
+
+MANY = "mkdir -p deps $HOME/store; for n in $(seq 600); do echo $n > deps/$n; echo $n > $HOME/store/$n; done"
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", PODMAN, "no overlays"])
+def test_a_large_output_of_setup_is_shared_and_each_workspace_writes_its_own(bench, wire, repo, kind, monkeypatch):
+    if kind == "no overlays":
+        options = bubblewrap._mount_options
+        monkeypatch.setattr(bubblewrap, "_mount_options", lambda each: ("--no",) if each.overlay else options(each))
+    check = ["sh", "-c", 'test "$(cat deps/1 deps/2 $HOME/store/1)" = "$(printf "1\\n2\\n1")" -a ! -e deps/new']
+    bench.configure(
+        sandbox=sandbox_settings("podman" if kind == "podman" else "bubblewrap"),
+        checks={"setup": [["sh", "-c", MANY]], "commands": [check]},
+    )
+    wire.play(
+        call("read_file", path="deps/1"),
+        call(
+            "shell", command="echo poison | tee deps/1 deps/new ~/store/1; rm deps/2; stat -fc %T deps; git status -s"
+        ),
+        call("read_file", path="deps/new"),
+        FIX,
+        finish(),
+    )
+    status = bench.run(repo)
+    before, poisoned, after = bench.results()[:3]
+    assert (status.verified, changed(repo), before, after) == (True, ["calc.py"], "1\t1\n", "1\tpoison\n")
+    assert len(poisoned.splitlines()) == 3 and ("overlay" in poisoned) == (kind != "no overlays")
+    assert list((bench.home / "workspaces").iterdir()) == []
+
+
+def test_builds_of_the_base_stay_warm_and_no_other_build_is_shared(bench, wire, repo):
+    commit(repo, {"Cargo.toml": ""})
+    build = "mkdir -p target $GOCACHE $CCACHE_DIR; echo $0 | tee -a target/log $GOCACHE/log $CCACHE_DIR/log >/dev/null"
+    show = "cat target/log $GOCACHE/log $CCACHE_DIR/log | xargs"
+    bench.configure(
+        checks={"setup": [], "commands": [{"name": "c", "argv": ["sh", "-c", f"{build}; {show}", "check"]}]}
+    )
+    wire.play(call("run_command", argv=["sh", "-c", f"{build}; {show}", "agent"]), FIX, finish())
+    status = bench.run(repo)
+    output = bench.wait(bench.services.store.blobs.get(status.checks[0].output)).decode()
+    assert (bench.results()[0].split()[:6], output.split()) == (["check", "agent"] * 3, ["check"] * 6)
+    assert changed(repo) == ["calc.py"]
 
 
 def test_a_lock_file_edited_by_hand_is_pointed_out_to_the_model_and_in_the_evidence(bench, wire, repo):

@@ -17,7 +17,7 @@ READ = call("read_file", path="calc.py")
 def test_several_calls_in_one_reply_are_answered_in_order(bench, wire, repo):
     wire.play(Reply([*FIX.calls, *READ.calls, *finish().calls]))
     assert bench.run(repo).verified
-    assert bench.results() == ["Wrote 32 bytes to calc.py.", FIXED, "Finished."]
+    assert bench.results() == ["Wrote 32 bytes to calc.py.", "1\tdef add(a, b):\n2\t    return a + b\n", "Finished."]
 
 
 def test_the_journal_names_the_tree_from_the_start_and_after_each_edit(bench, wire, repo):

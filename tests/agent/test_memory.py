@@ -130,4 +130,4 @@ def test_a_persons_note_and_an_unread_result_are_never_summarised_away(bench, wi
     bench.run(repo)
     assert bench.resume("Keep the signature.").verified
     summary, note, _, result = (message["content"] for message in wire.requests[4]["messages"][2:])
-    assert summary.endswith("SUMMARY") and note.endswith("Keep the signature.") and result == "text " * 1000
+    assert summary.endswith("SUMMARY") and note.endswith("Keep the signature.") and result == "1\t" + "text " * 1000

@@ -1,5 +1,6 @@
 """The shipped tools, on real workspaces and in the real sandbox."""
 
+import re
 import tracemalloc
 from contextlib import AsyncExitStack
 
@@ -24,7 +25,7 @@ def tool(bench, repo):
     def use(name, **arguments):
         return bench.wait(ShippedTool(services.plugins[name]).call(arguments, context))
 
-    use.root = workbench.workspace.root
+    use.root = workbench.workspace.tree.root
     yield use
     bench.wait(stack.aclose())
 
@@ -50,7 +51,7 @@ def test_an_edit_changes_no_byte_outside_its_match(tool, before, old, new, after
 
 def test_rewriting_a_file_keeps_its_mark_and_line_endings(tool):
     write_files(tool.root, {"f": b"\xef\xbb\xbfa\r\n"})
-    assert tool("read_file", path="f") == "a\n"
+    assert tool("read_file", path="f") == "1\ta\n"
     tool("write_file", path="f", content="b\nc\n")
     assert (tool.root / "f").read_bytes() == b"\xef\xbb\xbfb\r\nc\r\n"
 
@@ -73,7 +74,7 @@ def test_a_long_file_is_read_in_parts(tool):
     write_files(tool.root, {"f": "".join(f"{number}\n" for number in range(1, 11))})
     assert (
         tool("read_file", path="f", start_line=4, max_lines=2)
-        == "4\n5\n[Lines 4-5 of a file of 21 bytes. Next: start_line=6]"
+        == "4\t4\n5\t5\n[Lines 4-5 of a file of 21 bytes. Next: start_line=6]"
     )
 
 
@@ -87,10 +88,10 @@ def test_limits_apply_before_the_data_is_held(tool):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (found[0][:14], found[0][-6:], found[1]) == ("big.log:60001:", "needle", "big.log:60002:needle at last")
-    assert "more characters on this line]\nneedle at last" in read
+    assert "more characters on this line]\n60002\tneedle at last" in read
     assert (
         printed.startswith("FIRST")
-        and printed.endswith("LAST\n[exit status 3]")
+        and re.search(r"LAST\n\[The whole output is in /output/\w+\.log]\n\[exit status 3]$", printed)
         and "79,998,011 bytes left out" in printed
     )
     assert peak < 30_000_000
@@ -119,7 +120,7 @@ def test_no_path_leaves_the_workspace(tool, tmp_path, name, path):
 
 def test_a_pipe_is_not_opened(tool):
     tool("run_command", argv=["sh", "-c", "mkfifo pipe"])
-    with pytest.raises(ToolError, match="not a regular file"):
+    with pytest.raises(ToolError, match="Not a regular file"):
         tool("read_file", path="pipe")
 
 
@@ -131,7 +132,15 @@ def test_only_allowed_programs_run(tool, argv, message):
         tool("run_command", argv=argv)
 
 
-def test_git_can_be_read_in_the_sandbox_but_not_written(tool):
-    tool("edit_file", path="/workspace/calc.py", old="-", new="+")
-    assert "+    return a + b" in tool("run_command", argv=["sh", "-c", "git log --oneline && git diff"])
-    assert "Read-only file system" in tool("run_command", argv=["sh", "-c", "git commit -a"])
+def test_line_numbers_that_were_copied_into_an_edit_are_pointed_out(tool):
+    with pytest.raises(ToolError, match="Leave out the numbers"):
+        tool("edit_file", path="/workspace/calc.py", old="2\t    return a - b", new="x")
+
+
+@pytest.mark.parametrize("target", ["sub/../calc.py", "/workspace/calc.py", "hop/calc.py"])
+def test_a_link_inside_the_repository_leads_where_it_would_for_a_command(tool, target):
+    (tool.root / "sub").mkdir()
+    (tool.root / "hop").symlink_to("sub/..")
+    (tool.root / "link").symlink_to(target)
+    tool("edit_file", path="link", old="-", new="+")
+    assert "a + b" in (tool.root / "calc.py").read_text() and (tool.root / "link").is_symlink()

@@ -7,12 +7,12 @@ from contracts.errors import ToolError
 from contracts.ports.tools import ToolContext
 
 _NEWLINE = re.compile(r"\r?\n")
+_LINE_NUMBER = re.compile(r"\d+\t")
 MAX_LINES_COMPARED = 20_000
 
 
 async def run(context: ToolContext, path: str, old: str, new: str, replace_all: bool = False) -> str:
-    file = await context.workspace.locate_for_writing(path)
-    text, encoding = read_for_editing(file)
+    text, encoding = read_for_editing(context.workspace, path)
     if not old:
         raise ToolError("`old` is empty. Give the text to replace, or use write_file.")
     pattern = _NEWLINE.pattern.join(map(re.escape, _NEWLINE.split(old)))
@@ -24,7 +24,7 @@ async def run(context: ToolContext, path: str, old: str, new: str, replace_all: 
     if len(starts) > 1 and not replace_all:
         raise ToolError(f"`old` occurs more than once (lines {lines}). Include more of the text around it.")
     edited, count = re.subn(pattern, lambda match: _with_endings_of(match, new), text)
-    file.write_bytes(encode(edited, encoding))
+    await context.workspace.write(path, encode(edited, encoding))
     return f"Edited {path} at line {lines}." if count == 1 else f"Edited {path} in {count} places."
 
 
@@ -38,6 +38,8 @@ def _with_endings_of(match: re.Match[str], new: str) -> str:
 def _explain_miss(text: str, old: str) -> str:
     lines = _NEWLINE.split(text)[:MAX_LINES_COMPARED]
     wanted = _NEWLINE.split(old.strip("\r\n"))
+    if all(_LINE_NUMBER.match(line) for line in wanted):
+        return "`old` was not found. Leave out the numbers and tabs that read_file puts before each line."
     missing = next((each for each in wanted if each.strip() and each not in text), None)
     if missing is None:
         return "`old` was not found: its lines are in the file, but not together like that. Read the file again."

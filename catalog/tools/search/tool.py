@@ -1,14 +1,17 @@
 import asyncio
+import io
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
-from pathlib import Path
+from typing import BinaryIO
 
 import regex
 
 from common.textfile import sniff
 from contracts.errors import ToolError
 from contracts.ports.tools import ToolContext
+from contracts.ports.workspace import Workspace
 
 CHUNK_CHARS = 1 << 20
 MAX_LINE_CHARS = 300
@@ -18,19 +21,20 @@ MAX_PATTERN_CHARS = 2000
 
 async def run(context: ToolContext, pattern: str, path: str = ".", glob: str = "*") -> str:
     compiled = _compile(pattern)
-    root = context.workspace.root
-    start = context.workspace.locate(path)
-    if not start.exists() or not start.is_relative_to(root):
+    workspace = context.workspace
+    start = workspace.resolve(path)
+    if not workspace.exists(start):
         raise ToolError(f"'{path}' is not in the repository. Leave it out to search everything.")
-    relative = start.relative_to(root).as_posix()
-    prefix = "" if start == root else f"{relative}/"
-    names = [relative] if start.is_file() else [n for n in await context.workspace.files() if n.startswith(prefix)]
+    names = [start]
+    if workspace.is_folder(start):
+        prefix = "" if start == "." else f"{start}/"
+        names = [name for name in await workspace.files() if name.startswith(prefix)]
     globs = _alternatives(glob.replace("**/", ""))
     wanted = [name for name in names if any(fnmatch(f"/{name}", f"*/{each}") for each in globs)]
     if not wanted:
         raise ToolError(f"No file in '{path}' matches the glob '{glob}', so nothing was searched.")
     deadline = time.monotonic() + context.command_timeout_ms / 1000
-    return await asyncio.to_thread(_search, root, wanted, compiled, deadline, context.max_output_chars)
+    return await asyncio.to_thread(_search, workspace, wanted, compiled, deadline, context.max_output_chars)
 
 
 def _alternatives(glob: str) -> list[str]:
@@ -51,11 +55,11 @@ def _compile(pattern: str) -> regex.Pattern[str]:
         raise ToolError(f"The pattern is not a regular expression: {error}. Escape ( [ . and *.") from None
 
 
-def _search(root: Path, names: list[str], pattern: regex.Pattern[str], deadline: float, room: int) -> str:
+def _search(workspace: Workspace, names: list[str], pattern: regex.Pattern[str], deadline: float, room: int) -> str:
     found: list[str] = []
     try:
         for name in names:
-            for number, text in _matches(root / name, pattern, deadline):
+            for number, text in _matches(workspace, name, pattern, deadline):
                 line = f"{name}:{number}:{text}"
                 room -= len(line) + 1
                 if len(found) == MAX_MATCHES or room < 0:
@@ -66,13 +70,21 @@ def _search(root: Path, names: list[str], pattern: regex.Pattern[str], deadline:
     return "\n".join(found) or f"[No match in {len(names):,} files.]"
 
 
-def _matches(path: Path, pattern: regex.Pattern[str], deadline: float) -> Iterator[tuple[int, str]]:
-    encoding = sniff(path) if path.is_file() and path.resolve() == path else None
+def _matches(
+    workspace: Workspace, name: str, pattern: regex.Pattern[str], deadline: float
+) -> Iterator[tuple[int, str]]:
+    """A link is skipped, since what it leads to is searched under its own name."""
+    with suppress(ToolError), workspace.open(name, follow_links=False) as file:
+        yield from _matches_in(file, pattern, deadline)
+
+
+def _matches_in(binary: BinaryIO, pattern: regex.Pattern[str], deadline: float) -> Iterator[tuple[int, str]]:
+    encoding = sniff(binary)
     if encoding is None:
         return
     number = 1
     reported = 0  # the last line that was yielded
-    with path.open(encoding=encoding.codec, errors="replace") as file:
+    with io.TextIOWrapper(binary, encoding.codec, errors="replace") as file:
         while chunk := file.read(CHUNK_CHARS) + file.readline(CHUNK_CHARS):
             counted = 0
             for match in pattern.finditer(chunk, concurrent=True, timeout=max(0.001, deadline - time.monotonic())):

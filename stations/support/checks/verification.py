@@ -8,6 +8,7 @@ from common.markdown import fenced
 from common.text import clip
 from contracts.checks import Check, CheckResult, Waiver
 from contracts.conversation import Note
+from contracts.errors import EnvironmentFailure
 from contracts.ports.workbench import Workbench
 from contracts.ports.workspace import UNCHANGED
 from contracts.station import Ports
@@ -47,9 +48,7 @@ async def verify_tree(assignment: Assignment, snapshot: str | None, ports: Ports
 async def assess_tree(assignment: Assignment, snapshot: str | None, ports: Ports) -> Assessment:
     """Runs every check once, with no formatter and no second run."""
     async with assignment.workbench(snapshot, ports) as bench:
-        await bench.prepare()  # even with no checks, so that a setup that fails does so now
-        judged = await _run(assignment.toolchain.checks, bench, assignment.waivers, ports)
-        return await _assess(snapshot, judged, bench.refused, ports)
+        return await _assess_on(bench, assignment, snapshot, ports)
 
 
 async def baseline(assignment: Assignment, ports: Ports) -> Assessment:
@@ -58,7 +57,16 @@ async def baseline(assignment: Assignment, ports: Ports) -> Assessment:
     saved = await ports.journal.read(name)
     if saved and isinstance(saved[0], Note):
         return Assessment.model_validate(saved[0].data)
-    assessment = await assess_tree(assignment.but(waivers=()), None, ports)
+    async with assignment.workbench(None, ports) as bench:
+        gaps = bench.workspace.gaps
+        for gap in gaps:
+            await ports.note(gap)
+        assessment = await _assess_on(bench, assignment.but(waivers=()), None, ports)
+    # The model cannot repair what the gap breaks. A person who resumes all the same is not asked again.
+    if gaps and assessment.failures and not await ports.journal.read(f"{name}-gaps"):
+        await ports.journal.append(f"{name}-gaps", Note(text="The checks fail in an incomplete checkout"))
+        message = " ".join(["The checks fail before any change.", *gaps[:5], "Then resume, or resume without that."])
+        raise EnvironmentFailure(message, await ports.read_text(assessment.evidence))
     text = f"Before any change: {len(assessment.failures) or 'nothing'} failing"
     await ports.journal.append(name, Note(text=text, data=assessment.plain()))
     return assessment
@@ -84,6 +92,12 @@ def touched(checks: Sequence[Check], changed: Sequence[str]) -> Sequence[Check]:
 def command_line(check: Check) -> str:
     command = f"`{shlex.join(check.argv)}`"
     return command if check.cwd == "." else f"{command} in `{check.cwd}`"
+
+
+async def _assess_on(bench: Workbench, assignment: Assignment, snapshot: str | None, ports: Ports) -> Assessment:
+    await bench.prepare()  # even with no checks, so that a setup that fails does so now
+    judged = await _run(assignment.toolchain.checks, bench, assignment.waivers, ports)
+    return await _assess(snapshot, judged, bench.refused, ports)
 
 
 async def _format(assignment: Assignment, snapshot: str | None, ports: Ports) -> str | None:

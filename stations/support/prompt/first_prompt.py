@@ -11,7 +11,6 @@ from contracts.ports.workspace import Workspace
 from contracts.run import Repository
 from contracts.settings.workbench import WorkspaceSettings
 from contracts.station import Ports
-from contracts.workspace_files import WorkspaceFiles
 from stations.support.assignment import Assignment
 from stations.support.checks.concerns import find_concerns
 from stations.support.checks.verification import baseline, command_line
@@ -87,10 +86,11 @@ async def compose(
 
 def _survey(workspace: Workspace, paths: Sequence[str], topic: str | None, bounds: WorkspaceSettings) -> _Survey:
     """A topic is given only for a role that cannot read. It gets the files on that topic, and their guidance."""
-    files = WorkspaceFiles(workspace)
-    preloaded = [] if topic is None else preload(files, paths, topic, bounds)
+    preloaded = [] if topic is None else preload(workspace, paths, topic, bounds)
     folders = dict.fromkeys([ROOT, *(folder for each in preloaded for folder in folders_above(each.path))])
-    guides = dict.fromkeys(guide for folder in folders for guide in read_guides(folder, files, bounds.max_file_chars))
+    guides = dict.fromkeys(
+        guide for folder in folders for guide in read_guides(folder, workspace, bounds.max_file_chars)
+    )
     return _Survey(
         tree=map_repository(paths, bounds.max_files, min(MAX_MAP_CHARS, bounds.max_context_chars)),
         quoted=[
@@ -110,7 +110,7 @@ def _excerpts(
         return []
     changed = set(workspace.changed_paths)
     citations = find_citations(filter(None, inputs.values()), paths)
-    return quote_citations((each for each in citations if each.path not in changed), WorkspaceFiles(workspace))
+    return quote_citations((each for each in citations if each.path not in changed), workspace)
 
 
 async def _read_inputs(digests: Mapping[str, str | None], ports: Ports) -> dict[str, str | None]:

@@ -8,7 +8,6 @@ from common.text import one_line
 from contracts.errors import ToolError
 from contracts.ports.workspace import SKILLS, Workspace
 from contracts.values import Value
-from contracts.workspace_files import WorkspaceFiles
 
 MAX_SKILLS = 50
 
@@ -26,11 +25,11 @@ def find_skills(workspace: Workspace, files: Sequence[str]) -> tuple[Skill, ...]
     """A repository's skill overrides the operator's of the same name."""
     paths = []
     with suppress(ToolError):
-        paths = [f"{SKILLS}/{file.parent.name}/SKILL.md" for file in workspace.locate(SKILLS).glob("*/SKILL.md")]
+        paths = [f"{SKILLS}/{entry.name}/SKILL.md" for entry in workspace.entries(SKILLS)]
     paths += filter(_IN_REPOSITORY.fullmatch, files)
     skills = {}
     for path in paths:
-        if text := WorkspaceFiles(workspace).read_text(path, 4000):
+        if text := workspace.read_text(path, 4000):
             name = one_line(path.split("/")[-2])
             skills[name] = Skill(name=name, path=path, description=_describe(text))
     return tuple(skills[name] for name in sorted(skills)[:MAX_SKILLS])

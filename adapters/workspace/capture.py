@@ -1,46 +1,38 @@
 """Decides which of a workspace's changes belong in its snapshot."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from adapters.git import files
-from adapters.git.mirror import TreeEntry
 from common.text import one_line, storable
-from contracts.ports.workspace import IGNORED
 
 MAX_NEW_FILES_IN_A_FOLDER = 1000
 MAX_SNAPSHOT_BYTES = 200_000_000
 
 
 class ClassifiedChanges(NamedTuple):
-    changed: list[str]
+    kept: list[str]
     held_back: dict[str, str]  # path: reason
 
 
-def classify_changes(
-    root: Path, status: Sequence[str], base: Mapping[str, TreeEntry], max_file_bytes: int
-) -> ClassifiedChanges:
-    """`status` holds the records of `git status --porcelain -z --ignored=matching`."""
-    held_back = {record[3:]: IGNORED for record in status if record.startswith("!!")}
-    paths = [record[3:] for record in status if not record.startswith("!!")]
-    deleted = sum(record[1] == "D" for record in status)
+def classify_changes(sizes: Mapping[str, int | None], base: Collection[str], max_file_bytes: int) -> ClassifiedChanges:
+    """`sizes` has every changed path, with None for one that is deleted."""
+    deleted = sum(size is None and path in base for path, size in sizes.items())
     # A move must not be split into a deletion that is kept and new files that are held back.
-    crowded = _crowded_folders([path for path in paths if path not in base], MAX_NEW_FILES_IN_A_FOLDER + deleted)
-    held_back |= dict.fromkeys(crowded, f"it has over {MAX_NEW_FILES_IN_A_FOLDER:,} new files")
-    changed = []
+    crowded = _crowded_folders([path for path in sizes if path not in base], MAX_NEW_FILES_IN_A_FOLDER + deleted)
+    held_back = dict.fromkeys(crowded, f"it has over {MAX_NEW_FILES_IN_A_FOLDER:,} new files")
+    kept = []
     room = MAX_SNAPSHOT_BYTES
-    for path in paths:
+    for path in sorted(sizes):
         if path not in base and _top(path) in crowded:
             continue
-        size = files.size_of(root, path)
+        size = sizes[path] or 0
         if reason := _reason_to_hold_back(path, size, min(max_file_bytes, room)):
             held_back[path] = reason
         else:
-            changed.append(path)
+            kept.append(path)
             room -= size
-    return ClassifiedChanges(changed, held_back)
+    return ClassifiedChanges(kept, held_back)
 
 
 def describe(reasons: Mapping[str, str], limit: int = 20) -> tuple[str, ...]:
@@ -53,10 +45,6 @@ def _reason_to_hold_back(path: str, size: int, max_bytes: int) -> str | None:
     if storable(path) != path:
         return "its name is not UTF-8"
     return f"its {size:,} bytes are over the limit; see workspace.max_changed_file_bytes" if size > max_bytes else None
-
-
-def non_empty_submodules(root: Path, submodules: Sequence[str]) -> list[str]:
-    return [path for path in submodules if (root / path).is_dir() and any((root / path).iterdir())]
 
 
 def _crowded_folders(new_paths: Collection[str], limit: int) -> set[str]:

@@ -4,16 +4,17 @@ import asyncio
 import os
 import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from adapters.git import files, merge, snapshots
+from adapters.git import merge, snapshots
 from adapters.git.command import Git
 from adapters.git.mirror import GitAuthentication, Mirror, tip_of
-from adapters.git.workspace import GitWorkspace
-from adapters.home import subfolder
+from adapters.home import remove_folder, subfolder
+from adapters.workspace.clone import clone
+from adapters.workspace.workspace import GitWorkspace
 from common.text import Redactor, one_line
 from contracts.effects import CommitPlan
 from contracts.errors import BadInput
@@ -38,20 +39,29 @@ class GitWorkspaces:
         return await Mirror(self._home, repository, self._credentials).fill()
 
     @asynccontextmanager
-    async def open(self, repository: Repository, snapshot: str | None) -> AsyncIterator[GitWorkspace]:
+    async def open(
+        self, repository: Repository, snapshot: str | None, *, committed: bool
+    ) -> AsyncIterator[GitWorkspace]:
         mirror = await self.mirror(repository)
+        async with self.scratch_folder() as folder:
+            cloned = await clone(folder, mirror, self._blobs, snapshot, committed=committed)
+            loaded = await snapshots.load(self._blobs, snapshot)
+            async with aclosing(GitWorkspace(cloned, loaded, self._blobs, self._settings, self._redact)) as workspace:
+                yield workspace
+
+    @asynccontextmanager
+    async def scratch_folder(self) -> AsyncIterator[Path]:
+        """A private folder that is removed after use, or by `sweep` if its worker dies."""
         parent = subfolder(self._home, "workspaces")
         with FileLock(self._home / "workspaces.lock"):
             folder = Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=parent))
             in_use = FileLock(folder / "in-use")
             in_use.acquire()
         try:
-            workspace = GitWorkspace(folder, mirror, self._blobs, self._settings, self._redact)
-            await workspace.check_out(snapshot)
-            yield workspace
+            yield folder
         finally:
             in_use.release()
-            await asyncio.to_thread(files.remove, folder)
+            await asyncio.to_thread(remove_folder, folder)
 
     def sweep(self) -> None:
         """Remove what crashed workers left. The kernel released their locks."""
@@ -61,7 +71,7 @@ class GitWorkspaces:
             with suppress(Timeout, OSError):
                 with FileLock(folder / "in-use", timeout=0):
                     pass
-                files.remove(folder)
+                remove_folder(folder)
 
     async def diff(
         self, repository: Repository, snapshot: str | None, *, since: str | None = None, binary: bool = False

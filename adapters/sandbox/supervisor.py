@@ -1,0 +1,102 @@
+"""The worker's side of `supervisor.sh`: sends it calls, and follows the commands that it starts."""
+
+import asyncio
+import os
+import secrets
+import shlex
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from common.text import decode_output, one_line
+
+# bash is preferred because only it can give a command its SIGINT back.
+ARGV = ("sh", "-c", "command -v bash >/dev/null && exec bash --norc -s; exec sh -s")
+START_SECONDS = 120
+
+_SCRIPT = Path(__file__).with_suffix(".sh")
+
+
+class Connection(NamedTuple):
+    """A sandbox that has started `ARGV`."""
+
+    reader: asyncio.StreamReader  # its stdout and stderr
+    writer: asyncio.StreamWriter
+    pid: Callable[[], int | None]  # of the sandbox's first process once it is up, if that is on this machine
+    kill: Callable[[], Awaitable[None]]  # ends every process in the sandbox
+
+
+class NotStarted(Exception):
+    """The sandbox ended before its shell answered. The message is what it printed."""
+
+
+@dataclass
+class Job:
+    """A command that the supervisor was told to start."""
+
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    pid: int | None = None
+    code: int | None = None
+    has_folder: bool = True
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Supervisor:
+    def __init__(self, connection: Connection) -> None:
+        self._reader = connection.reader
+        self._writer = connection.writer
+        self._jobs: dict[str, Job] = {}
+
+    async def begin(self, env: Mapping[str, str], max_processes: int | None) -> None:
+        self._writer.write(_SCRIPT.read_bytes())
+        self._call("export", *(f"{name}={value}" for name, value in env.items()))
+        if max_processes:
+            self._call("forge_limit_processes", str(max_processes))
+        self._call("echo", "ready")
+        printed = b""
+        with suppress(TimeoutError, OSError):
+            async with asyncio.timeout(START_SECONDS):
+                async for line in self._reader:
+                    if line == b"ready\n":
+                        return
+                    printed += line
+        raise NotStarted(one_line(decode_output(printed), 300) or "it printed nothing")
+
+    def start(self, argv: Sequence[str], cwd: str, path: str, stdout: str, stderr: str) -> Job:
+        job = Job()
+        self._jobs[job.token] = job
+        self._call("forge_run", job.token, cwd, path, stdout, stderr, *argv)
+        return job
+
+    def kill(self, job: Job) -> None:
+        if job.pid:
+            self._call("forge_kill", str(job.pid))
+
+    def kill_all(self) -> None:
+        self._call("forge_kill_all")
+
+    async def listen(self) -> None:
+        """Returns when the shell is gone. Commands may be able to write here too, so other lines are skipped."""
+        with suppress(OSError, ValueError):
+            async for line in self._reader:
+                match line.decode("latin-1").split():
+                    case [token, event, number] if token in self._jobs:
+                        self._update(self._jobs[token], event, int(number))
+
+    def abandon_jobs(self) -> None:
+        while self._jobs:
+            self._jobs.popitem()[1].ended.set()
+
+    def _update(self, job: Job, event: str, number: int) -> None:
+        if event == "started":
+            job.pid = number
+            return
+        job.has_folder = event != "no-folder"
+        job.code = number
+        self._jobs.pop(job.token).ended.set()
+
+    def _call(self, *words: str) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(os.fsencode(shlex.join(words)) + b"\n")

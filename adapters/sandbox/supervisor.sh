@@ -1,0 +1,42 @@
+# The shell that lives in a cell and starts its commands. It reads this file, and then calls, from its standard input.
+# It is POSIX sh, so that an image needs nothing of Forge's. It answers with lines of the form `TOKEN EVENT NUMBER`.
+
+forge_setsid=$(command -v setsid)
+
+# forge_run TOKEN FOLDER PATH STDOUT STDERR ARGV...
+forge_run() {
+    {
+        if ! cd "$2"; then
+            echo "$1 no-folder 0"
+            exit
+        fi
+        (
+            trap - INT QUIT # a shell makes its background jobs ignore these
+            PATH=$3
+            exec >>"$4" 2>>"$5"
+            shift 5
+            exec $forge_setsid "$@"
+        ) &
+        echo "$1 started $!"
+        wait $!
+        echo "$1 ended $?"
+    } </dev/null 2>/dev/null &
+}
+
+# forge_kill PID: ends a command and its process group.
+forge_kill() {
+    kill -s KILL -- "-$1" 2>/dev/null || kill -s KILL "$1" 2>/dev/null
+}
+
+# Ends every process in the cell except this shell.
+forge_kill_all() {
+    kill -s KILL -- -1 2>/dev/null
+}
+
+# forge_limit_processes COUNT. The option is -u in bash and -p in dash.
+forge_limit_processes() {
+    ulimit -u "$1" 2>/dev/null || ulimit -p "$1" 2>/dev/null
+}
+
+# When the machine runs out of memory, the kernel ends a cell's processes before the worker's.
+{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null

@@ -1,0 +1,1 @@
+"""Workspaces: private checkouts that equal a fresh clone, and the snapshots of what changes in them."""
