@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pydantic import JsonValue
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff][\udc00-\udfff]?")
 _TERMINAL_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 SHORTEST_SECRET = 8
@@ -14,7 +14,12 @@ SHORTEST_SECRET = 8
 
 def storable(text: str) -> str:
     """Replaces the NULs and lone surrogates that JSON or PostgreSQL refuse."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return _UNSTORABLE.sub(_mended, text)
+
+
+def _mended(match: re.Match[str]) -> str:
+    """A pair of surrogates is one character, which a stream of JSON can split between two pieces."""
+    return match[0].replace("\x00", "\ufffd").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def decode_output(output: bytes) -> str:

@@ -34,7 +34,7 @@ class ChatModel(AdaptingModel):
 
     async def reply(self, request: ModelRequest) -> Reply:
         reply = await super().reply(request)
-        return ollama.checked(request, reply) if ollama.KIND in reply.native else reply
+        return await ollama.checked(request, reply, super().reply) if ollama.KIND in reply.native else reply
 
 
 class ChatCompletions(OpenAIDialect):

@@ -63,10 +63,20 @@ _BAD_REASONING = _any_of(
     "'reasoning' item",
     "items are not persisted",
 )
-_CAUSED_BY_THE_REQUEST = _any_of(
-    "image", "multi.?modal", "must alternate"
-)  # llama.cpp and Ollama answer these with 500
+_NO_VISION = _any_of("image", "multi.?modal")
+_CAUSED_BY_THE_REQUEST = _any_of(_NO_VISION.pattern, "must alternate")  # llama.cpp and Ollama answer these with 500
 _FILTERED = _any_of("content.(filter|management|policy)", "invalid_prompt", "moderation", "data_inspection_failed")
+_NO_EFFORT = _any_of("effort", r"(?<![-:])\bthinking")  # the word can also end a model's name
+_NO_TOOLS = _any_of("support.{0,20}tool", "tool.{0,30}support", "tool.choice", "--jinja")
+
+# For a refused request. The first that matches is given.
+_REMEDIES = (
+    (_FILTERED, "Its content filter refuses this conversation. Choose another model"),
+    (_NO_VISION, "Choose a model that can see, or set provider.vision = false"),
+    (_NO_EFFORT, 'Change provider.reasoning_effort, perhaps to "none"'),
+    (_any_of("max_(completion_|output_)?tokens"), "Set a lower provider.max_output_tokens"),
+    (_NO_TOOLS, 'Choose a model that can call tools, or set provider.replies = "schema"'),
+)
 
 # The status that an error inside a stream stands for, if it gives no number.
 _STATUS_BY_TYPE = {
@@ -128,16 +138,11 @@ def _remedy_in_settings(status: int, text: str, provider: ProviderSettings | Non
 
 
 def _remedy_for_request(status: int, text: str) -> str:
-    if _FILTERED.search(text):
-        return "Its content filter refuses this conversation. Choose another model"
+    for pattern, remedy in _REMEDIES:
+        if pattern.search(text):
+            return remedy
     if status == 404:
         return "Check provider.base_url, provider.kind and the model's name in provider.default_model"
-    if re.search("effort|thinking", text):
-        return 'Change provider.reasoning_effort, perhaps to "none"'
-    if re.search(r"max_(completion_|output_)?tokens", text):
-        return "Set a lower provider.max_output_tokens"
-    if re.search("support.{0,20}tool|tool.{0,30}support|tool.choice|--jinja", text):
-        return 'Choose a model that can call tools, or set provider.replies = "schema"'
     return "Check the provider's settings and the model's name"
 
 

@@ -31,7 +31,10 @@ def translated(status, message, headers=None, **fields):
         (407, "Proxy Authentication Required", {}, "HTTPS_PROXY"),
         (400, "This model does not support effort level 'xhigh'", {}, "reasoning_effort"),
         (400, "max_tokens: 32000 > 8192, which is the most allowed", {}, "max_output_tokens"),
-        (400, "m does not support tools", {}, 'replies = "schema"'),
+        (400, "m does not support thinking", {}, "reasoning_effort"),
+        (400, "m-thinking does not support tools", {}, 'replies = "schema"'),
+        (404, "No endpoints found that support tool use", {}, 'replies = "schema"'),
+        (404, "No endpoints found that support image input", {}, "vision = false"),
         (403, "Your input was flagged by moderation", {}, "content filter"),
     ],
 )
@@ -95,3 +98,9 @@ def test_a_web_page_at_the_address_pauses_at_once(ask, wire):
     with pytest.raises(NeedsPerson, match=r"Sign in.*base_url"):
         ask("openai-chat", page)
     assert len(wire.requests) == 1
+
+
+def test_the_words_of_the_provider_behind_a_gateway_are_shown():
+    error = translated(429, "Provider returned error", metadata={"raw": "m is busy upstream"})
+    assert isinstance(error, TransientError)
+    assert str(error).endswith("Provider returned error: m is busy upstream.")

@@ -42,6 +42,14 @@ def chat_reply(**message):
     return Raw(events=[{"choices": [{"delta": message, "finish_reason": "stop"}]}])
 
 
+def thought(text):
+    return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+
+def detail(**fields):
+    return {"type": "reasoning.text", "index": 0, **fields}
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_malformed_call_goes_back_in_a_valid_form(ask, wire, kind):
     written = ['{"path": "a.py}', "[1]", '{"n": NaN}', '```json\n{"n": 1}\n```', '{"text": "a\nb"}']
@@ -85,6 +93,38 @@ def test_reasoning_and_each_calls_signature_go_back_to_their_own_model_only(ask,
     own, other = (request["messages"][2] for request in wire.requests[1:])
     assert own == {"role": "assistant", "content": None, "reasoning_content": "", "tool_calls": [call]}
     assert "reasoning_content" not in other and "extra_content" not in other["tool_calls"][0]
+
+
+@pytest.mark.parametrize(
+    ("deltas", "returned"),
+    [
+        ([{"reasoning_content": "H"}, {"reasoning_content": "m."}], {"reasoning_content": "Hm."}),
+        ([{"reasoning": "H"}, {"reasoning": "m."}, {"reasoning": None}], {"reasoning": "Hm."}),
+        (
+            [{"extra_content": SIGNED, "thought_signature": "c2ln"}],
+            {"extra_content": SIGNED, "thought_signature": "c2ln"},
+        ),
+        (
+            [{"content": [thought("H")]}, {"content": [thought("m.")]}],
+            {"content": [thought("Hm."), {"type": "text", "text": "hi"}]},
+        ),
+        (
+            [{"reasoning_details": [each]} for each in (detail(text="H"), detail(text="m."), detail(signature="c2ln"))],
+            {"reasoning_details": [detail(text="Hm.", signature="c2ln")]},
+        ),
+        (
+            [{"reasoning_details": [detail(type="reasoning.encrypted", data=data)]} for data in ("YQ", "Yg")],
+            {"reasoning_details": [detail(type="reasoning.encrypted", data=data) for data in ("YQ", "Yg")]},
+        ),
+    ],
+    ids=["reasoning_content", "reasoning", "signatures", "typed parts", "signed details", "encrypted details"],
+)
+def test_reasoning_that_was_streamed_in_pieces_goes_back_whole(ask, wire, deltas, returned):
+    pieces = [{"choices": [{"delta": delta}]} for delta in deltas]
+    reply = ask("openai-chat", Raw(events=[*pieces, *chat_reply(content="hi").events]))
+    ask("openai-chat", simple("openai-chat"), reply, *answers_to(reply))
+    assert reply.text == "hi"
+    assert wire.requests[1]["messages"][2] == {"role": "assistant", "content": "hi", **returned}
 
 
 def test_every_reply_has_reasoning_content_once_one_has(ask, wire):

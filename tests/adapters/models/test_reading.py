@@ -114,6 +114,18 @@ def test_a_server_that_gives_up_halfway_is_asked_again(ask, reason):
         ask("openai-chat", stream({"content": "h"}, reason=reason))
 
 
+def test_an_error_after_the_output_limit_only_gives_the_usage(ask):
+    cut_off = {"choices": [{"delta": {"content": "h"}, "finish_reason": "length"}]}
+    ending = {"error": {"code": 400, "message": "Out of tokens"}, "usage": COUNTS}
+    reply = ask("openai-chat", Raw(events=[cut_off, ending]))
+    assert (reply.text, reply.stop, reply.usage.output_tokens) == ("h", "truncated", 3)
+
+
+def test_a_character_that_is_split_between_two_pieces_is_whole(ask):
+    reply = ask("openai-chat", stream({"content": "\ud83d"}, {"content": "\ude00 \ud83d"}))
+    assert reply.text == "😀 \ufffd"
+
+
 def test_a_stream_that_is_cut_is_not_a_reply(ask):
     with pytest.raises(TransientError, match="broke off"):
         ask("openai-chat", Raw(events=[{"choices": [{"delta": piece("a", "{}")}]}, 'data: {"choi']))
@@ -142,6 +154,7 @@ CACHE = {"cached_tokens": 4, "cache_write_tokens": 5}
         (whole(usage={"input_tokens": "10", "output_tokens": 3.0}), (10, 0, 0, 3)),
         (whole(x_groq={"usage": COUNTS}), (10, 0, 0, 3)),
         (Raw(events=[{"choices": [{"delta": {}, "finish_reason": "stop", "usage": COUNTS}]}]), (10, 0, 0, 3)),
+        (Raw(events=[{"choices": [{"finish_reason": "stop"}], "x_groq": {"usage": COUNTS}}]), (10, 0, 0, 3)),
         (whole(), None),
         (whole(usage={"prompt_tokens": 0, "completion_tokens": 0}), None),
         (whole(usage={"prompt_tokens": -1, "completion_tokens": None}), None),
