@@ -32,12 +32,16 @@ BUNDLE_VARIABLES = (
     "AWS_CA_BUNDLE",
 )
 MAX_BUNDLE_BYTES = 10_000_000
-UNTRUSTED_REMEDY = "If your company has its own certificate authority, export its PEM file's path in SSL_CERT_FILE"
 
 _READ_BY_PYTHON = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE")
 _PROXY_VARIABLES = ("https_proxy", "http_proxy", "all_proxy")
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+# How Python, git and the downloaders word each failure.
+_UNTRUSTED = re.compile(
+    r"CERTIFICATE_VERIFY_FAILED|SSLCertVerificationError|certificate verification failed|SSL certificate problem|"
+    r"invalid peer certificate"
+)
+_REFUSED_BY_THE_PROXY = re.compile(r"(ProxyError:|CONNECT tunnel failed, response) 40[137]|40[137] from proxy")
 
 
 class CompanyProxy(NamedTuple):
@@ -85,8 +89,25 @@ def machine_bundle() -> str:
     return _certificates_in([_system_bundle(), *_added_bundles()])
 
 
-def is_untrusted_certificate(error: BaseException) -> bool:
-    return "CERTIFICATE_VERIFY_FAILED" in str(error) or isinstance(error, ssl.SSLCertVerificationError)
+def network_remedy(failure: BaseException | str) -> str | None:
+    """What to change, if a certificate or the proxy caused the failure. No retry can end such a failure."""
+    text = failure if isinstance(failure, str) else " ".join(map(_with_its_type, causes(failure)))
+    if _UNTRUSTED.search(text):
+        return "If your company has its own certificate authority, export its PEM file's path in SSL_CERT_FILE"
+    if _REFUSED_BY_THE_PROXY.search(text):
+        return "Check the user and password in HTTPS_PROXY, have the proxy allow that host, or add it to NO_PROXY"
+    return None
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    yield error
+    for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__ or error.__context__]:
+        if inner is not None:
+            yield from causes(inner)
+
+
+def _with_its_type(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
 def _variable(name: str) -> str:
@@ -96,19 +117,18 @@ def _variable(name: str) -> str:
 def _proxy_variables() -> dict[str, str]:
     """Git reads only the lower case of some, and other programs only the upper."""
     values = {name: _variable(name) for name in _PROXY_VARIABLES if _variable(name)}
-    if values:
+    if _variable("no_proxy"):
         direct = _direct_hosts()
         values["no_proxy"] = "*" if "*" in direct else ",".join(direct)
     return values | {name.upper(): value for name, value in values.items()}
 
 
 def _direct_hosts() -> list[str]:
-    """NO_PROXY in the spelling that every client understands, and this machine, which a proxy cannot reach."""
+    """NO_PROXY in the spelling that every client understands."""
     entries = re.split(r"[,\s]+", _variable("no_proxy").lower())
     plain = [re.sub(r"^\*\.", ".", entry).removeprefix("[").replace("]", "") for entry in entries]
     # A range of IPv6 addresses stops httpx from making any client.
-    usable = [entry for entry in plain if entry and not (":" in entry and "/" in entry)]
-    return list(dict.fromkeys([*usable, *_THIS_MACHINE]))
+    return [entry for entry in plain if entry and not (":" in entry and "/" in entry)]
 
 
 def _covers(entry: str, host: str, port: int) -> bool:

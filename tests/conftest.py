@@ -1,13 +1,15 @@
 import asyncio
 import gc
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
 from tests.support.bench import Bench
 from tests.support.cli import Forge
-from tests.support.common import KEY
+from tests.support.common import KEY, merged
+from tests.support.company import company_network
 from tests.support.desk import Desk
 from tests.support.gitea import gitea_server
 from tests.support.github import GitHub
@@ -147,3 +149,16 @@ def forge(request, tmp_path, wire):
     forge = Forge(home, tmp_path, wire)
     yield forge
     forge.close()
+
+
+@pytest.fixture(scope="session")
+def squid():
+    with company_network() as company:
+        yield company
+
+
+@pytest.fixture
+def company(squid):
+    """This process is behind the company's proxy, and trusts its authority. Any change to os.environ is undone."""
+    with mock.patch.dict(os.environ, merged(os.environ, squid.environment()), clear=True):
+        yield squid

@@ -1,38 +1,9 @@
-"""The certificates that a sandbox trusts: the machine's own, and those with which the proxy adds a credential."""
+"""Makes the certificates with which the proxy adds a credential to a request for a private index."""
 
-import os
-import re
 import ssl
 import tempfile
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
-from pathlib import Path
-
-BUNDLE_VARIABLES = (
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "PIP_CERT",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO",
-)
-
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
-
-
-def machine_bundle() -> str:
-    """Certificates only, since a bundle can hold a private key too."""
-    import certifi
-
-    system = ssl.get_default_verify_paths()
-    default = system.openssl_cafile if Path(system.openssl_cafile).exists() else certifi.where()
-    found: list[str] = []
-    for path in dict.fromkeys(filter(None, [default, *map(os.environ.get, BUNDLE_VARIABLES)])):
-        with suppress(OSError):
-            found += _CERTIFICATE.findall(Path(path).read_text(errors="replace"))
-    return "".join(f"{certificate}\n" for certificate in dict.fromkeys(found))
 
 
 def interception_context(host: str) -> tuple[ssl.SSLContext, str]:

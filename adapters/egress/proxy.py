@@ -1,4 +1,7 @@
-"""An HTTP proxy for one cell. It tunnels what the rule allows, and adds a private index's credential itself."""
+"""An HTTP proxy for one cell. It tunnels what the rule allows, and adds a private index's credential itself.
+
+Behind a company's proxy, the rule is applied here first. That proxy reads only requests that this one has written.
+"""
 
 import asyncio
 import re
@@ -11,11 +14,12 @@ from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from adapters.egress.certificates import interception_context, machine_bundle
+from adapters.egress.certificates import interception_context
 from adapters.egress.indexes import Index
 from adapters.egress.rule import Rule, authority, authority_of
+from adapters.egress.upstream import CONNECT_SECONDS, Refusal, Upstream, company_proxy_for, connect_to_proxy
+from adapters.network import CompanyProxy, machine_bundle
 
-CONNECT_SECONDS = 30
 MAX_CONNECTIONS = 256
 MAX_REFUSALS_KEPT = 1000
 
@@ -24,14 +28,8 @@ _HEADER = re.compile(r"[\w-]+:[\t -~\x80-\xff]*")
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _HOP_BY_HOP = ("connection:", "proxy-", "keep-alive:", "host:")
-_NOT_WITH_A_CREDENTIAL = (
-    "authorization:",
-    "content-length:",
-    "transfer-encoding:",
-    "upgrade:",
-    "x-http-method",
-    "x-method",
-)
+_MORE_BYTES_FOLLOW = ("content-length:", "transfer-encoding:", "upgrade:")
+_NOT_WITH_A_CREDENTIAL = ("authorization:", *_MORE_BYTES_FOLLOW, "x-http-method", "x-method")
 
 
 class _Request(NamedTuple):
@@ -39,11 +37,11 @@ class _Request(NamedTuple):
     target: str
     headers: list[str]
 
-
-class _Refusal(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        self.status = status
-        self.reason = reason
+    @property
+    def is_download(self) -> bool:
+        """Whether it only reads, and its head is all of it."""
+        has_more = any(header.lower().startswith(_MORE_BYTES_FOLLOW) for header in self.headers)
+        return self.method in ("GET", "HEAD") and not has_more
 
 
 class Proxy:
@@ -85,7 +83,7 @@ class Proxy:
     async def _serve(self, reader: StreamReader, writer: StreamWriter) -> None:
         try:
             await self._relay(await _read_request(reader), reader, writer)
-        except _Refusal as refusal:
+        except Refusal as refusal:
             writer.write(
                 f"HTTP/1.1 {refusal.status} {refusal.reason}\r\nConnection: close\r\n\r\n{refusal.reason}\n".encode()
             )
@@ -100,25 +98,42 @@ class Proxy:
         host = url.hostname or ""
         port = url.port or (443 if tunnel else 80)
         if not _HOST.fullmatch(host) or not (tunnel or url.scheme == "http"):
-            raise _Refusal(400, "Forge's proxy takes CONNECT and absolute http addresses")
-        endpoint = authority(host, port)
-        addresses = await self._permitted_addresses(host, port)
-        private = [each for each in self._private if authority_of(each.url) == endpoint]
+            raise Refusal(400, "Forge's proxy takes CONNECT and absolute http addresses")
+        upstream = await self._upstream("https" if tunnel else "http", host, port)
+        if not tunnel:
+            request = request._replace(target=(url.path or "/") + (f"?{url.query}" if url.query else ""))
+        if upstream.company_proxy and request.is_download and upstream.destinations == [host]:
+            await self._download_through(upstream.company_proxy, request, authority(host, port), writer)
+        else:
+            await self._exchange(upstream, request, reader, writer)
+
+    async def _download_through(
+        self, proxy: CompanyProxy, request: _Request, endpoint: str, writer: StreamWriter
+    ) -> None:
+        """Many proxies tunnel only to port 443, so a plain download is passed on as a request."""
+        head = _head(request, endpoint.removesuffix(":80"), self._index_for(endpoint, request), proxy)
+        proxy_reader, proxy_writer = await connect_to_proxy(proxy)
+        try:
+            proxy_writer.write(head)
+            await _pipe(proxy_reader, writer)
+        finally:
+            proxy_writer.close()
+
+    async def _exchange(
+        self, upstream: Upstream, request: _Request, reader: StreamReader, writer: StreamWriter
+    ) -> None:
+        tunnel = request.method == "CONNECT"
+        endpoint = authority(upstream.host, upstream.port)
         interception = self._interceptions.get(endpoint)
-        upstream_reader, upstream_writer = await _connect(
-            addresses, port, self._upstream_tls if interception else None, host
-        )
+        upstream_reader, upstream_writer = await upstream.connect(self._upstream_tls if interception else None)
         try:
             if tunnel:
                 writer.write(_ESTABLISHED)
-            if tunnel and private:
+            if tunnel and self._index_for(endpoint, request):
                 if interception:
                     await writer.start_tls(interception[0])
                 request = await _read_request(reader)
-            elif not tunnel:
-                request = request._replace(target=(url.path or "/") + (f"?{url.query}" if url.query else ""))
-            # One host can serve several indexes, and their files from beside them: the nearest path wins.
-            index = max(private, key=lambda each: _shared_folders(each.url, request.target), default=None)
+            index = self._index_for(endpoint, request)
             if index or not tunnel:
                 upstream_writer.write(_head(request, endpoint.removesuffix(":443" if interception else ":80"), index))
             # With a credential, exactly one request goes out, and nothing else that the client sends.
@@ -130,20 +145,32 @@ class Proxy:
         finally:
             upstream_writer.close()
 
-    async def _permitted_addresses(self, host: str, port: int) -> list[str]:
+    def _index_for(self, endpoint: str, request: _Request) -> Index | None:
+        """One host can serve several private indexes, and their files from beside them: the nearest path wins."""
+        private = [each for each in self._private if authority_of(each.url) == endpoint]
+        return max(private, key=lambda each: _shared_folders(each.url, request.target), default=None)
+
+    async def _upstream(self, scheme: str, host: str, port: int) -> Upstream:
         rule = await self._rule()
+        company_proxy = company_proxy_for(scheme, host, port)
+        if company_proxy and rule.allows_any_address(host, port):
+            return Upstream(host, port, [host], company_proxy)
+        return Upstream(host, port, await self._permitted_addresses(rule, host, port), company_proxy)
+
+    async def _permitted_addresses(self, rule: Rule, host: str, port: int) -> list[str]:
         endpoint = authority(host, port)
         if rule.may_look_up(host, port):
             try:
                 found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
             except OSError:
-                raise _Refusal(502, f"{host} could not be resolved") from None
+                remedy = "if only your company's proxy can, name it in sandbox.allowed_hosts"
+                raise Refusal(502, f"{host} could not be resolved; {remedy}") from None
             addresses = [str(entry[4][0]) for entry in found]
             if rule.allows(host, port, addresses):
                 return addresses
         if len(self.refused) < MAX_REFUSALS_KEPT:
             self.refused.append(endpoint)
-        raise _Refusal(403, f"Forge's sandbox may not reach {endpoint}")
+        raise Refusal(403, f"Forge's sandbox may not reach {endpoint}")
 
 
 async def _read_request(reader: StreamReader) -> _Request:
@@ -151,7 +178,7 @@ async def _read_request(reader: StreamReader) -> _Request:
         first, *headers = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
     line = _REQUEST_LINE.fullmatch(first)
     if not line or not all(map(_HEADER.fullmatch, headers)):
-        raise _Refusal(400, "Malformed request")
+        raise Refusal(400, "Malformed request")
     return _Request(line[1], line[2], headers)
 
 
@@ -160,29 +187,20 @@ def _shared_folders(url: str, path: str) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def _head(request: _Request, host: str, index: Index | None) -> bytes:
+def _head(request: _Request, host: str, index: Index | None, proxy: CompanyProxy | None = None) -> bytes:
+    """The request as the server is sent it, or as `proxy` is."""
     if index and (request.method not in ("GET", "HEAD") or not request.target.startswith("/")):
-        raise _Refusal(403, "An index's credential is used only to download")
+        raise Refusal(403, "An index's credential is used only to download")
     dropped = (*_HOP_BY_HOP, *(_NOT_WITH_A_CREDENTIAL if index else ()))
     headers = [header for header in request.headers if not header.lower().startswith(dropped)]
     if index:
         headers.append(f"Authorization: {index.authorization}")
-    lines = [f"{request.method} {request.target} HTTP/1.1", f"Host: {host}", *headers, "Connection: close"]
+    target = request.target
+    if proxy:
+        target = f"http://{host}{target}"
+        headers += proxy.headers
+    lines = [f"{request.method} {target} HTTP/1.1", f"Host: {host}", *headers, "Connection: close"]
     return "\r\n".join([*lines, "", ""]).encode("latin-1")
-
-
-async def _connect(
-    addresses: list[str], port: int, tls: ssl.SSLContext | None, host: str
-) -> tuple[StreamReader, StreamWriter]:
-    """Connects to an address that the rule allowed. The name could resolve elsewhere a second time."""
-    cause = ""
-    for address in addresses:
-        try:
-            async with asyncio.timeout(CONNECT_SECONDS):
-                return await asyncio.open_connection(address, port, ssl=tls, server_hostname=host if tls else None)
-        except OSError as error:
-            cause = type(error).__name__
-    raise _Refusal(502, f"{authority(host, port)} could not be reached ({cause})")
 
 
 async def _pipe(reader: StreamReader, writer: StreamWriter) -> None:

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import psutil
 
-from adapters.egress.certificates import BUNDLE_VARIABLES
 from adapters.egress.indexes import Index, find_indexes, variables_for
 from adapters.egress.lookups import refusing
 from adapters.egress.proxy import Proxy
 from adapters.egress.rule import Rule, authority_of
+from adapters.network import BUNDLE_VARIABLES
 from common.text import decode_output, one_line
 from contracts.errors import InfrastructureError
 from contracts.ports.sandbox import Egress

@@ -16,10 +16,15 @@ class Rule:
     named: Collection[str] = ()  # `host`, `host:port` or `*.domain`; without a port, the two web ports
     public: bool = False
     own_addresses: Collection[str] = ()  # this machine's, which are never public to its own sandbox
-    forbidden: Collection[tuple[str, int]] = ()  # Temporal and the store
+    forbidden: Collection[tuple[str, int]] = ()  # Temporal, the store and the company's proxy
 
     def names(self, host: str, port: int) -> bool:
         return any(_matches(entry, host.lower().removesuffix("."), port) for entry in self.named)
+
+    def allows_any_address(self, host: str, port: int) -> bool:
+        """Whether the answer is yes wherever the name resolves, so that a company's proxy may resolve it."""
+        is_guarded_port = any(port == its_port for _, its_port in self.forbidden)
+        return self.names(host, port) and not is_guarded_port and ":" not in host
 
     def may_look_up(self, host: str, port: int) -> bool:
         return self.public or self.names(host, port)

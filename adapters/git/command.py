@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from adapters.network import network_remedy
 from adapters.processes import ProcessResult, run_process
 from common.text import decode_output, one_line
 from contracts.errors import InfrastructureError, TransientError
@@ -48,6 +49,8 @@ class Git:
         finished = await self.attempt(*arguments, stdin=stdin)
         if finished.code != 0:
             cause = one_line(decode_output(finished.stderr), 400) or "it did not finish"
+            if remedy := network_remedy(cause):
+                raise InfrastructureError(f"`git {arguments[0]}` failed: {cause.rstrip('.')}. {remedy}.")
             is_transient = self.retry_outages and _TRANSIENT.search(cause) and not re.search(r"\b40[134]\b", cause)
             raise (TransientError if is_transient else InfrastructureError)(f"`git {arguments[0]}` failed: {cause}")
         return finished.stdout

@@ -14,8 +14,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
-from adapters.models.connection import causes, http_client
+from adapters.models.connection import http_client
 from adapters.models.reader import Json
+from adapters.network import causes, network_remedy
 from common.text import Redactor, one_line
 from contracts.errors import ForgeError, NeedsPerson, TransientError
 from contracts.settings.kinds import Platform
@@ -103,6 +104,8 @@ class CloudEndpoint:
             return failure
         redact = Redactor(os.environ.get(variable, "") for variable in self._provider.secret_variables)
         words = one_line(redact(str(error)), 400).rstrip(". ")
+        if remedy := network_remedy(error):
+            return NeedsPerson("provider", f"Signing in to {self._cloud.title} failed: {words}. {remedy}, then resume.")
         if type(error).__name__ in _OUTAGES:
             return TransientError(f"The credentials for {self._cloud.title} could not be fetched: {words}.")
         remedy = f"{self._cloud.sign_in}, check the provider's region, project and base_url, then resume."

@@ -3,10 +3,9 @@
 import math
 import socket
 import ssl
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from adapters.network import UNTRUSTED_REMEDY, is_untrusted_certificate, proxy_for
+from adapters.network import causes, network_remedy, proxy_for
 from common.text import Redactor, one_line
 from contracts.errors import ForgeError, NeedsPerson, NoConnection, TransientError
 
@@ -14,6 +13,7 @@ if TYPE_CHECKING:
     from httpx2 import AsyncClient, Request, RequestError
 
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 20, "TCP_KEEPCNT": 5}
+_NEVER_PROXIED = ("http://localhost", "http://127.0.0.1", "http://[::1]")  # such as Ollama, or kind `local`
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # an https address for a server of plain HTTP
 
 
@@ -24,6 +24,7 @@ def http_client() -> "AsyncClient":
         return httpx2.AsyncClient(
             timeout=httpx2.Timeout(None, connect=20),
             limits=httpx2.Limits(max_connections=None),
+            mounts=dict.fromkeys(_NEVER_PROXIED),
             event_hooks={"request": [_watch_connection]},
         )
     except (OSError, ImportError, ValueError, httpx2.InvalidURL) as error:
@@ -32,29 +33,19 @@ def http_client() -> "AsyncClient":
 
 def connection_error(error: "RequestError", address: str, redact: Redactor, *, has_answered: bool) -> ForgeError:
     """`has_answered` says whether this process has ever had a response from that address."""
-    import httpx2
-
     words = one_line(redact(str(error)), 300).rstrip(".") or type(error).__name__
-    if any(map(is_untrusted_certificate, causes(error))):
-        return NeedsPerson("provider", f"{address} is not trusted: {words}. {UNTRUSTED_REMEDY}, then resume.")
-    if isinstance(error, httpx2.ProxyError) and words.startswith(("401", "403", "407")):
-        remedy = "Check the user and password in HTTPS_PROXY, have the host allowed there, or add it to NO_PROXY"
-        return NeedsPerson("provider", f"The proxy refuses {address}: {words}. {remedy}, then resume.")
     message = f"{address} cannot be reached{_route(error.request)}: {words}."
+    if remedy := network_remedy(error):
+        return NeedsPerson("provider", f"{message} {remedy}, then resume.")
     if not has_answered and any(map(_is_wrong_address, causes(error))):
         return TransientError(message, retry_after_seconds=math.inf)  # not retried, though a fallback may be taken
     return TransientError(message)
 
 
-def causes(error: BaseException) -> Iterator[BaseException]:
-    yield error
-    for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__ or error.__context__]:
-        if inner is not None:
-            yield from causes(inner)
-
-
 def _route(request: "Request") -> str:
     url = request.url
+    if f"{url.scheme}://{url.netloc.decode()}".removesuffix(f":{url.port}") in _NEVER_PROXIED:
+        return ""
     proxy = proxy_for(url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80))
     return f" through the proxy {proxy.host}:{proxy.port}" if proxy else ""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from adapters.home import cache_folder
+from adapters.network import network_remedy
 from common.text import one_line
 from contracts.errors import InfrastructureError
 from contracts.values import digest_of
@@ -78,7 +79,8 @@ def download(model: str) -> Path:
         wanted = [file for file in files if _is_needed_to_convert(file)]
         return _only_folder([Path(hf_hub_download(repository, file)) for file in wanted])
     except Exception as error:  # the hub's client raises from several unrelated families
-        remedy = "Check the name and the network, or give the path of a .gguf file."
+        first_remedy = network_remedy(error) or "Check the name and the network"
+        remedy = f"{first_remedy}, or give the path of a .gguf file."
         raise InfrastructureError(f"{model} cannot be downloaded: {one_line(str(error), 300)} {remedy}") from error
 
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from filelock import AsyncFileLock
 
 from adapters.home import cache_folder
+from adapters.network import network_remedy
 from common.text import one_line
 from contracts.errors import InfrastructureError
 
+CHANNEL = "conda-forge"
 INSTALL_SECONDS = 1800
 
 
@@ -52,15 +54,16 @@ def _prefix(program: Program) -> Path:
 async def _install(program: Program, prefix: Path) -> None:
     from rattler import VirtualPackage, install, solve
 
-    print(f"Installing {program.package} {program.version} from conda-forge into {prefix}", file=sys.stderr)
+    print(f"Installing {program.package} {program.version} from {CHANNEL} into {prefix}", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
     try:
         async with asyncio.timeout(INSTALL_SECONDS):
             wanted = f"{program.package} =={program.version} {program.build}"
-            records = await solve(["conda-forge"], [wanted], virtual_packages=VirtualPackage.detect())
+            records = await solve([CHANNEL], [wanted], virtual_packages=VirtualPackage.detect())
             await install(records, prefix, execute_link_scripts=False, show_progress=sys.stderr.isatty())
     except Exception as error:  # rattler's errors share no base class
-        remedy = f"Check the network, or install `{program.name}` yourself and put it on PATH."
+        first_remedy = network_remedy(error) or "Check the network"
+        remedy = f"{first_remedy}, or install `{program.name}` yourself and put it on PATH."
         cause = one_line(str(error), 300) or "it took too long"
         raise InfrastructureError(f"{program.package} could not be installed: {cause}. {remedy}") from error
     (prefix / ".complete").touch()

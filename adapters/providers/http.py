@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from adapters.models.errors import retry_after
+from adapters.network import network_remedy
 from common.text import decode_output, one_line, storable_json
 from contracts.errors import NoConnection, ProviderRefusal, TransientError, UnknownOutcome
 from contracts.settings.projects import ConnectionSettings
@@ -22,7 +23,7 @@ MAX_PAGES = 200
 MAX_CACHED_BYTES = 20_000_000
 RATE_LIMIT_SECONDS = 60  # when the provider does not say
 
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
 
 class HttpResponse(NamedTuple):
@@ -110,6 +111,8 @@ class Api:
                 reply = await self._exchange(request, tail_bytes)
         except (httpx.RequestError, TimeoutError) as error:
             cause = one_line(str(error), 200).rstrip(".") or type(error).__name__
+            if isinstance(error, _NEVER_SENT) and (remedy := network_remedy(error)):
+                raise ProviderRefusal(f"{self.name} cannot be reached: {cause}. {remedy}.") from None
             kind = TransientError if isinstance(error, _NEVER_SENT) else uncertain_error
             raise kind(f"{self.name} did not answer {what}: {cause}.") from None
         if cached and reply.status == 304:

@@ -50,6 +50,7 @@ def execute(command: Coroutine[Any, Any, Result], *, if_interrupted: str = "Stop
     import logging
     import signal
 
+    from adapters.network import align_environment
     from contracts.errors import ForgeError
 
     async def until_terminated() -> Result:
@@ -61,6 +62,7 @@ def execute(command: Coroutine[Any, Any, Result], *, if_interrupted: str = "Stop
     logging.getLogger("temporalio").setLevel(logging.CRITICAL)
     logging.getLogger("forge").addHandler(logging.NullHandler())
     try:
+        align_environment()
         return asyncio.run(until_terminated())
     except BrokenPipeError:
         raise

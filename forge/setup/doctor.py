@@ -6,11 +6,12 @@ from pathlib import Path
 from adapters.git import source
 from adapters.git.command import Git
 from adapters.models import weights
-from contracts.conversation import ModelRequest, SystemPrompt, UserPrompt
+from agent.model_caller import ModelCaller
 from contracts.errors import BadInput, ForgeError
 from contracts.settings.projects import ProjectSettings
 from contracts.values import Value
 from forge.application import Application
+from forge.setup.model_probe import ModelProbe
 from forge.terminal import warn
 from forge.units import duration
 from runs.creation.models import ProvidedModel
@@ -116,9 +117,8 @@ class Doctor:
         provider, model = provided
         if provider.is_local and not weights.is_ready(model) and not weights.is_path(model):
             return f"{model} was not tried: the first run downloads it"
-        messages = (SystemPrompt(text="Answer in one word."), UserPrompt(text="Say OK."))
-        reply = await self._services.models(provider).reply(ModelRequest(model=model, messages=messages))
-        return f"{model} answered, for {reply.usage.total_tokens} tokens" if reply.usage else f"{model} answered"
+        caller = ModelCaller(self._services.models(provider), model, provider, cache_key="forge-doctor")
+        return await ModelProbe(caller).describe()
 
 
 async def _try(part: str, trial: Awaitable[str]) -> Diagnostic:

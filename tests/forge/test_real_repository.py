@@ -111,7 +111,7 @@ def test_init_proposes_what_doctor_then_tries(forge, wire, repo):
     proposed = tomllib.loads((repo / "forge.settings.toml").read_text())
     assert {"python3", "npm"} <= set(proposed["tools"]["allowed_commands"])
     forge.configure(checks=proposed["checks"])
-    wire.play(finish())
+    wire.otherwise = finish()
     findings = [each for each in forge.json("doctor", "--repo", repo, expect=2) if each["part"] == "check"]
     assert [each["ok"] for each in findings] == [False, True] and "-1 != 5" in findings[0]["detail"]
 

@@ -1,6 +1,6 @@
 import shutil
 
-from tests.support.wire import Reply, error
+from tests.support.wire import error, finish
 
 
 def test_a_file_that_came_with_a_repository_counts_only_once_confirmed(forge, wire, repo):
@@ -8,7 +8,7 @@ def test_a_file_that_came_with_a_repository_counts_only_once_confirmed(forge, wi
     options = {"cwd": repo, "FORGE_SETTINGS": None}
     assert "has not been confirmed" in forge("run", "Fix", expect=2, **options).stderr
     forge("init", "--trust", **options)
-    wire.play(Reply(text="OK"))
+    wire.otherwise = finish()
     assert {finding["part"]: finding["ok"] for finding in forge.json("doctor", **options)} == dict.fromkeys(
         ["settings", "git", "store", "sandbox", "temporal", "model"], True
     )
