@@ -57,7 +57,7 @@ class ModelProbe:
 
     async def _round_trip(self) -> Reply:
         filler = "" if self._provider.is_local else _FILLER  # it would take minutes on a CPU
-        opening = [SystemPrompt(text=_INSTRUCTIONS + filler), UserPrompt(text=_TASK)]
+        opening: list[ChatMessage] = [SystemPrompt(text=_INSTRUCTIONS + filler), UserPrompt(text=_TASK)]
         first = await self._ask(opening, _TOOLS)
         if not first.calls:
             raise NeedsPerson("provider", _why_no_call(first))

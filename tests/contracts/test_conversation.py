@@ -60,7 +60,7 @@ def test_a_row_with_every_field_loads_as_its_kind_and_prints_the_same(kind, fiel
     row = json.dumps({name: value for name, value in record.items() if value is not None})
     message = MESSAGE.validate_json(row)
     assert type(message) is kind
-    added_later = {"base": None, "fork": None, "stop_detail": None, "images": [], "tools": [], "omits": None}
+    added_later = dict.fromkeys(["base", "fork", "stop_detail", "omits", "git_folder"]) | {"images": [], "tools": []}
     if record["usage"]:
         added_later["usage"] = record["usage"] | {"estimated_calls": 0, "unpriced_calls": 0}
     assert message.model_dump(mode="json") == record | added_later
