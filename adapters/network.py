@@ -41,7 +41,9 @@ _UNTRUSTED = re.compile(
     r"CERTIFICATE_VERIFY_FAILED|SSLCertVerificationError|certificate verification failed|SSL certificate problem|"
     r"invalid peer certificate"
 )
-_REFUSED_BY_THE_PROXY = re.compile(r"(ProxyError:|CONNECT tunnel failed, response) 40[137]|40[137] from proxy")
+_REFUSED_BY_THE_PROXY = re.compile(
+    r"(ProxyError:|CONNECT tunnel failed, response) 40[137]|40[137] from proxy|tunnel error: proxy authorization"
+)
 
 
 class CompanyProxy(NamedTuple):
@@ -99,11 +101,13 @@ def network_remedy(failure: BaseException | str) -> str | None:
     return None
 
 
-def causes(error: BaseException) -> Iterator[BaseException]:
-    yield error
-    for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__ or error.__context__]:
-        if inner is not None:
-            yield from causes(inner)
+def causes(error: BaseException) -> list[BaseException]:
+    """The error and all that led to it. The chain can have a cycle, where a library's error was unwrapped."""
+    found = [error]
+    for each in found:
+        inner = each.exceptions if isinstance(each, BaseExceptionGroup) else [each.__cause__ or each.__context__]
+        found += [cause for cause in inner if cause is not None and cause not in found]
+    return found
 
 
 def _with_its_type(error: BaseException) -> str:

@@ -88,7 +88,7 @@ def code_host(company, site, repo):
 
 @pytest.fixture
 def download(company, site, monkeypatch):
-    from rattler import Platform
+    from rattler import Subdir
 
     about = {"name": "greeter", "version": "1", "build": "0", "build_number": 0, "depends": [], "subdir": "noarch"}
     files = {"info/index.json": json.dumps(about), "info/files": "bin/greeter\n", "bin/greeter": "hello"}
@@ -99,7 +99,7 @@ def download(company, site, monkeypatch):
             archive.addfile(entry, io.BytesIO(text.encode()))
     site.pages["/channel/noarch/greeter-1-0.tar.bz2"] = package.getvalue()
     site.pages["/channel/noarch/repodata.json"] = json.dumps({"packages": {"greeter-1-0.tar.bz2": about}}).encode()
-    site.pages[f"/channel/{Platform.current()}/repodata.json"] = b'{"packages": {}}'
+    site.pages[f"/channel/{Subdir.current()}/repodata.json"] = b'{"packages": {}}'
 
     async def install():
         return (await installer.find_program(installer.Program("greeter", "greeter", "1", 1))).read_text()

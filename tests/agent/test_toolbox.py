@@ -35,7 +35,7 @@ class Shout:
 
 def toolbox_with(ceiling):
     grants = Grants({"shout": Shout()}, Role(name="reader", instructions="", tools=["shout"]), ceiling, ["read"])
-    context = SimpleNamespace(workbench=SimpleNamespace(refused=[]), has_shell=False)
+    context = SimpleNamespace(workbench=SimpleNamespace(has_background=False, refused=[]), has_shell=False)
     return Toolbox(None, Conversation("talk", [], None, 0), grants, context, offers_finish=False)
 
 

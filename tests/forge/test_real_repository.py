@@ -109,7 +109,7 @@ def test_init_proposes_what_doctor_then_tries(forge, wire, repo):
     commit(repo, {"web/package.json": '{"scripts": {"test": "node -e 0"}}'})
     assert "Check: web: npm test" in forge("init", cwd=repo).stdout
     proposed = tomllib.loads((repo / "forge.settings.toml").read_text())
-    assert {"python3", "npm"} <= set(proposed["tools"]["allowed_commands"])
+    assert "tools" not in proposed
     forge.configure(checks=proposed["checks"])
     wire.otherwise = finish()
     findings = [each for each in forge.json("doctor", "--repo", repo, expect=2) if each["part"] == "check"]
