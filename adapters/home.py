@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,6 +35,9 @@ def remove_folder(folder: Path) -> None:
                     with suppress(OSError):
                         inner.chmod(0o700)
         shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists() and (podman := shutil.which("podman")):
+        # An overlay's work folder belongs to the container's root, whose id only Podman's namespace has.
+        subprocess.run([podman, "unshare", "rm", "-rf", "--", folder], stdin=subprocess.DEVNULL, capture_output=True)
 
 
 def cache_folder(name: str) -> Path:
