@@ -1,5 +1,7 @@
 """One conversation, rebuilt from its journal. It grows only at the end, which keeps providers' prompt caches valid."""
 
+import asyncio
+
 from pydantic import JsonValue
 
 from agent.elision import elided
@@ -42,6 +44,7 @@ class Conversation:
         self.recent: list[Message] = []
         self.replies: list[Reply] = []  # among the recent messages
         self._journal = journal
+        self._commit: asyncio.Task[None] | None = None  # of the last message
         self._chat: list[tuple[int, ChatMessage]] = []  # what `unsummarised` returns
         self._rewritten_at = 0  # the position of the latest entry that changed how earlier ones are sent
         self._omitted_before: dict[Omissible, int] = {"reasoning": 0, "images": 0}
@@ -50,7 +53,19 @@ class Conversation:
             self._track(message)
 
     async def add(self, message: Message) -> None:
-        self._track(await self._journal.append(self.name, message))
+        await self.add_in_background(message)
+        await self.committed()
+
+    async def add_in_background(self, message: Message) -> None:
+        """Begins to commit the message, so that work which costs nothing to repeat can go on meanwhile."""
+        await self.committed()
+        self._commit = asyncio.create_task(self._journal.append(self.name, message))
+        self._track(self._journal.as_stored(message))
+
+    async def committed(self) -> None:
+        """Waits until the journal holds every message."""
+        if self._commit:
+            await asyncio.shield(self._commit)
 
     def _track(self, message: Message) -> None:
         position = len(self.messages)

@@ -38,7 +38,6 @@ def first_request(rig):
     repo = make_repo(rig.folder / "large", _files())
     with _Recording(0, None, ("finish", {"status": "completed", "summary": "Done."})) as endpoint:
         forge = rig.forge(url=endpoint.url)
-        del forge.table["tools"]  # with no allowlist, the model is offered all that it is by default
         forge.configure()
         forge.json("run", GOAL, "--repo", repo)
     body = endpoint.first_request

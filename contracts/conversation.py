@@ -145,6 +145,7 @@ class TreeRecord(_Entry):
     snapshot: Digest | None = None
     base: str | None = None  # the commit that the snapshot differs from
     fork: str | None = None  # the commit where the whole change began
+    unstored: tuple[bytes, ...] = Field(default=(), exclude=True, repr=False)  # blobs to commit with the entry
 
 
 class ModelInput(_Entry):

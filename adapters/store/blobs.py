@@ -11,7 +11,7 @@ from contracts.errors import InfrastructureError
 from contracts.values import digest_of
 
 
-class SqlBlobs(StorePart):
+class BlobWriter(StorePart):
     @cached_property
     def _put(self) -> sa.Insert:
         """An existing blob gets a new `created_at`, so that a clean-up in progress does not remove it."""
@@ -19,11 +19,16 @@ class SqlBlobs(StorePart):
             blobs, {name: sa.bindparam(name) for name in ("digest", "content", "created_at")}, "created_at"
         )
 
-    @transaction
-    def put(self, connection: sa.Connection, content: bytes) -> str:
+    def insert_blob(self, connection: sa.Connection, content: bytes) -> str:
         digest = digest_of(content)
         connection.execute(self._put, {"digest": digest, "content": content, "created_at": datetime.now(UTC)})
         return digest
+
+
+class SqlBlobs(BlobWriter):
+    @transaction
+    def put(self, connection: sa.Connection, content: bytes) -> str:
+        return self.insert_blob(connection, content)
 
     @transaction
     def get(self, connection: sa.Connection, digest: str) -> bytes:

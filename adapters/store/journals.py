@@ -6,7 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from adapters.store.database import StorePart, transaction
+from adapters.store.blobs import BlobWriter
+from adapters.store.database import transaction
 from adapters.store.schema import COUNTERS, messages, runs, station_attempts
 from contracts.conversation import MESSAGE, Message, TreeRecord, Usage, usage_of
 from contracts.errors import Superseded
@@ -28,7 +29,7 @@ _ADD_MESSAGE = messages.insert()
 _ATTEMPTS = station_attempts.select().where(_attempts.run_id == sa.bindparam("run")).order_by(_attempts.id)
 
 
-class SqlJournals(StorePart):
+class SqlJournals(BlobWriter):
     @transaction
     def begin(self, connection: sa.Connection, run_id: str, step: str, node: str) -> int:
         # Attempts that begin at the same moment queue up on the run's row.
@@ -44,11 +45,15 @@ class SqlJournals(StorePart):
         _update(connection, _UNDER_FENCE, attempt, {"status": status})
 
     @transaction
-    def append(self, connection: sa.Connection, attempt: int, conversation: str, message: Message) -> None:
+    def append(
+        self, connection: sa.Connection, attempt: int, conversation: str, message: Message, blobs: Sequence[bytes] = ()
+    ) -> None:
         usage = usage_of(message)
         update = _UNDER_FENCE if usage is None else _COUNTING if usage.cost_usd is None else _COSTING
         more = {f"more_{name}": value for name, value in usage or () if value is not None}
         run_id = _update(connection, update, attempt, more)
+        for content in sorted(blobs):  # in one order, so that two transactions cannot deadlock
+            self.insert_blob(connection, content)
         snapshot = message.snapshot if isinstance(message, TreeRecord) else None
         row = {"run_id": run_id, "attempt_id": attempt, "conversation": conversation, "snapshot": snapshot}
         body = message.model_dump_json(exclude_none=True)

@@ -19,6 +19,10 @@ from contracts.ports.workspace import IGNORED, Capture, FileVersion, Snapshot
 from contracts.settings.workbench import WorkspaceSettings
 from contracts.values import digest_of
 
+# A change this small is read without a thread, and waits for the journal's commit.
+SMALL_BYTES = 100_000
+SMALL_FILES = 10
+
 Versions = Mapping[str, FileVersion | None]
 
 
@@ -48,22 +52,38 @@ class Recorder:
         self._held_back: dict[str, str] = {}  # path: reason
         self._digest = digest_of(snapshot.canonical())
         self._is_current = True  # False after a capture that failed half way
+        self._unstored: list[bytes] = []
 
     async def capture(self, *, thorough: bool) -> Capture:
         was_current = self._is_current
         self._is_current = False
         touched = await self._status.refresh(thorough=thorough or not was_current)
         refused = {} if touched == set() else await self._record(touched)
+        if thorough or sum(map(len, self._unstored)) > SMALL_BYTES:
+            await self._store()
         self._is_current = True
         reasons = dict.fromkeys(self._status.ignored, IGNORED) | self._held_back
         reasons |= dict.fromkeys(self._status.changed_submodules, "it is inside a submodule")
-        return Capture(self._digest, describe(reasons), describe(refused))
+        capture = Capture(self._digest, describe(reasons), describe(refused), unstored=tuple(self._unstored))
+        self._unstored = []
+        return capture
 
     async def adopt(self, snapshot: Snapshot) -> None:
+        self._change_to(snapshot)
+        await self._store()
+
+    def _change_to(self, snapshot: Snapshot) -> None:
         snapshot = snapshot if snapshot.files else Snapshot(version=1, files={})
         if snapshot != self.snapshot:
-            self._digest = await snapshots.save(self._blobs, snapshot)
+            content = snapshot.canonical().encode()
+            self._unstored.append(content)
+            self._digest = digest_of(content)
             self.snapshot = snapshot
+
+    async def _store(self) -> None:
+        for content in self._unstored:
+            await self._blobs.put(content)
+        self._unstored = []
 
     async def undo_edits(self) -> None:
         await self._status.refresh(thorough=True)
@@ -103,9 +123,9 @@ class Recorder:
             if path in refused:
                 versions.pop(path, None)
             elif file := found.get(path):
-                await self._blobs.put(file.content)
+                self._unstored.append(file.content)
         versions |= {path: recorded[path] for path in refused.keys() & recorded.keys()}
-        await self.adopt(self.snapshot.but(files=versions))
+        self._change_to(self.snapshot.but(files=versions))
         self._held_back = held_back
         return refused
 
@@ -125,7 +145,8 @@ class Recorder:
             return {path: self._tree.read(path, size) for path, size in sizes.items()}
 
         self._attributes.notice(list(sizes))
-        found = self._unlike_base(await asyncio.to_thread(read_all))
+        is_small = len(sizes) <= SMALL_FILES and sum(sizes.values()) <= SMALL_BYTES
+        found = self._unlike_base(read_all() if is_small else await asyncio.to_thread(read_all))
         stored = await self._attributes.as_stored({path: file for path, file in found.items() if file})
         return self._unlike_base(found | stored)
 

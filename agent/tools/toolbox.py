@@ -182,7 +182,9 @@ class Toolbox:
             is_a_programs_cache = ran_program and _is_ignored(entry)
             if not is_a_programs_cache:
                 notes.append(f"[Will not be delivered: {entry}]")
-        result = _with_notes(result, *notes).but(held_back=held_back, git_folder=capture.git_folder)
+        result = _with_notes(result, *notes).but(
+            held_back=held_back, git_folder=capture.git_folder, unstored=capture.unstored
+        )
         if capture.snapshot == self.snapshot:
             return result
 

@@ -125,7 +125,7 @@ class Journals(Protocol):
 
     async def end(self, attempt: int, status: str) -> None: ...
 
-    async def append(self, attempt: int, conversation: str, message: Message) -> None:
+    async def append(self, attempt: int, conversation: str, message: Message, blobs: Sequence[bytes] = ()) -> None:
         """Raises Superseded unless the attempt still holds the fence."""
 
     async def conversation(self, run_id: str, conversation: str) -> list[Message]: ...
@@ -201,5 +201,7 @@ class Journal(Protocol):
 
     async def read(self, conversation: str) -> list[Message]: ...
 
-    async def append(self, conversation: str, message: Message) -> Message:
-        """Returns the message as it was stored, with secrets removed."""
+    def as_stored(self, message: Message) -> Message:
+        """The message with its secrets removed."""
+
+    async def append(self, conversation: str, message: Message) -> None: ...

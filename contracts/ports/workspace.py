@@ -40,10 +40,11 @@ UNCHANGED = digest_of(Snapshot(version=1, files={}).canonical())
 
 
 class Capture(NamedTuple):
-    snapshot: str  # its blobs are already in the store
+    snapshot: str
     held_back: tuple[str, ...]  # left in the folder but out of the snapshot, each with its reason
     undone: tuple[str, ...]  # changes that were not allowed, each with its reason
     git_folder: str | None = None  # a blob, if the agent's own git folder has changed
+    unstored: tuple[bytes, ...] = ()  # blobs of the snapshot that the caller must store
 
 
 class Entry(NamedTuple):
@@ -101,7 +102,10 @@ class Workspace(Protocol):
         """From now on, a capture that is not thorough looks only where something has happened."""
 
     async def capture(self, *, thorough: bool = True) -> Capture:
-        """Stores a snapshot."""
+        """Takes a snapshot. A thorough capture asks git about every file, and stores the snapshot.
+
+        A quick one trusts the watcher, and leaves a small snapshot for the journal to commit with the tool's result.
+        """
 
     async def restore_git_folder(self, digest: str) -> None:
         """Brings back the agent's commits and stashes, as a capture saved them."""

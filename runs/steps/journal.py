@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from common.text import Redactor
-from contracts.conversation import MESSAGE, Image, Message, ModelInput, ModelOutput, images_of
+from contracts.conversation import MESSAGE, Image, Message, ModelInput, ModelOutput, TreeRecord, images_of
 from contracts.errors import InfrastructureError
 from contracts.ports.store import Blobs, Journals, conversation_prefix
 from contracts.station import StationCall
@@ -24,18 +24,19 @@ class FencedJournal:
         messages = await self.journals.conversation(self.call.run_id, self._name(conversation))
         return [await self._with_images(message) for message in messages]
 
-    async def append(self, conversation: str, message: Message) -> Message:
+    def as_stored(self, message: Message) -> Message:
         if isinstance(message, ModelOutput):
             calls = [call.but(redacted=self.redact(call.arguments) != call.arguments) for call in message.calls]
             message = message.but(calls=calls)
         stored = MESSAGE.validate_python(self.redact.json(message.but(resumes=self.call.resumes).plain()))
-        if images := images_of(message):
-            for image in images:
-                await self.blobs.put(b64decode(image.base64))
-            stored = stored.but(images=images)
-        await self.journals.append(self.fence, self._name(conversation), stored)
+        return stored.but(images=images) if (images := images_of(message)) else stored
+
+    async def append(self, conversation: str, message: Message) -> None:
+        blobs = [b64decode(image.base64) for image in images_of(message)]
+        if isinstance(message, TreeRecord):
+            blobs += message.unstored
+        await self.journals.append(self.fence, self._name(conversation), self.as_stored(message), blobs)
         self.after_each_entry()
-        return stored
 
     async def _with_images(self, message: Message) -> Message:
         if not (isinstance(message, ModelInput) and message.images):

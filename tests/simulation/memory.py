@@ -86,7 +86,7 @@ class Journals:
     def end(self, attempt, status):
         del self._holders[self._held_by(attempt)]
 
-    def append(self, attempt, conversation, message):
+    def append(self, attempt, conversation, message, blobs=()):
         self._entries.append(
             JournalEntry(id=1, step=self._held_by(attempt), conversation=conversation, at=now(), message=message)
         )
