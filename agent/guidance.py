@@ -22,9 +22,10 @@ def unseen_guides(paths: Iterable[str], workspace: Workspace, conversation: Conv
     folders = sorted({folder for path in touched for folder in folders_above(f"{path}/_")})
     unseen: dict[str, TextFile] = {}
     for folder in folders[:MAX_FOLDERS]:
-        for guide in read_guides(folder, workspace, max_chars):
-            if guide.path not in touched and not _is_in_view(guide.path, conversation):
-                unseen[guide.path] = guide
+        with suppress(ToolError):  # a process may have swapped the guide for a link
+            for guide in read_guides(folder, workspace, max_chars):
+                if guide.path not in touched and not _is_in_view(guide.path, conversation):
+                    unseen[guide.path] = guide
     if not unseen:
         return []
     return ["Guidance for this part of the repository:", *quote_guides(unseen.values(), max_chars, max_chars)]
