@@ -44,7 +44,7 @@ class Conversation:
         self.recent: list[Message] = []
         self.replies: list[Reply] = []  # among the recent messages
         self._journal = journal
-        self._commit: asyncio.Task[None] | None = None  # of the last message
+        self._commit: asyncio.Task[Message] | None = None  # the latest one in the background
         self._chat: list[tuple[int, ChatMessage]] = []  # what `unsummarised` returns
         self._rewritten_at = 0  # the position of the latest entry that changed how earlier ones are sent
         self._omitted_before: dict[Omissible, int] = {"reasoning": 0, "images": 0}
@@ -53,8 +53,8 @@ class Conversation:
             self._track(message)
 
     async def add(self, message: Message) -> None:
-        await self.add_in_background(message)
         await self.committed()
+        self._track(await self._journal.append(self.name, message))
 
     async def add_in_background(self, message: Message) -> None:
         """Begins to commit the message, so that work which costs nothing to repeat can go on meanwhile."""

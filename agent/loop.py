@@ -2,7 +2,7 @@
 
 Every pass looks at the journal, does the one thing that is due, and commits it. Nothing else is remembered,
 so an attempt that starts after a crash is simply the next pass.
-A commit may overlap a tool's work in the sandbox, but it ends before the next model call begins.
+A reply is committed while its first tool works. Every other commit ends before the next pass begins.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from agent.memory import Memory
 from agent.model_caller import ModelCaller
 from agent.tools.changes import changes_notice
 from agent.tools.toolbox import Toolbox
-from contracts.conversation import ToolCall, ToolList, ToolResult, ToolSpec, UserPrompt
+from contracts.conversation import ToolList, ToolSpec, UserPrompt
 from contracts.errors import ContextOverflow, NeedsPerson
 from contracts.ports.agent import Controls
 
@@ -43,18 +43,13 @@ class Loop:
         conversation = self.conversation
         while True:
             if call := conversation.unanswered_call():
-                await conversation.add_in_background(await self._answer(call))
+                await conversation.add(await self.toolbox.answer(call))
             elif prompt := self._prompt_due():
                 await conversation.add(prompt)
             elif conversation.report is not None:
                 return conversation.report
             else:
                 await self._ask()
-
-    async def _answer(self, call: ToolCall) -> ToolResult:
-        if self.conversation.results():
-            await self.conversation.committed()  # the tool may read the snapshot of the call before it
-        return await self.toolbox.answer(call)
 
     def _prompt_due(self) -> UserPrompt | None:
         for key, text in self.prompts.items():
@@ -73,7 +68,6 @@ class Loop:
         progress.require_progress(self.conversation)
         self.budget.require_turn(self.conversation)
         await self.budget.require_room()
-        await self.conversation.committed()
         if self.memory.is_due():
             await self.memory.compact()
             return
@@ -83,7 +77,7 @@ class Loop:
         except (ContextOverflow, NeedsPerson) as error:
             await self._recover(error)
         else:
-            await self.conversation.add_in_background(reply)
+            await (self.conversation.add_in_background(reply) if reply.calls else self.conversation.add(reply))
 
     async def _tools(self) -> Sequence[ToolSpec]:
         """Every request offers the tools of the first, because providers bind reasoning and caches to them."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import signal
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -15,7 +14,6 @@ from adapters.sandbox import limits
 from adapters.sandbox.environment import environment_of
 from adapters.sandbox.output import OutputFile
 from adapters.sandbox.supervisor import Connection, Job, Supervisor
-from common.text import one_line
 from contracts.errors import ProgramMissing
 from contracts.ports.sandbox import CellSpec, Execution, Exit
 from contracts.settings.workbench import SandboxLimits
@@ -23,7 +21,6 @@ from contracts.settings.workbench import SandboxLimits
 KILL_SECONDS = 5
 KILLED = 128 + signal.SIGKILL
 
-_NOT_STARTED = re.compile(r"(setsid: |.*sh: .*exec: ).*\n?")
 _SIGKILL_NOTICE = "SIGKILL ended it. Unless a process sent that, it ran out of memory; see sandbox.limits.memory_mb."
 
 
@@ -72,7 +69,7 @@ class SandboxCell:
             code = await self._execute(execution, stdout.path, stderr.path)
             is_cut = stdout.size > execution.max_output_chars
             stdout.keep = (is_cut or execution.keep_processes) and not self.end_reason
-            ended = Exit(
+            return Exit(
                 code=code,
                 output=stdout.read(execution.max_output_chars),
                 stderr=stderr.read(execution.max_output_chars) if execution.separate_stderr else "",
@@ -81,11 +78,6 @@ class SandboxCell:
                 notices=self._notices(code),
                 whole_output=stdout.path if is_cut and stdout.keep else None,
             )
-        printed = ended.stderr or ended.output
-        if code in (126, 127) and _NOT_STARTED.fullmatch(printed) and execution.argv[0] in printed.partition("\n")[0]:
-            cause = one_line(printed.rpartition(": ")[2], 200)
-            raise ProgramMissing(f"'{execution.argv[0]}' cannot be run in the sandbox ({cause}). {self._remedy}")
-        return ended
 
     async def _execute(self, execution: Execution, stdout: str, stderr: str) -> int | None:
         if self.end_reason:
@@ -103,10 +95,12 @@ class SandboxCell:
             self._supervisor.kill_all()
         elif not execution.keep_processes:
             self._supervisor.kill(job)
-        if not job.has_folder:
-            raise ProgramMissing(
-                f"'{execution.argv[0]}' is to run in {execution.cwd}, which is not there. Correct its `cwd`."
-            )
+        program = execution.argv[0]
+        if job.last_event == "no-folder":
+            raise ProgramMissing(f"'{program}' is to run in {execution.cwd}, which is not there. Correct its `cwd`.")
+        if job.last_event == "no-program":
+            cause = "not found, or not executable"
+            raise ProgramMissing(f"'{program}' cannot be run in the sandbox ({cause}). {self._remedy}")
         await self._enforce(self._limits[:1])  # a quick command can fill the disk between two looks
         if not in_time:
             return None

@@ -39,7 +39,7 @@ class Job:
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     pid: int | None = None
     code: int | None = None
-    has_folder: bool = True
+    last_event: str = ""  # "ended", or else why it did not start: "no-folder" or "no-program"
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -93,7 +93,7 @@ class Supervisor:
         if event == "started":
             job.pid = number
             return
-        job.has_folder = event != "no-folder"
+        job.last_event = event
         job.code = number
         self._jobs.pop(job.token).ended.set()
 

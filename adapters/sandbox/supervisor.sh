@@ -1,26 +1,37 @@
 # The shell that lives in a cell and starts its commands. It reads this file, and then calls, from its standard input.
 # It is POSIX sh, so that an image needs nothing of Forge's. It answers with lines of the form `TOKEN EVENT NUMBER`.
 
-forge_setsid=$(command -v setsid)
+# Each command gets a process group of its own. Only bash has job control without a terminal, which saves an exec.
+if [ -n "$BASH_VERSION" ]; then
+    forge_job_control='set -m'
+else
+    forge_setsid=$(command -v setsid)
+fi
 
 # forge_run TOKEN FOLDER PATH STDOUT STDERR ARGV...
 forge_run() {
     {
-        if ! cd "$2"; then
-            echo "$1 no-folder 0"
-            exit
-        fi
+        PATH=$3
+        cd "$2" || forge_refuse "$1" no-folder
+        command -v -- "$6" >/dev/null || forge_refuse "$1" no-program
+        $forge_job_control
         (
             trap - INT QUIT # a shell makes its background jobs ignore these
-            PATH=$3
             exec >>"$4" 2>>"$5"
             shift 5
             exec $forge_setsid "$@"
         ) &
+        set +m
         echo "$1 started $!"
         wait $!
         echo "$1 ended $?"
     } </dev/null 2>/dev/null &
+}
+
+# forge_refuse TOKEN EVENT
+forge_refuse() {
+    echo "$1 $2 127"
+    exit
 }
 
 # forge_kill PID: ends a command and its process group.

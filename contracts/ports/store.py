@@ -204,4 +204,5 @@ class Journal(Protocol):
     def as_stored(self, message: Message) -> Message:
         """The message with its secrets removed."""
 
-    async def append(self, conversation: str, message: Message) -> None: ...
+    async def append(self, conversation: str, message: Message) -> Message:
+        """Returns the message as it was stored."""

@@ -31,12 +31,14 @@ class FencedJournal:
         stored = MESSAGE.validate_python(self.redact.json(message.but(resumes=self.call.resumes).plain()))
         return stored.but(images=images) if (images := images_of(message)) else stored
 
-    async def append(self, conversation: str, message: Message) -> None:
+    async def append(self, conversation: str, message: Message) -> Message:
         blobs = [b64decode(image.base64) for image in images_of(message)]
         if isinstance(message, TreeRecord):
             blobs += message.unstored
-        await self.journals.append(self.fence, self._name(conversation), self.as_stored(message), blobs)
+        stored = self.as_stored(message)
+        await self.journals.append(self.fence, self._name(conversation), stored, blobs)
         self.after_each_entry()
+        return stored
 
     async def _with_images(self, message: Message) -> Message:
         if not (isinstance(message, ModelInput) and message.images):
