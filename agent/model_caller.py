@@ -8,7 +8,7 @@ from typing import Any
 from agent import schema_replies
 from agent.prices import priced
 from common import telemetry
-from contracts.conversation import ChatMessage, Model, ModelRequest, Reply, ToolSpec, Usage
+from contracts.conversation import CHARS_PER_TOKEN, ChatMessage, Model, ModelRequest, Reply, ToolSpec, Usage
 from contracts.errors import NeedsPerson, TransientError
 from contracts.settings.models import ProviderSettings
 
@@ -79,10 +79,10 @@ class ModelCaller:
             else:
                 reply = await self.model.reply(request)
             add_attributes(_attributes(reply))
+        usage = reply.usage or _estimate(request, reply)
         if reply.stop != "complete":
             # The calls of an incomplete reply may be cut short, so they are neither run nor sent back.
             reply = reply.but(calls=(), native={})
-        usage = reply.usage or _estimate(request, reply)
         return reply.but(model=self.name, usage=priced(usage, self.provider, self.name))
 
 
@@ -101,4 +101,8 @@ def _estimate(request: ModelRequest, reply: Reply) -> Usage:
     """For a server that reports no usage, which would otherwise escape every budget."""
     sent = sum(message.chars for message in request.messages)
     sent += sum(len(tool.canonical()) for tool in request.tools)
-    return Usage(calls=1, estimated_calls=1, input_tokens=sent // 4, output_tokens=reply.chars // 4)
+    sent += sum(message.reasoning_chars for message in request.messages if isinstance(message, Reply))
+    written = reply.chars + reply.reasoning_chars
+    return Usage(
+        calls=1, estimated_calls=1, input_tokens=sent // CHARS_PER_TOKEN, output_tokens=written // CHARS_PER_TOKEN
+    )

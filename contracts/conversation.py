@@ -1,6 +1,6 @@
 """The messages that pass between the agent loop, its journal and a model, in a provider-neutral form."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import ConfigDict, Field, JsonValue, TypeAdapter, model_validator
@@ -14,6 +14,7 @@ Omissible = Literal["reasoning", "images"]
 
 CHARS_PER_TOKEN = 4
 PORTABLE = "portable"  # the key in `Reply.native` of what a server accepts after any earlier messages
+_ANSWER_TYPES = ("text", "tool_use", "message", "function_call")  # native items that repeat a reply's text and calls
 
 
 class Usage(Value):
@@ -174,16 +175,33 @@ class Reply(ModelOutput):
     role: Literal["assistant"] = "assistant"
     native: Mapping[str, JsonValue] = {}  # by provider kind: items to send back unchanged, such as reasoning
 
-    def native_items(self, kind: str, model: str) -> list[dict[str, Any]]:
+    def native_items(self, kind: str, model: str | None) -> list[dict[str, Any]]:
         """Empty if another model wrote them, because signed reasoning is valid only for the model that signed it."""
         items = self.native.get(kind) if self.model == model else None
         return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+    @property
+    def reasoning_chars(self) -> int:
+        """The length of the reasoning, readable or encrypted. A text that a server gives twice counts once."""
+        items = [item for kind in self.native for item in self.native_items(kind, self.model)]
+        reasoning = [item for item in items if item.get("type") not in _ANSWER_TYPES]
+        return sum(map(len, set(_strings_in(reasoning)) - {self.text}))
 
     def unbound(self) -> Self:
         """Without the reasoning that a provider binds to the system prompt, the tools and the earlier messages."""
         if self.native.keys() <= {PORTABLE}:
             return self
         return self.but(native={kind: items for kind, items in self.native.items() if kind == PORTABLE})
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _strings_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings_in(item)
 
 
 class ToolResult(ModelInput, TreeRecord):
