@@ -9,6 +9,7 @@ from pydantic import JsonValue
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff][\udc00-\udfff]?")
 _TERMINAL_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_AUTH_SCHEME = re.compile(r"^[\w-]*(bearer|basic|token|key)\s+", re.IGNORECASE)  # as in "Bearer TOKEN"
 SHORTEST_SECRET = 8
 
 
@@ -57,7 +58,9 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[str], later_secrets: Callable[[], Iterable[str]] = tuple) -> None:
         """`later_secrets` is called on every use, and returns all the secrets that have become known since."""
-        self._secrets = frozenset(secrets)
+        given = frozenset(secrets)
+        # A server may echo a header's credential without its scheme.
+        self._secrets = given | {_AUTH_SCHEME.sub("", secret) for secret in given}
         self._later_secrets = later_secrets
 
     def __call__(self, text: str) -> str:

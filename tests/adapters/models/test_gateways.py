@@ -5,6 +5,7 @@ from pydantic import ValidationError
 
 from adapters.models import Models
 from adapters.programs.ports import free_port
+from common.text import Redactor
 from contracts.conversation import ModelRequest
 from contracts.errors import NeedsPerson, TransientError
 from contracts.settings import Settings
@@ -50,6 +51,12 @@ def test_a_headers_secret_is_hidden_and_its_variable_is_named(send):
     with pytest.raises(NeedsPerson, match="UNSET_KEY is not set"):
         send("openai", headers_env={"api-key": "UNSET_KEY"})
     assert "GATEWAY_KEY" in Settings(provider=ProviderSettings(kind="openai", **options)).secret_variables()
+
+
+@pytest.mark.parametrize("scheme", ["Bearer", "basic", "Api-Key"])
+def test_a_credential_is_hidden_without_its_scheme_too(scheme):
+    redact = Redactor([f"{scheme} {GATEWAY_KEY}", "Acme Corporation"])
+    assert redact(f"bad {GATEWAY_KEY} for this Corporation") == "bad [secret] for this Corporation"
 
 
 def test_an_address_where_nothing_ever_listened_is_not_retried(send):
