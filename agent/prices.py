@@ -11,6 +11,11 @@ from contracts.settings.models import Prices, ProviderSettings
 
 _SAMPLE_TOKENS = 1000  # few enough for a list's lowest tier
 _RESELLERS_PREFIX = re.compile(r"^([a-z]+[./])+")  # as in us.anthropic.claude-... or anthropic/claude-...
+# Words that makers and gateways add to a listed name for the same model. Bedrock's names end in -v1:0.
+_VARIANT_WORDS = {
+    *("v", "latest", "preview", "exp", "chat", "codex", "max", "customtools", "thinking", "high"),
+    *("beta", "nitro", "floor", "online", "exacto"),
+}
 
 
 def priced(usage: Usage, provider: ProviderSettings, model: str) -> Usage:
@@ -22,12 +27,12 @@ def priced(usage: Usage, provider: ProviderSettings, model: str) -> Usage:
 
 def prices_of(provider: ProviderSettings, model: str) -> Prices | None:
     """What a short request's input and output cost. None if the price is unknown."""
-    reading = _cost(Usage(input_tokens=_SAMPLE_TOKENS), provider, model)
-    writing = _cost(Usage(output_tokens=_SAMPLE_TOKENS), provider, model)
-    if reading is None or writing is None:
+    input_cost = _cost(Usage(input_tokens=_SAMPLE_TOKENS), provider, model)
+    output_cost = _cost(Usage(output_tokens=_SAMPLE_TOKENS), provider, model)
+    if input_cost is None or output_cost is None:
         return None
     samples_in_a_million = 1_000_000 / _SAMPLE_TOKENS
-    return Prices(input=reading * samples_in_a_million, output=writing * samples_in_a_million)
+    return Prices(input=input_cost * samples_in_a_million, output=output_cost * samples_in_a_million)
 
 
 def _cost(usage: Usage, provider: ProviderSettings, model: str) -> float | None:
@@ -60,8 +65,24 @@ def _listings(provider: ProviderSettings, model: str) -> Iterator[tuple[str, dic
     elif provider.base_url.startswith("https:"):
         yield model, {"provider_api_url": provider.base_url}
     makers_name = _RESELLERS_PREFIX.sub("", model)
-    if maker := maker_of(makers_name):
+    maker = maker_of(makers_name)
+    if maker and _is_sold_by(maker.seller, makers_name):
         yield makers_name, {"provider_id": maker.seller}
+
+
+def _is_sold_by(seller: str, model: str) -> bool:
+    """The list matches the beginning of a name, which a distilled model or a free tier shares with the maker's own."""
+    import genai_prices
+
+    try:
+        listed = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=seller).model
+    except LookupError:
+        return False
+    return _words_in(model) <= _words_in(listed.id) | _VARIANT_WORDS
+
+
+def _words_in(name: str) -> set[str]:
+    return set(re.findall("[a-z]+", name.lower()))
 
 
 def _at_list_prices(usage: Usage, model: str, seller: dict[str, Any]) -> float:

@@ -22,6 +22,8 @@ def usage_at(model, **provider):
         ("anthropic/claude-sonnet-4.5", {"kind": "openai-chat", "base_url": CHAT_SERVICES["openrouter"].url}),
         ("claude-sonnet-4-5", GATEWAY),
         ("anthropic/claude-sonnet-4-5", GATEWAY),
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", GATEWAY),
+        ("anthropic/claude-sonnet-4.5:nitro", GATEWAY),
     ],
 )
 def test_each_kind_of_token_has_its_list_price_wherever_the_model_is_bought(model, provider):
@@ -45,7 +47,15 @@ def test_each_default_model_has_a_price(kind):
 
 
 @pytest.mark.parametrize(
-    ("model", "provider"), [("claude-opus-99", {"kind": "anthropic"}), ("gpt-oss-120b", GATEWAY), ("名前 (", GATEWAY)]
+    ("model", "provider"),
+    [
+        ("claude-opus-99", {"kind": "anthropic"}),
+        ("gpt-oss-120b", GATEWAY),
+        ("名前 (", GATEWAY),
+        ("anthropic/claude-sonnet-4.5:free", {"kind": "openai-chat", "base_url": CHAT_SERVICES["openrouter"].url}),
+        ("claude-sonnet-4-5-distill-qwen:8b", GATEWAY),
+        ("claude-sonnet-4-5-distill", GATEWAY),
+    ],
 )
 def test_an_unknown_price_is_said_to_be_unknown(model, provider):
     usage = usage_at(model, **provider)
