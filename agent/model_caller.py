@@ -2,7 +2,7 @@
 
 from asyncio import sleep
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agent import schema_replies
@@ -10,6 +10,7 @@ from agent.prices import priced
 from common import telemetry
 from contracts.conversation import CHARS_PER_TOKEN, ChatMessage, Model, ModelRequest, Reply, ToolSpec, Usage
 from contracts.errors import NeedsPerson, TransientError
+from contracts.settings import origin_of
 from contracts.settings.models import ProviderSettings
 
 BACKOFF_SECONDS = (1, 2, 5, 15, 30, 60)
@@ -33,17 +34,19 @@ class ModelCaller:
     cache_key: str
     server_compaction_tokens: int | None = None
     fallback: Fallback | None = None
+    is_fallback: bool = False
     _has_fallen_back: bool = field(default=False, init=False)
 
     async def ask(self, messages: Sequence[ChatMessage], tools: Sequence[ToolSpec] = ()) -> Reply:
         """Once it has fallen back it stays there, because each change of model loses the prompt cache."""
         if self.fallback and self._has_fallen_back:
-            return await self.fallback.caller.ask(messages, tools)
+            return await replace(self.fallback.caller, is_fallback=True).ask(messages, tools)
         try:
             return await self._with_retries(messages, tools)
         except TransientError as error:
             if self.fallback is None:
-                message = f"{error} Check the provider's status and base_url, then resume."
+                address_setting = origin_of(self.provider).address_setting
+                message = f"{error} Check the provider's status and {address_setting}, then resume."
                 raise NeedsPerson("provider", message) from error
             await self.fallback.record(f"Fell back from {self.name} to {self.fallback.caller.name}. {error}")
         self._has_fallen_back = True
@@ -69,6 +72,7 @@ class ModelCaller:
             tools=tuple(tools),
             cache_key=self.cache_key,
             server_compaction_tokens=self.server_compaction_tokens,
+            is_fallback=self.is_fallback,
         )
         attributes = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider.traits.vendor}
         with telemetry.span(

@@ -1,5 +1,6 @@
 """The messages that pass between the agent loop, its journal and a model, in a provider-neutral form."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Protocol, Self
 
@@ -13,6 +14,7 @@ Stop = Literal["complete", "truncated", "malformed", "refused", "unknown"]
 Omissible = Literal["reasoning", "images"]
 
 CHARS_PER_TOKEN = 4
+DO_NOT_RETRY = math.inf  # the `retry_after_seconds` of a failure that only a fallback model can get past
 PORTABLE = "portable"  # the key in `Reply.native` of what a server accepts after any earlier messages
 _ANSWER_TYPES = ("text", "tool_use", "message", "function_call")  # native items that repeat a reply's text and calls
 
@@ -285,6 +287,7 @@ class ModelRequest(Value):
     reply_schema: Schema | None = None
     cache_key: str | None = None
     server_compaction_tokens: int | None = None
+    is_fallback: bool = False  # the model is a role's `fallback_model`
     workarounds: frozenset[str] = frozenset()  # set by the adapter, which learns them from the server's refusals
 
 

@@ -5,7 +5,7 @@ import os
 from common.text import one_line
 from contracts.errors import BadInput
 from contracts.run import RunFlags
-from contracts.settings import Settings
+from contracts.settings import Settings, with_origin
 from contracts.settings.fields import plain_url
 from contracts.settings.kinds import CHAT_SERVICES, MODEL_KINDS, PLATFORMS, maker_of
 from contracts.settings.models import DEFAULT_KEY_VARIABLES, AgentSettings, ProviderSettings
@@ -16,6 +16,8 @@ OLLAMA_PORT = 11434
 
 
 def with_models_chosen(settings: Settings, flags: RunFlags) -> Settings:
+    named = {name: with_origin(provider, table=f"providers.{name}") for name, provider in settings.providers.items()}
+    settings = settings.but(providers=named)
     for role in settings.agents.values():
         if role.fallback_model:
             settings = _with_provider_of(settings, role.fallback_model)
@@ -32,7 +34,7 @@ def with_models_chosen(settings: Settings, flags: RunFlags) -> Settings:
 
 def provider_from_environment() -> ProviderSettings | None:
     kinds = [kind for kind, variable in DEFAULT_KEY_VARIABLES.items() if os.environ.get(variable, "").strip()]
-    return ProviderSettings(kind=kinds[0]) if kinds else None
+    return with_origin(ProviderSettings(kind=kinds[0]), is_written=False) if kinds else None
 
 
 def _with_only_model(settings: Settings, reference: str) -> Settings:
@@ -79,7 +81,7 @@ def _with_provider_of(settings: Settings, reference: str) -> Settings:
     own = settings.provider
     if own and name in (own.kind, own.platform):  # a company's gateway, region and headers must not be bypassed
         return settings.but(providers={**settings.providers, name: own})
-    provider = _well_known(name, model.strip())
+    provider = with_origin(_well_known(name, model.strip()), table=f"providers.{name}", is_written=False)
     return settings.but(providers={**settings.providers, name: provider})
 
 
@@ -91,8 +93,14 @@ def _well_known(name: str, model: str) -> ProviderSettings:
     if name in PLATFORMS:
         return ProviderSettings(kind="anthropic" if "claude" in model else "openai", platform=name, default_model=model)
     service = CHAT_SERVICES[name]
-    address = _address_in(f"{name.upper()}_BASE_URL") or (_ollama_host() if name == "ollama" else None) or service.url
-    return ProviderSettings(kind="openai-chat", base_url=address, api_key_env=service.key_variable, default_model=model)
+    variable = f"{name.upper()}_BASE_URL"
+    address = _address_in(variable)
+    if name == "ollama" and not address and (address := _ollama_host()):
+        variable = "OLLAMA_HOST"
+    provider = ProviderSettings(
+        kind="openai-chat", base_url=address or service.url, api_key_env=service.key_variable, default_model=model
+    )
+    return with_origin(provider, address_variable=variable)
 
 
 def _with_makers_address(provider: ProviderSettings) -> ProviderSettings:
@@ -100,7 +108,8 @@ def _with_makers_address(provider: ProviderSettings) -> ProviderSettings:
     variable = provider.traits.url_variable
     if provider.base_url or provider.platform or variable is None:
         return provider
-    return provider.but(base_url=_address_in(variable))
+    address = _address_in(variable)
+    return with_origin(provider.but(base_url=address), address_variable=variable) if address else provider
 
 
 def _address_in(variable: str) -> str | None:

@@ -83,6 +83,7 @@ class Messages:
         message: Json = {}
         usage: Json = {}
         blocks: dict[int, Json] = {}
+        has_ended = False
         async for event in events:
             match event.get("type"):
                 case "message_start":
@@ -97,10 +98,11 @@ class Messages:
                     message |= event.get("delta") or {}
                     usage |= {key: number for key, number in (event.get("usage") or {}).items() if number}
                 case "message_stop":
+                    has_ended = True
                     break
-        else:
-            if not message.get("stop_reason"):
-                return None
+        is_whole = has_ended or message.get("stop_reason")  # some gateways leave out `message_stop`
+        if not is_whole:
+            return None
         return _with_inputs(message | {"usage": usage}, list(blocks.values()))
 
     def parse(self, reply: Json) -> Reply:

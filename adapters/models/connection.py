@@ -1,12 +1,12 @@
 """The HTTP client for model requests, and what its failures to connect mean."""
 
-import math
 import socket
 import ssl
 from typing import TYPE_CHECKING, Any
 
 from adapters.network import causes, network_remedy, proxy_for
 from common.text import Redactor, one_line
+from contracts.conversation import DO_NOT_RETRY
 from contracts.errors import ForgeError, NeedsPerson, NoConnection, TransientError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def connection_error(error: "RequestError", address: str, redact: Redactor, *, h
     if remedy := network_remedy(error):
         return NeedsPerson("provider", f"{message} {remedy}, then resume.")
     if not has_answered and any(map(_is_wrong_address, causes(error))):
-        return TransientError(message, retry_after_seconds=math.inf)  # not retried, though a fallback may be taken
+        return TransientError(message, retry_after_seconds=DO_NOT_RETRY)
     return TransientError(message)
 
 

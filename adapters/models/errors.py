@@ -9,8 +9,9 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from common.text import clip, one_line
-from contracts.conversation import Reply
+from contracts.conversation import ModelRequest, Reply, images_of
 from contracts.errors import ContextOverflow, ForgeError, NeedsPerson, RequestRefused, TransientError
+from contracts.settings import origin_of
 from contracts.settings.models import ProviderSettings
 
 MAX_SEARCHED_CHARS = 4000
@@ -64,19 +65,20 @@ _BAD_REASONING = _any_of(
     "items are not persisted",
 )
 _NO_VISION = _any_of("image", "multi.?modal")
-_CAUSED_BY_THE_REQUEST = _any_of(_NO_VISION.pattern, "must alternate")  # llama.cpp and Ollama answer these with 500
 _FILTERED = _any_of("content.(filter|management|policy)", "invalid_prompt", "moderation", "data_inspection_failed")
 _NO_EFFORT = _any_of("effort", r"(?<![-:])\bthinking")  # the word can also end a model's name
 _NO_TOOLS = _any_of("support.{0,20}tool", "tool.{0,30}support", "tool.choice", "--jinja")
-
-# For a refused request. The first that matches is given.
-_REMEDIES = (
-    (_FILTERED, "Its content filter refuses this conversation. Choose another model"),
-    (_NO_VISION, "Choose a model that can see, or set provider.vision = false"),
-    (_NO_EFFORT, 'Change provider.reasoning_effort, perhaps to "none"'),
-    (_any_of("max_(completion_|output_)?tokens"), "Set a lower provider.max_output_tokens"),
-    (_NO_TOOLS, 'Choose a model that can call tools, or set provider.replies = "schema"'),
+_HEADER = _any_of(r"\bheader\b", "(missing|required) headers")
+_CREDENTIAL = _any_of(
+    "(authorization|authentication|api.?key).{0,3} header", "header.{0,3}(authorization|(x.)?api.?key)"
 )
+_OUTPUT_LIMIT = _any_of("max_(completion_|output_)?tokens")
+# Each of these two matches only the number.
+_OUTPUT_TOKENS = _any_of(r"(?<=is too large: )\d+", r"\b\d+(?= in the (completion|output)| output tokens)")
+_CONTEXT_TOKENS = _any_of(r"(?<=context length (is|of) )\d+")
+
+_LOWER_OUTPUT_LIMIT = "Set a lower provider.max_output_tokens"
+_SET_HEADER = "Set that header in provider.headers, or in provider.headers_env if it is a secret"
 
 # The status that an error inside a stream stands for, if it gives no number.
 _STATUS_BY_TYPE = {
@@ -90,22 +92,26 @@ _STATUS_BY_TYPE = {
 
 
 def translate_error(
-    status: int, body: Any, headers: Mapping[str, str], provider: ProviderSettings | None = None
+    status: int, body: Any, headers: Mapping[str, str], provider: ProviderSettings, request: ModelRequest
 ) -> ForgeError:
-    """Status 200 stands for an error that arrived inside a stream."""
+    """Status 200 stands for an error that arrived inside a stream.
+
+    The checks go from the most exact to the least. A fault in the settings comes first, because it can be worded as an
+    overflow or have the status of a rate limit. An overflow comes next, because it can have the status of an outage.
+    """
     error = _error_in(body)
     text = _searched(body)
     words = one_line(_message(error), 400).rstrip(". ")
     summary = f"The provider {'sent an error' if status == 200 else f'answered {status}'}: {words}."
     if status == 200:
         status = _implied_status(error, text)
-    if remedy := _remedy_in_settings(status, text, provider):
+    if remedy := _remedy_in_settings(status, text, provider, request):
         return NeedsPerson("provider", f"{summary} {remedy}, then resume.")
-    if status == 413 or (_OVER_THE_RATE_FOR_EVER if status == 429 else _OVERFLOW).search(text):
+    if _is_overflow(status, text):
         return ContextOverflow(one_line(words, 200))
-    if _is_transient(status, text):
+    if _is_transient(status) and not _is_refusal_with_500(status, text, provider, request):
         return TransientError(summary, _delay(headers))
-    message = f"{summary} {_remedy_for_request(status, text)}, then resume."
+    message = f"{summary} {_remedy_for_request(status, text, provider, request)}, then resume."
     return RequestRefused(message, text, about_reasoning=bool(_BAD_REASONING.search(text)))
 
 
@@ -118,38 +124,96 @@ def bad_generation(status: int, body: Any) -> Reply | None:
     return Reply(text=clip(written, 4000), stop="malformed", stop_detail=one_line(_message(error), 600))
 
 
-def _remedy_in_settings(status: int, text: str, provider: ProviderSettings | None) -> str | None:
+def _remedy_in_settings(status: int, text: str, provider: ProviderSettings, request: ModelRequest) -> str | None:
     if status == 402 or _NO_CREDIT.search(text):
         return "Add credit or raise the account's spending limit"
     if status == 407:
         return "Put the proxy's user and password in HTTPS_PROXY"
+    if status in (401, 403) and _is_about_a_header(text):
+        return _SET_HEADER
     if status == 401 or (status == 403 and not _FILTERED.search(text)) or _BAD_KEY.search(text):
-        if provider and provider.cloud and not provider.api_key_env:
-            return f"{provider.cloud.sign_in}, for an identity that may use this model"
-        if provider and provider.has_credential_header:
-            return f"Export a credential that may use this model in {' and '.join(provider.secret_variables)}"
-        variable = (provider.key_variable if provider else None) or "a variable that provider.api_key_env names"
-        return f"Export a key that may use this model in {variable}"
+        return _remedy_for_credentials(provider)
     if status in (400, 404, 422) and _BAD_MODEL.search(text):
-        return "Correct the model's name in provider.default_model, the role's `model` or --model"
-    if status < 400 or status in (405, 501, 505):
-        return "Correct provider.base_url"
+        return f"Correct the model's name in {_model_setting(request)}"
+    is_redirect = 300 <= status < 400
+    if is_redirect or status in (405, 501, 505):
+        return f"Correct {origin_of(provider).address_setting}"
+    if _is_overflow(status, text) and _output_limit_fills_context(text):
+        return _LOWER_OUTPUT_LIMIT
     return None
 
 
-def _remedy_for_request(status: int, text: str) -> str:
-    for pattern, remedy in _REMEDIES:
-        if pattern.search(text):
-            return remedy
+def _remedy_for_credentials(provider: ProviderSettings) -> str:
+    if provider.cloud and not provider.api_key_env:
+        return f"{provider.cloud.sign_in}, for an identity that may use this model"
+    if provider.has_credential_header:
+        return f"Export a credential that may use this model in {' and '.join(provider.secret_variables)}"
+    variable = provider.key_variable or "a variable that provider.api_key_env names"
+    return f"Export a key that may use this model in {variable}"
+
+
+def _remedy_for_request(status: int, text: str, provider: ProviderSettings, request: ModelRequest) -> str:
+    if _FILTERED.search(text):
+        return "Its content filter refuses this conversation. Choose another model"
+    if _is_about_an_image(text, provider, request):
+        return "Choose a model that can see, or set provider.vision = false"
+    if _NO_EFFORT.search(text):
+        return 'Change provider.reasoning_effort, perhaps to "none"'
+    if _OUTPUT_LIMIT.search(text):
+        return _LOWER_OUTPUT_LIMIT
+    if _NO_TOOLS.search(text):
+        return 'Choose a model that can call tools, or set provider.replies = "schema"'
+    if _is_about_a_header(text):
+        return _SET_HEADER
     if status == 404:
-        return "Check provider.base_url, provider.kind and the model's name in provider.default_model"
+        address_setting = origin_of(provider).address_setting
+        return f"Check {address_setting}, provider.kind and the model's name in {_model_setting(request)}"
     return "Check the provider's settings and the model's name"
 
 
-def _is_transient(status: int, text: str) -> bool:
-    if status == 500:
-        return not _CAUSED_BY_THE_REQUEST.search(text)
-    return status in (408, 409, 425, 429, 498, 499) or status > 500
+def _model_setting(request: ModelRequest) -> str:
+    if request.is_fallback:
+        return "the role's `fallback_model`"
+    return "--model, provider.default_model, or the role's `model` or `stronger_model`"
+
+
+def _is_about_a_header(text: str) -> bool:
+    """A complaint about the header that holds the key is about the key."""
+    return bool(_HEADER.search(text)) and not _CREDENTIAL.search(text)
+
+
+def _is_about_an_image(text: str, provider: ProviderSettings, request: ModelRequest) -> bool:
+    if not (provider.vision and any(map(images_of, request.messages))):
+        return False
+    if _NO_VISION.search(request.model):
+        text = text.replace(request.model, "")
+    return bool(_NO_VISION.search(text))
+
+
+def _is_overflow(status: int, text: str) -> bool:
+    if status == 413:
+        return True
+    if status == 429:
+        return bool(_OVER_THE_RATE_FOR_EVER.search(text))
+    if _is_transient(status) and status not in (500, 502):  # a server or a gateway may give those two to any error
+        return False
+    return bool(_OVERFLOW.search(text))
+
+
+def _output_limit_fills_context(text: str) -> bool:
+    """If the reply is allowed over half of the context, a shorter conversation would gain little."""
+    output = _OUTPUT_TOKENS.search(text)
+    context = _CONTEXT_TOKENS.search(text)
+    return bool(output and context and int(output[0]) > int(context[0]) / 2)
+
+
+def _is_transient(status: int) -> bool:
+    return status in (408, 409, 425, 429, 498, 499) or status >= 500
+
+
+def _is_refusal_with_500(status: int, text: str, provider: ProviderSettings, request: ModelRequest) -> bool:
+    """llama.cpp and Ollama answer 500 to an image that they cannot read, and to roles that a template refuses."""
+    return status == 500 and ("must alternate" in text.lower() or _is_about_an_image(text, provider, request))
 
 
 def _implied_status(error: Mapping[str, Any], text: str) -> int:

@@ -10,6 +10,7 @@ from adapters.models.errors import bad_generation, translate_error
 from common.text import Redactor, one_line, storable_json
 from contracts.conversation import ModelRequest, Reply
 from contracts.errors import NeedsPerson, TransientError
+from contracts.settings import origin_of
 from contracts.settings.models import ProviderSettings
 
 if TYPE_CHECKING:
@@ -61,12 +62,12 @@ class ReplyReader:
         self._provider = provider
         self._redact = redact
 
-    async def read(self, response: "Response") -> Reply:
+    async def read(self, response: "Response", request: ModelRequest) -> Reply:
         """`response` is open, and its body has not been read."""
         if not response.is_success:  # a redirect too, which could take the key to another host
             payload = _json_or_text(await _body(response, MAX_ERROR_BYTES))
             payload = f"it has moved to {response.headers['location']}" if response.has_redirect_location else payload
-            return self._after_error(response.status_code, payload, response.headers)
+            return self._after_error(response.status_code, payload, response.headers, request)
         reply = None
         try:
             reply = await self._read(response)
@@ -74,18 +75,19 @@ class ReplyReader:
                 raise TransientError(f"The reply from {response.url} broke off.")
             return self._dialect.parse(storable_json(_unless_an_error(reply)))  # type: ignore[arg-type]
         except ErrorEvent as event:
-            return self._after_error(200, event.payload, {})
+            return self._after_error(200, event.payload, {}, request)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
             seen = type(error).__name__ if reply is None else f"it begins: {one_line(self._redact(str(reply)), 150)}"
             message = f"The reply from {response.url} is not in the format of kind '{self._provider.kind}' ({seen})."
-            raise NeedsPerson("provider", f"{message} Check provider.kind and base_url, then resume.") from None
+            remedy = f"Check provider.kind and {origin_of(self._provider).address_setting}"
+            raise NeedsPerson("provider", f"{message} {remedy}, then resume.") from None
 
-    def _after_error(self, status: int, payload: Any, headers: Mapping[str, str]) -> Reply:
+    def _after_error(self, status: int, payload: Any, headers: Mapping[str, str], request: ModelRequest) -> Reply:
         """An error that only means that the model wrote a bad call is a reply, which the model is told about."""
         payload = self._redact.json(payload)
         if reply := bad_generation(status, payload):
             return reply
-        raise translate_error(status, payload, headers, self._provider)
+        raise translate_error(status, payload, headers, self._provider, request)
 
     async def _read(self, response: "Response") -> Any:
         from httpx2 import EventSource, RequestError

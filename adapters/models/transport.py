@@ -17,6 +17,7 @@ from adapters.models.reader import Dialect, Json, ReplyReader
 from common.text import Redactor
 from contracts.conversation import ModelRequest, Reply
 from contracts.errors import NeedsPerson, TransientError
+from contracts.settings import origin_of
 from contracts.settings.models import ProviderSettings
 
 if TYPE_CHECKING:
@@ -65,13 +66,14 @@ class HostedModel:
         try:
             async with asyncio.timeout(self._provider.timeout_ms / 1000), endpoint.post(body) as response:
                 self._has_answered = True
-                return await self._reader.read(response)
+                return await self._reader.read(response, request)
         except TimeoutError:
             raise TransientError(f"{endpoint.address} gave no whole reply within provider.timeout_ms.") from None
         except httpx2.RequestError as error:
             raise connection_error(error, endpoint.address, self._redact, has_answered=self._has_answered) from None
         except httpx2.InvalidURL:
-            raise NeedsPerson("provider", f"{endpoint.address} is not an address. Check provider.base_url.") from None
+            address_setting = origin_of(self._provider).address_setting
+            raise NeedsPerson("provider", f"{endpoint.address} is not an address. Check {address_setting}.") from None
 
     async def close(self) -> None:
         await self._endpoint.close()

@@ -1,7 +1,8 @@
 """The schema of `forge.settings.toml`. Every key has a default, and secrets are named, never written."""
 
 from collections.abc import Mapping
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from contracts.ports.tools import Capability
 from contracts.settings.deployment import MemorySettings, TemporalSettings, WorkerSettings
@@ -19,6 +20,40 @@ from contracts.settings.workbench import CheckSettings, GitSettings, SandboxSett
 from contracts.values import Name, Value
 
 OPERATOR_TOKEN = "FORGE_OPERATOR_TOKEN"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a provider's settings come from, so that a remedy names the place to change. It is never stored."""
+
+    table: str = "provider"
+    is_written: bool = True  # false if a flag or an exported key stands in for the table
+    address_variable: str | None = None  # read in place of base_url
+
+    @property
+    def address_setting(self) -> str:
+        return self.address_variable or f"{self.table}.base_url"
+
+
+class _ProviderWithOrigin(ProviderSettings):
+    """The origin is not a field, so a settings file cannot give it and a run does not pin it."""
+
+    _origin: Origin = Origin()
+
+    def but(self, **changes: Any) -> Self:
+        copy = super().but(**changes)
+        copy._origin = self._origin
+        return copy
+
+
+def origin_of(provider: ProviderSettings) -> Origin:
+    return provider._origin if isinstance(provider, _ProviderWithOrigin) else Origin()
+
+
+def with_origin(provider: ProviderSettings, **changes: Any) -> ProviderSettings:
+    copy = _ProviderWithOrigin.model_validate(dict(provider))
+    copy._origin = replace(origin_of(provider), **changes)
+    return copy
 
 
 class Settings(Value):

@@ -1,5 +1,6 @@
 """Tries a model as a run uses it: a tool call, its result and the reply. Reports caching, vision and the price."""
 
+import re
 from io import BytesIO
 
 from agent.model_caller import ModelCaller
@@ -14,6 +15,7 @@ _FILLER = " and so on" * (FILLER_WORDS // 3)
 _INSTRUCTIONS = "This is a test of your tools. Ignore any filler that follows."
 _TASK = "Call read_file for colour.txt. Then call finish, with that file's text as the summary."
 _COLOURS = ("green", "yellow")
+_THEN_RESUME = re.compile(r"[,.] [Tt]hen resume\.$")
 
 
 def _tool(name: str, description: str, parameter: str) -> ToolSpec:
@@ -45,7 +47,7 @@ class ModelProbe:
             remedy = f"Give it a context of well over {FILLER_WORDS:,} tokens."
             raise NeedsPerson("context", f"{self._caller.name}: {error}. {remedy}") from None
         except ForgeError as error:
-            raise NeedsPerson("provider", f"{self._caller.name}: {error}") from None
+            raise NeedsPerson("provider", f"{self._caller.name}: {_without_resume(error)}") from None
         findings = [
             f"{self._caller.name} called a tool and replied to its result",
             f"caching: {_caching(reply)}",
@@ -71,7 +73,7 @@ class ModelProbe:
         try:
             reply = await self._ask([SystemPrompt(text="Answer briefly."), question])
         except ForgeError as error:
-            return f"not confirmed, so perhaps set provider.vision = false ({error})"
+            return f"not confirmed, so perhaps set provider.vision = false ({_without_resume(error)})"
         if all(colour in reply.text.lower() for colour in _COLOURS):
             return "yes"
         return "it did not see the image, so set provider.vision = false"
@@ -85,6 +87,11 @@ class ModelProbe:
         reply = await self._caller.ask_once(messages, tools)
         self._usage = Usage.summed([self._usage, reply.usage or Usage()])
         return reply
+
+
+def _without_resume(error: ForgeError) -> str:
+    """An error is worded for a paused run, and a test has none."""
+    return _THEN_RESUME.sub(".", str(error))
 
 
 def _why_no_call(reply: Reply) -> str:

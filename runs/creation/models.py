@@ -1,5 +1,6 @@
 """Lists the models that a run's roles may call, and finds those that a cost budget could not count."""
 
+import json
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from catalog.roles import resolve_roles
 from common.documents import Problem
 from contracts.errors import BadInput
 from contracts.ports.agent import Role
-from contracts.settings import Settings
+from contracts.settings import Settings, origin_of
 from contracts.settings.models import DEFAULT_KEY_VARIABLES, ProviderSettings
 
 
@@ -58,9 +59,21 @@ def unpriced_models(settings: Settings) -> Iterator[Problem]:
             continue
         model = choice or provider.model
         if prices_of(provider, model) is None:
-            table = f"providers.{provider_name}" if provider_name else "provider"
-            remedy = f'add prices."{model}" = {{ input = ..., output = ... }} under [{table}], or do without the budget'
+            remedy = _how_to_price(provider, model)
             yield from (Problem(("limits", budget), f"'{model}' has no price; {remedy}") for budget in budgets)
+
+
+def _how_to_price(provider: ProviderSettings, model: str) -> str:
+    origin = origin_of(provider)
+    prices = f"prices.{_quoted(model)} = {{ input = ..., output = ... }}"
+    if origin.is_written:
+        return f"add {prices} under [{origin.table}]"
+    keys = [f"{key} = {_quoted(value)}" for key, value in provider.model_dump(exclude_defaults=True).items()]
+    return "\n  ".join(["add this table to the settings:", f"[{origin.table}]", *keys, prices])
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _choices(settings: Settings, role: Role) -> Iterator[tuple[str | None, str | None]]:

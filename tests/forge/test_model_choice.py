@@ -1,13 +1,15 @@
 """`--model` and `--max-cost`, and the variables that complete a provider."""
 
 import os
+import tomllib
 
 import pytest
 
 from contracts.errors import BadInput
-from contracts.settings import Settings
+from contracts.settings import Settings, origin_of
 from forge.cli.model_options import run_flags
 from forge.model_choice import with_models_chosen
+from runs.creation.models import unpriced_models
 from tests.support.common import KEY
 from tests.support.repos import FIX
 from tests.support.wire import call, error, finish
@@ -59,6 +61,42 @@ def test_a_reference_names_a_provider_and_a_model(choose, reference, settings, e
 )
 def test_the_makers_variable_gives_the_address(choose, reference, variables, address):
     assert choose(reference, **variables).provider.base_url == address
+
+
+@pytest.mark.parametrize(
+    ("reference", "variables", "setting"),
+    [
+        ("openrouter:x", {"OPENROUTER_BASE_URL": "https://a.example"}, "OPENROUTER_BASE_URL"),
+        ("openai", {"OPENAI_BASE_URL": "https://a.example"}, "OPENAI_BASE_URL"),
+        ("ollama:x", {"OLLAMA_HOST": "gpu.example"}, "OLLAMA_HOST"),
+        ("own:x", {"ANTHROPIC_BASE_URL": "https://a.example"}, "providers.own.base_url"),
+    ],
+)
+def test_a_provider_knows_where_its_address_is_set(choose, reference, variables, setting):
+    provider = choose(reference, {"providers": {"own": OWN}}, **variables).provider
+    assert origin_of(provider).address_setting == setting
+
+
+@pytest.mark.parametrize(
+    ("reference", "settings"),
+    [
+        ("openrouter:foo", {}),
+        ("bedrock:foo", {}),
+        ("claude-foo", {}),
+        ("foo", {}),
+        (None, {"agents": {"implementer": {"fallback_model": "groq:foo"}}}),
+    ],
+)
+def test_the_table_that_is_offered_for_a_missing_price_works(choose, reference, settings):
+    (problem,) = set(unpriced_models(choose(reference, settings, max_cost=1, ANTHROPIC_API_KEY=KEY)))
+    table = tomllib.loads(problem.message.partition("\n")[2].replace("...", "1"))
+    assert list(unpriced_models(choose(reference, settings | table, max_cost=1))) == []
+
+
+@pytest.mark.parametrize(("reference", "table"), [("own:foo", "[providers.own]"), ("anthropic:foo", "[provider]")])
+def test_a_missing_price_belongs_in_the_table_that_the_flag_chose(choose, reference, table):
+    (problem,) = unpriced_models(choose(reference, {"provider": OWN, "providers": {"own": OWN}}, max_cost=1))
+    assert problem.message.endswith(f"under {table}")
 
 
 def test_the_flag_reaches_every_role_and_keeps_what_still_applies(choose):

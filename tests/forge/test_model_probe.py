@@ -64,6 +64,7 @@ def test_a_model_with_no_cache_vision_or_price_still_passes(probe, wire, last_re
     ],
 )
 def test_a_round_trip_that_fails_names_the_model_and_is_not_retried(probe, wire, replies, words):
-    with pytest.raises(NeedsPerson, match=f"^wire: .*{words}"):
+    with pytest.raises(NeedsPerson, match=f"^wire: .*{words}") as raised:
         probe(*replies)
+    assert "resume" not in str(raised.value)
     assert len(wire.requests) == len(replies)

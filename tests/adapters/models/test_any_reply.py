@@ -83,12 +83,13 @@ def test_no_odd_field_raises_anything_but_an_error_of_forge(kind, runner):
     provider = ProviderSettings(kind=kind, base_url="http://127.0.0.1/v1", default_model="m")
     reader = ReplyReader(dialect, provider, Redactor([]))
     request = httpx2.Request("POST", provider.base_url)
+    asked = ModelRequest(model="m", messages=OPENING)
 
     async def understood():
         replies = []
         for text in responses(kind):
             with suppress(ForgeError):
-                replies.append(await reader.read(httpx2.Response(200, text=text, request=request)))
+                replies.append(await reader.read(httpx2.Response(200, text=text, request=request), asked))
         return replies
 
     replies = runner.run(understood())

@@ -3,15 +3,21 @@
 import pytest
 
 from adapters.models.errors import translate_error
+from contracts.conversation import Image, ModelRequest, UserPrompt
 from contracts.errors import ContextOverflow, NeedsPerson, RequestRefused, TransientError
+from contracts.settings import with_origin
 from contracts.settings.models import ProviderSettings
 from tests.support.wire import Raw
 
 PROVIDER = ProviderSettings(kind="openai", api_key_env="MODEL_KEY", default_model="m")
+IMAGE = Image(digest="0" * 64, media_type="image/png", width=1, height=1)
+WITH_IMAGE = ModelRequest(model="m", messages=(UserPrompt(images=(IMAGE,)),))
+TEXT_ONLY = ModelRequest(model="m", messages=(UserPrompt(),))
+CONTEXT = "This model's maximum context length is 32768 tokens"
 
 
-def translated(status, message, headers=None, **fields):
-    return translate_error(status, {"error": {"message": message, **fields}}, headers or {}, PROVIDER)
+def translated(status, message, headers=None, provider=PROVIDER, request=WITH_IMAGE, **fields):
+    return translate_error(status, {"error": {"message": message, **fields}}, headers or {}, provider, request)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +42,17 @@ def translated(status, message, headers=None, **fields):
         (404, "No endpoints found that support tool use", {}, 'replies = "schema"'),
         (404, "No endpoints found that support image input", {}, "vision = false"),
         (403, "Your input was flagged by moderation", {}, "content filter"),
+        (403, "Missing required header X-Team", {}, "provider.headers"),
+        (400, "Missing required header X-Team", {}, "provider.headers"),
+        (401, "Missing Authentication header", {}, "MODEL_KEY"),
+        (401, "x-api-key header is required", {}, "MODEL_KEY"),
+        (400, f"max_tokens is too large: 32000. {CONTEXT}", {}, "max_output_tokens"),
+        (
+            400,
+            f"{CONTEXT}. You requested 33500 (1500 in the messages, 32000 in the completion)",
+            {},
+            "max_output_tokens",
+        ),
     ],
 )
 def test_what_cannot_succeed_pauses_with_the_providers_words_and_a_setting(status, message, fields, setting):
@@ -54,6 +71,9 @@ def test_what_cannot_succeed_pauses_with_the_providers_words_and_a_setting(statu
         (408, "Timeout", {}, TransientError),
         (200, "This model's maximum context length is 8192", {}, ContextOverflow),
         (500, "the request exceeds the available context size", {}, ContextOverflow),
+        (400, f"max_tokens is too large: 4096. {CONTEXT} and your request has 30000 input tokens", {}, ContextOverflow),
+        (503, "No replica with that context length is free", {}, TransientError),
+        (500, "Conversation roles must alternate", {}, RequestRefused),
         (413, "Too big", {}, ContextOverflow),
         (429, "Request too large for m on tokens per min", {}, ContextOverflow),
         (200, "Bad field", {"code": 400}, RequestRefused),
@@ -62,6 +82,25 @@ def test_what_cannot_succeed_pauses_with_the_providers_words_and_a_setting(statu
 )
 def test_the_meaning_counts_and_not_the_status(status, message, fields, meaning):
     assert type(translated(status, message, **fields)) is meaning
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"request": TEXT_ONLY},
+        {"request": WITH_IMAGE.but(model="phi-4-multimodal")},
+        {"provider": PROVIDER.but(vision=False)},
+    ],
+)
+def test_a_500_that_no_image_caused_is_retried(sent):
+    assert type(translated(500, "The worker for phi-4-multimodal crashed", **sent)) is TransientError
+
+
+@pytest.mark.parametrize("status", [307, 404, 405])
+def test_an_address_from_a_variable_is_corrected_there(status):
+    provider = with_origin(PROVIDER, address_variable="OPENAI_BASE_URL")
+    remedy = str(translated(status, "No", provider=provider))
+    assert "OPENAI_BASE_URL" in remedy and "base_url" not in remedy
 
 
 @pytest.mark.parametrize(
