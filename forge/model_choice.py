@@ -1,11 +1,13 @@
 """Completes the settings' models from a run's flags, the well-known providers and the makers' variables."""
 
 import os
+import re
+from difflib import get_close_matches
 
 from common.text import one_line
 from contracts.errors import BadInput
 from contracts.run import RunFlags
-from contracts.settings import Settings, with_origin
+from contracts.settings import Settings, origin_of, with_origin
 from contracts.settings.fields import plain_url
 from contracts.settings.kinds import CHAT_SERVICES, MODEL_KINDS, PLATFORMS, maker_of
 from contracts.settings.models import DEFAULT_KEY_VARIABLES, AgentSettings, ProviderSettings
@@ -13,14 +15,14 @@ from contracts.settings.models import DEFAULT_KEY_VARIABLES, AgentSettings, Prov
 _KINDS_WITH_AN_ADDRESS = [name for name, kind in MODEL_KINDS.items() if not kind.needs_base_url]
 WELL_KNOWN_PROVIDERS = sorted([*_KINDS_WITH_AN_ADDRESS, *CHAT_SERVICES, *PLATFORMS])
 OLLAMA_PORT = 11434
+_MODEL_WITH_A_TAG = re.compile(r"[^:]*\d[^:]*:|[^:]*:(\d|latest$)")  # as in llama3:instruct or mixtral:8x7b
 
 
 def with_models_chosen(settings: Settings, flags: RunFlags) -> Settings:
     named = {name: with_origin(provider, table=f"providers.{name}") for name, provider in settings.providers.items()}
     settings = settings.but(providers=named)
-    for role in settings.agents.values():
-        if role.fallback_model:
-            settings = _with_provider_of(settings, role.fallback_model)
+    for role_name in settings.agents:
+        settings = _with_provider_of_fallback(settings, role_name)
     if flags.model:
         settings = _with_only_model(settings, flags.model)
     if flags.max_cost_usd:
@@ -37,6 +39,25 @@ def provider_from_environment() -> ProviderSettings | None:
     return with_origin(ProviderSettings(kind=kinds[0]), is_written=False) if kinds else None
 
 
+def _with_provider_of_fallback(settings: Settings, role_name: str) -> Settings:
+    role = settings.agents[role_name]
+    if not role.fallback_model:
+        return settings
+    settings = _with_provider_of(settings, role.fallback_model)
+    name, model = settings.split_model(role.fallback_model, None)
+    if name is None:
+        return settings
+    provider = _with_kind_for(settings.providers[name], model)
+    if provider.kind == settings.providers[name].kind:
+        return settings
+    # Another role's fallback is on the same cloud and of another kind, so this one needs a provider of its own.
+    name = f"{name}-{provider.kind}"
+    return settings.but(
+        providers={name: provider, **settings.providers},
+        agents={**settings.agents, role_name: role.but(fallback_model=f"{name}:{model}")},
+    )
+
+
 def _with_only_model(settings: Settings, reference: str) -> Settings:
     """Gives every role that model."""
     if settings.provider is None:
@@ -44,20 +65,45 @@ def _with_only_model(settings: Settings, reference: str) -> Settings:
     completed = _with_provider_of(settings, reference)
     provider_name, model = completed.split_model(reference, None)
     provider = completed.provider_named(provider_name) or provider_from_environment()
-    if provider is None:
-        known = ", ".join([*settings.providers, *WELL_KNOWN_PROVIDERS])
-        raise BadInput(f"--model {one_line(reference)} names no provider. Write PROVIDER:MODEL, with one of: {known}.")
+    known = [*settings.providers, *WELL_KNOWN_PROVIDERS]
+    if provider is None or (provider_name is None and _is_meant_for_another(provider, reference, known)):
+        raise _no_such_provider(reference, known, settings.provider)
 
     def redirected(role: AgentSettings) -> AgentSettings:
-        if settings.provider_named(role.provider) not in (provider, None):
+        own = settings.provider_named(role.provider)
+        if own and own.canonical() != provider.canonical():
             role = role.but(stronger_model=None, fallback_model=_fallback_elsewhere(settings, role))
         return role.but(provider=None, model=None)
 
     return settings.but(
-        provider=provider.but(default_model=model),
+        provider=_with_kind_for(provider, model).but(default_model=model),
         agents={name: redirected(role) for name, role in settings.agents.items()},
         projects={name: project.but(models={}) for name, project in settings.projects.items()},
     )
+
+
+def _is_meant_for_another(provider: ProviderSettings, reference: str, known: list[str]) -> bool:
+    """Whether the text before a colon was meant as a provider's name, and not as part of the model's."""
+    if ":" not in reference or reference in (provider.model, *provider.allowed_models):
+        return False
+    is_makers_service = provider.traits.url_variable and not (provider.cloud or _with_makers_address(provider).base_url)
+    if is_makers_service:
+        return not reference.startswith("ft:")  # only OpenAI's fine-tuned models have a colon
+    return not _MODEL_WITH_A_TAG.match(reference) and _nearest_provider(reference, known) is not None
+
+
+def _nearest_provider(reference: str, known: list[str]) -> str | None:
+    name = reference.partition(":")[0].lower()
+    return next(iter(get_close_matches(name, known, n=1, cutoff=0.75)), None)
+
+
+def _no_such_provider(reference: str, known: list[str], own: ProviderSettings | None) -> BadInput:
+    remedy = f"Write PROVIDER:MODEL, with one of: {', '.join(known)}."
+    if nearest := _nearest_provider(reference, known):
+        remedy = f"Did you mean '{nearest}'? {remedy}"
+    if own:
+        remedy += f" For a model of [provider], write {own.kind}:MODEL."
+    return BadInput(f"--model {one_line(reference)} names no provider. {remedy}")
 
 
 def _fallback_elsewhere(settings: Settings, role: AgentSettings) -> str | None:
@@ -76,11 +122,13 @@ def _with_provider_guessed(settings: Settings, reference: str) -> str:
 def _with_provider_of(settings: Settings, reference: str) -> Settings:
     """Adds the well-known provider that PROVIDER:MODEL names, unless the settings have one of that name."""
     name, _, model = reference.partition(":")
-    if name in settings.providers or name not in WELL_KNOWN_PROVIDERS:
+    if name in settings.providers:
         return settings
     own = settings.provider
     if own and name in (own.kind, own.platform):  # a company's gateway, region and headers must not be bypassed
         return settings.but(providers={**settings.providers, name: own})
+    if name not in WELL_KNOWN_PROVIDERS:
+        return settings
     provider = with_origin(_well_known(name, model.strip()), table=f"providers.{name}", is_written=False)
     return settings.but(providers={**settings.providers, name: provider})
 
@@ -91,7 +139,7 @@ def _well_known(name: str, model: str) -> ProviderSettings:
     if not model:
         raise BadInput(f"The provider '{name}' has no default model. Write {name}:MODEL.")
     if name in PLATFORMS:
-        return ProviderSettings(kind="anthropic" if "claude" in model else "openai", platform=name, default_model=model)
+        return ProviderSettings(kind=_kind_on_a_cloud(model), platform=name, default_model=model)
     service = CHAT_SERVICES[name]
     variable = f"{name.upper()}_BASE_URL"
     address = _address_in(variable)
@@ -101,6 +149,17 @@ def _well_known(name: str, model: str) -> ProviderSettings:
         kind="openai-chat", base_url=address or service.url, api_key_env=service.key_variable, default_model=model
     )
     return with_origin(provider, address_variable=variable)
+
+
+def _kind_on_a_cloud(model: str) -> str:
+    return "anthropic" if "claude" in model else "openai"
+
+
+def _with_kind_for(provider: ProviderSettings, model: str) -> ProviderSettings:
+    """A cloud sells several makers' models, so each model decides the kind unless the settings do."""
+    if provider.cloud and not origin_of(provider).is_written:
+        return provider.but(kind=_kind_on_a_cloud(model))
+    return provider
 
 
 def _with_makers_address(provider: ProviderSettings) -> ProviderSettings:

@@ -15,6 +15,7 @@ from tests.support.repos import FIX
 from tests.support.wire import call, error, finish
 
 OWN = {"kind": "anthropic", "base_url": "https://llm.example.com"}
+SERVER = {"kind": "openai-chat", "base_url": "http://127.0.0.1:8080/v1", "default_model": "m"}
 
 
 @pytest.fixture
@@ -124,6 +125,38 @@ def test_the_flag_reaches_every_role_and_keeps_what_still_applies(choose):
 def test_a_choice_that_cannot_work_is_refused(choose, reference, options, words):
     with pytest.raises(BadInput, match=words):
         choose(reference, **options)
+
+
+@pytest.mark.parametrize(
+    ("reference", "settings", "words"),
+    [
+        ("olama:qwen3", {}, "Did you mean 'ollama'"),
+        ("olama:qwen3:8b", {"provider": OWN}, "Did you mean 'ollama'"),
+        ("OpenRouter:a/b", {"provider": SERVER}, "Did you mean 'openrouter'.*openai-chat:MODEL"),
+        ("spar:x", {"provider": OWN, "providers": {"spare": OWN}}, "Did you mean 'spare'"),
+        ("together:llama", {}, "names no provider. Write"),
+    ],
+)
+def test_a_misspelt_provider_is_not_taken_for_a_model(choose, reference, settings, words):
+    with pytest.raises(BadInput, match=words):
+        choose(reference, settings, ANTHROPIC_API_KEY=KEY)
+
+
+@pytest.mark.parametrize("reference", ["llama3:instruct", "mixtral:8x7b", "llama:latest", "openai-chat:llama:text"])
+def test_a_model_may_be_named_much_like_a_provider(choose, reference):
+    assert choose(reference, {"provider": SERVER}).provider.model == reference.removeprefix("openai-chat:")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_model_on_one_cloud_has_its_own_kind(choose, order):
+    kinds = {"bedrock:anthropic.claude-x": "anthropic", "bedrock:openai.gpt-oss-120b": "openai"}
+    first, second = list(kinds)[::order]
+    roles = {"implementer": {"fallback_model": first}, "reviewer": {"fallback_model": second}}
+    chosen = choose(second, {"agents": roles})
+    assert chosen.provider.kind == kinds[second]
+    for role, reference in zip(chosen.agents.values(), (first, second), strict=True):
+        name, model = chosen.split_model(role.fallback_model, None)
+        assert (chosen.providers[name].kind, f"bedrock:{model}") == (kinds[reference], reference)
 
 
 def test_a_key_and_a_flag_are_enough_and_resume_keeps_or_replaces_the_flags(forge, wire, repo):
