@@ -19,7 +19,7 @@ _MODEL_WITH_A_TAG = re.compile(r"[^:]*\d[^:]*:|[^:]*:(\d|latest$)")  # as in lla
 
 
 def with_models_chosen(settings: Settings, flags: RunFlags) -> Settings:
-    named = {name: with_origin(provider, table=f"providers.{name}") for name, provider in settings.providers.items()}
+    named = {name: with_origin(provider, name=name) for name, provider in settings.providers.items()}
     settings = settings.but(providers=named)
     for role_name in settings.agents:
         settings = _with_provider_of_fallback(settings, role_name)
@@ -32,6 +32,29 @@ def with_models_chosen(settings: Settings, flags: RunFlags) -> Settings:
         provider=default and _with_makers_address(default),
         providers={name: _with_makers_address(provider) for name, provider in settings.providers.items()},
     )
+
+
+def flags_on_resume(settings: Settings, earlier: RunFlags, given: RunFlags) -> RunFlags:
+    """`settings` has the earlier flags applied. A model with no PROVIDER stays with the provider that they chose."""
+    flags = earlier.updated(given)
+    provider = settings.provider
+    if provider is None or given.model is None or given.model == earlier.model:
+        return flags
+    return flags.but(model=_with_provider_kept(settings, provider, given.model))
+
+
+def _with_provider_kept(settings: Settings, provider: ProviderSettings, reference: str) -> str:
+    origin = origin_of(provider)
+    known = [*settings.providers, *WELL_KNOWN_PROVIDERS]
+    if origin.name is None or reference.partition(":")[0] in (*known, *MODEL_KINDS):
+        return reference
+    if _is_meant_for_another(provider, reference, known):
+        raise _no_such_provider(reference, known, own=None)
+    maker = maker_of(reference)
+    may_sell_any_model = origin.is_written or provider.cloud
+    if maker and not may_sell_any_model:
+        return f"{maker.provider}:{reference}"
+    return f"{origin.name}:{reference}"
 
 
 def provider_from_environment() -> ProviderSettings | None:
@@ -129,7 +152,7 @@ def _with_provider_of(settings: Settings, reference: str) -> Settings:
         return settings.but(providers={**settings.providers, name: own})
     if name not in WELL_KNOWN_PROVIDERS:
         return settings
-    provider = with_origin(_well_known(name, model.strip()), table=f"providers.{name}", is_written=False)
+    provider = with_origin(_well_known(name, model.strip()), name=name, is_written=False)
     return settings.but(providers={**settings.providers, name: provider})
 
 

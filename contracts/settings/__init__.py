@@ -26,9 +26,13 @@ OPERATOR_TOKEN = "FORGE_OPERATOR_TOKEN"
 class Origin:
     """Where a provider's settings come from, so that a remedy names the place to change. It is never stored."""
 
-    table: str = "provider"
+    name: str | None = None  # under [providers]; None for [provider]
     is_written: bool = True  # false if a flag or an exported key stands in for the table
     address_variable: str | None = None  # read in place of base_url
+
+    @property
+    def table(self) -> str:
+        return f"providers.{self.name}" if self.name else "provider"
 
     @property
     def address_setting(self) -> str:

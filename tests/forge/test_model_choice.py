@@ -8,7 +8,7 @@ import pytest
 from contracts.errors import BadInput
 from contracts.settings import Settings, origin_of
 from forge.cli.model_options import run_flags
-from forge.model_choice import with_models_chosen
+from forge.model_choice import flags_on_resume, with_models_chosen
 from runs.creation.models import unpriced_models
 from tests.support.common import KEY
 from tests.support.repos import FIX
@@ -157,6 +157,31 @@ def test_each_model_on_one_cloud_has_its_own_kind(choose, order):
     for role, reference in zip(chosen.agents.values(), (first, second), strict=True):
         name, model = chosen.split_model(role.fallback_model, None)
         assert (chosen.providers[name].kind, f"bedrock:{model}") == (kinds[reference], reference)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "given", "expected"),
+    [
+        ("openrouter:x", "foo", "openrouter:foo"),
+        ("openrouter:x", "anthropic/claude-x", "openrouter:anthropic/claude-x"),
+        ("openrouter:x", "claude-x", "anthropic:claude-x"),
+        ("openrouter:x", "groq:foo", "groq:foo"),
+        ("openrouter:x", None, "openrouter:x"),
+        ("ollama:x", "qwen3:8b", "ollama:qwen3:8b"),
+        ("gpt-5", "foo", "openai:foo"),
+        ("vertex:claude-x", "claude-y", "vertex:claude-y"),
+        ("own:x", "claude-y", "own:claude-y"),
+        (None, "foo", "foo"),
+    ],
+)
+def test_a_bare_name_on_resume_stays_with_the_runs_provider(choose, earlier, given, expected):
+    settings = choose(earlier, {"providers": {"own": OWN}}, ANTHROPIC_API_KEY=KEY)
+    assert flags_on_resume(settings, run_flags(earlier, None), run_flags(given, None)).model == expected
+
+
+def test_a_misspelt_provider_is_refused_on_resume(choose):
+    with pytest.raises(BadInput, match="Did you mean 'ollama'"):
+        flags_on_resume(choose("openrouter:x"), run_flags("openrouter:x", None), run_flags("olama:qwen3", None))
 
 
 def test_a_key_and_a_flag_are_enough_and_resume_keeps_or_replaces_the_flags(forge, wire, repo):
