@@ -52,10 +52,11 @@ async def send_and_follow(
     app: "Application", state: "State", command: "Command", *, as_json: bool, changes: Changes, label: str = ""
 ) -> "Status":
     from forge.local.control import ProgressOutput, refuse_if_finished
+    from forge.model_choice import flags_on_resume
 
     refuse_if_finished(state, command)
     own = app.for_run(state)
-    flags = state.authority.flags.updated(run_flags(changes.model, changes.max_cost))
+    flags = flags_on_resume(own.settings, state.authority.flags, run_flags(changes.model, changes.max_cost))
     has_new_flags = flags != state.authority.flags
     if has_new_flags:
         await own.control.require_may_change_flags(state, accept_changes=changes.accept_settings)

@@ -194,6 +194,6 @@ def test_a_key_and_a_flag_are_enough_and_resume_keeps_or_replaces_the_flags(forg
     paused = forge.json(*start, "openrouter:anthropic/claude-sonnet-4-5", expect=3)
     assert (paused["pause"], paused["usage"]["cost_usd"]) == ("budget", pytest.approx(0.00045))
     assert "no such model" in forge("resume", paused["run_id"], "--max-cost", "1", expect=3).stdout
-    assert "$0.0009" in forge("resume", paused["run_id"], "--model", "openrouter:openai/gpt-5").stdout
+    assert "$0.0009" in forge("resume", paused["run_id"], "--model", "openai/gpt-5").stdout
     assert [request["model"] for request in wire.requests] == ["anthropic/claude-sonnet-4-5"] * 2 + ["openai/gpt-5"] * 2
     assert wire.headers[0]["authorization"] == f"Bearer {KEY}"
