@@ -26,6 +26,7 @@ from adapters.sandbox import choose_sandbox, wants_podman
 from adapters.skills import merge_skills
 from adapters.store import SqlStore
 from adapters.temporal import Temporal, has_search_attributes
+from adapters.workbench.platforms import Platforms
 from adapters.workbench.workbench import SandboxedWorkbenches
 from adapters.workspace.workspaces import GitWorkspaces
 from agent.runner import AgentResources
@@ -44,14 +45,15 @@ from runs.creation.authority import describe_authority
 from runs.creation.changed_settings import AuthorityCheck
 from runs.creation.creator import RunCreator
 from runs.creation.models import ProvidedModel, RoleModels
+from runs.creation.recipes import Recipes
 from runs.creation.starting_point import StartingPoints
-from runs.creation.toolchains import Toolchains
 from runs.definitions import Definitions
 from runs.effects.executor import EffectExecutor
 from runs.event_log import EventLog
 from runs.finder import RunFinder
 from runs.migration import Migrations
 from runs.recovery import Recovery
+from runs.rehearsal import Rehearsal
 from runs.steps.runner import StepRunner
 from tickets.admission import Admitter
 from tickets.intake.inbox import Intake
@@ -155,7 +157,9 @@ class Services:
         return self._workbenches(self.workspaces)
 
     def _workbenches(self, workspaces: GitWorkspaces) -> SandboxedWorkbenches:
-        return SandboxedWorkbenches(self.home, workspaces, self.sandbox, self.settings.tools.allowed_commands or ())
+        return SandboxedWorkbenches(
+            self.home, workspaces, Platforms(self.sandbox, workspaces, self.settings.tools.allowed_commands or ())
+        )
 
     async def sweep(self) -> None:
         """Remove the containers and workspaces that this machine's dead workers left."""
@@ -239,8 +243,14 @@ class Services:
         return Migrations(self.store.runs, self.states, self.store.revisions)
 
     @cached_property
-    def toolchains(self) -> Toolchains:
-        return Toolchains(self.settings, self.workspaces, self.redact, not wants_podman(self.settings.sandbox))
+    def recipes(self) -> Recipes:
+        return Recipes(
+            self.settings, self.workspaces, self.store.blobs, self.redact, not wants_podman(self.settings.sandbox)
+        )
+
+    @cached_property
+    def rehearsal(self) -> Rehearsal:
+        return Rehearsal(self.recipes, self._agent_resources(None), self.store, self.redact)
 
     @cached_property
     def role_models(self) -> RoleModels:
@@ -248,7 +258,7 @@ class Services:
 
     @cached_property
     def authority_check(self) -> AuthorityCheck:
-        return AuthorityCheck(self.authority, self.flags, self.store.blobs, self.toolchains)
+        return AuthorityCheck(self.authority, self.flags, self.store.blobs, self.recipes)
 
     @cached_property
     def creator(self) -> RunCreator:
@@ -261,7 +271,7 @@ class Services:
             definitions=self.definitions,
             starting_points=StartingPoints(self.settings.projects, source, self.pin, self.finder, self.store),
             sources=source,
-            toolchains=self.toolchains,
+            recipes=self.recipes,
             models=self.role_models,
             prepare_machine=self._prepare_machine,
             redact=self.redact,

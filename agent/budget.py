@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from agent.conversation import Conversation
-from contracts.conversation import Usage
-from contracts.errors import NeedsPerson
+from contracts.conversation import Usage, usage_of
+from contracts.errors import NeedsPerson, StepFailure
+from contracts.ports.agent import Allowance
 from contracts.ports.store import Attempt, working_ms
 from contracts.settings.models import Limits
 
@@ -18,8 +19,15 @@ class Budget:
     limits: Limits
     attempts: Callable[[], Awaitable[Sequence[Attempt]]]
     brakes: Callable[[], Awaitable[None]]  # raises if the fleet may not spend just now
+    allowance: Allowance | None = None
 
     def require_turn(self, conversation: Conversation) -> None:
+        if self.allowance:
+            spent = Usage.summed(filter(None, map(usage_of, conversation.messages)))
+            if spent.calls >= self.allowance.turns or spent.total_tokens >= self.allowance.tokens:
+                raise StepFailure(
+                    f"it spent its budget, in {spent.calls} turns and {spent.total_tokens:,} tokens.", None
+                )
         turns = len(conversation.replies)
         if turns >= self.limits.max_agent_turns:
             message = f"The step has taken {turns} turns (limits.max_agent_turns). Resuming allows as many again."

@@ -66,7 +66,7 @@ class AgentRunner:
         snapshot = conversation.snapshot or task.snapshot
         workbenches = self.resources.workbenches
         async with workbenches.open(
-            task.repository, snapshot, task.toolchain, self._announce, committed=False
+            task.repository, snapshot, task.recipe, self._announce, committed=False, network=task.network
         ) as bench:
             if conversation.git_folder:
                 await bench.workspace.restore_git_folder(conversation.git_folder)
@@ -117,7 +117,7 @@ class AgentRunner:
             toolbox=await self._toolbox(task, role, conversation, bench),
             memory=memory,
             controls=self.controls,
-            budget=Budget(settings.limits, self.controls.attempts_in_budget, self.brakes),
+            budget=Budget(settings.limits, self.controls.attempts_in_budget, self.brakes, task.allowance),
             caller=self._caller(role, task.conversation, stronger=task.stronger),
         )
 
@@ -153,17 +153,18 @@ class AgentRunner:
         context = ToolContext(
             workbench=bench,
             require_approval=partial(self.approvals.require, task.repository, conversation, bench.workspace),
-            toolchain=task.toolchain,
-            allowed_commands=task.toolchain.programs if allowed is None else allowed,
+            recipe=task.recipe,
+            allowed_commands=task.recipe.programs if allowed is None else allowed,
             command_timeout_ms=settings.tools.command_timeout_ms,
             max_output_chars=settings.tools.max_command_output_chars,
             writable_paths=None if role.create_files else await _writable_paths(bench.workspace, role),
             has_shell=self.resources.has_shell and SHELL in role.tools,
+            may_add_dependencies=self.approvals.may_add_dependencies,
         )
         until_checks_pass = role.until == "checks_pass"
         if conversation.tools is not None:  # it ends in the way that its first request offered
             until_checks_pass = all(tool.name != FINISH for tool in conversation.tools)
-        ends_when_checks_pass = until_checks_pass and task.failing_checks and task.toolchain.checks
+        ends_when_checks_pass = until_checks_pass and task.failing_checks and task.recipe.checks
         return Toolbox(task, conversation, grants, context, offers_finish=not ends_when_checks_pass)
 
 

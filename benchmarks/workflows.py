@@ -89,7 +89,7 @@ def parked(rig):
 
     async def park(few_at_once):
         """Stored as it stands at its gate, then taken up by the worker like any other."""
-        authority = Authority(settings=await services.store.blobs.put(services.authority), toolchain={"origin": "none"})
+        authority = Authority(settings=await services.store.blobs.put(services.authority), recipe={"origin": "none"})
         history = [first_event(PARKED, task_queue="forge", authority=authority)]
         gate = DecisionGate(question="Approve", artifact="plan", digest=DIGEST, outcomes={"approve": "approved"})
         results = {

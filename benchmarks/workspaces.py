@@ -6,7 +6,8 @@ import time
 from adapters.git import source
 from benchmarks.rig import ratio
 from benchmarks.turns import FILES, play
-from contracts.checks import Invocation, Toolchain
+from contracts.checks import Invocation
+from contracts.recipes import Recipe
 from contracts.settings import Settings
 from tests.support.repos import make_repo
 from worker import Services
@@ -44,14 +45,14 @@ def dependencies(rig):
 
 async def _dependencies(folder):
     repository = (await source.inspect(str(make_repo(folder / "files", FILES)), None)).repository
-    bare = Toolchain(origin="settings", programs=["python3"])
+    bare = Recipe(origin="settings", programs=["python3"])
     installed = bare.but(setup=[Invocation(name="install", argv=["python3", "-c", _INSTALL])])
     services = Services(Settings(version=1), folder / "home")
 
-    async def start_ms(toolchain, proof, *, committed):
+    async def start_ms(recipe, proof, *, committed):
         """From nothing to a first command's result, and then until the workspace is gone."""
         began = time.perf_counter()
-        async with services.workbenches.open(repository, None, toolchain, _ignore, committed=committed) as bench:
+        async with services.workbenches.open(repository, None, recipe, _ignore, committed=committed) as bench:
             assert (await bench.run(["test", "-f", proof], ".", 60_000, 100)).code == 0
         return 1000 * (time.perf_counter() - began)
 

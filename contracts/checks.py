@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -56,6 +55,10 @@ class Invocation(Value):
         return data
 
 
+class SetupStep(Invocation):
+    optional: bool = False  # setup goes on if it fails
+
+
 class Check(Invocation):
     paths: tuple[Glob, ...] = ()  # empty: every change touches it
 
@@ -67,16 +70,18 @@ class Service(Invocation):
     timeout_ms: int = Field(default=60_000, gt=0)
 
 
-class Toolchain(Value):
-    """Pinned when the run begins, so that the change cannot alter which commands check it."""
+class Tally(Value):
+    """How many tests a check ran, by its own report."""
 
-    origin: Literal["flag", "settings", "detected", "none"]
-    checks: tuple[Check, ...] = ()
-    setup: tuple[Invocation, ...] = ()
-    fix: tuple[Invocation, ...] = ()
-    services: tuple[Service, ...] = ()
-    programs: tuple[str, ...] = ()
-    env: Mapping[VariableName, Argument] = {}
+    passed: int = Field(default=0, ge=0)
+    failed: int = Field(default=0, ge=0)
+
+    @property
+    def total(self) -> int:
+        return self.passed + self.failed
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(passed=self.passed + other.passed, failed=self.failed + other.failed)
 
 
 class Waiver(Value):

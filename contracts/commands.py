@@ -100,6 +100,7 @@ class EditDraft(_BoundCommand):
 class Resume(_BoundCommand):
     name: Literal["resume"] = "resume"
     authority: Authority | None = None  # from `resume --accept-changes`
+    checks: tuple[str, ...] = ()  # from `resume --check`, for the record; `authority` has them
 
 
 class Retry(_BoundCommand, _PullCommand):

@@ -1,5 +1,6 @@
 """One error tree, split by what the caller does next. Every message names the cause and the remedy."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from common.errors import BadInput as BadInput
@@ -56,9 +57,25 @@ class EnvironmentFailure(NeedsPerson):
     """Pause: setup or a service failed."""
 
     def __init__(self, message: str, log: str) -> None:
+        self.summary = message
         self.log = log
         self.log_end = log.strip()[-2500:]
         super().__init__("environment", f"{message} Its log ends:\n{self.log_end}")
+
+
+class SetupFailure(EnvironmentFailure):
+    """Pause: a step of setup failed. `refused` holds the hosts that it was not allowed to reach."""
+
+    def __init__(self, message: str, log: str, refused: Sequence[str]) -> None:
+        super().__init__(
+            f"{message} Resume to try again, or change checks.setup and resume with --accept-changes.", log
+        )
+        self.summary = message
+        self.refused = refused
+
+
+class ToolchainUnavailable(EnvironmentFailure):
+    """Pause: a package that the recipe needs cannot be installed."""
 
 
 class InfrastructureError(NeedsPerson):

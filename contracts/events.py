@@ -12,6 +12,7 @@ from contracts.commands import BY_NAME, Command, CommandTarget
 from contracts.effects import Intent
 from contracts.facts import Facts
 from contracts.gates import Gate
+from contracts.recipes import Recipe
 from contracts.run import Pause, RunSpec
 from contracts.tickets.providers import Receipt
 from contracts.values import Value, require
@@ -34,6 +35,14 @@ class RunStarted(Value):
 class StepStarted(Value):
     kind: Literal["step_started"] = "step_started"
     step: str
+
+
+class RecipeAdopted(Value):
+    """The step has settled its repository's recipe, and goes on to its own station."""
+
+    kind: Literal["recipe_adopted"] = "recipe_adopted"
+    step: str
+    recipe: Recipe
 
 
 class StepReported(Value):
@@ -137,6 +146,7 @@ class RunEnded(Value):
 
 StepEvent = (
     StepStarted
+    | RecipeAdopted
     | StepReported
     | StepErred
     | StepRetried

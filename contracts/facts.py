@@ -21,6 +21,7 @@ class Verification(Value):
     snapshot: Digest | None
     results: tuple[CheckResult, ...]
     concerns: tuple[str, ...] = ()
+    new_dependencies: tuple[str, ...] = ()
     repairs: int = 0
     refused_hosts: tuple[str, ...] = ()
 

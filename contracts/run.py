@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from common.text import clip
-from contracts.checks import Toolchain
 from contracts.definition import Definition
 from contracts.errors import NeedsPerson, PauseKind
 from contracts.facts import Change
+from contracts.recipes import Recipe
 from contracts.tickets.providers import Place
 from contracts.values import Digest, Value, digest_of
 
@@ -58,8 +58,13 @@ class Authority(Value):
     flags: RunFlags = RunFlags()
     settings: Digest  # a blob that lists the safety-relevant settings and the custom plugins
     definition_file: Digest | None = None
-    toolchain: Toolchain
-    other_toolchains: Mapping[str, Toolchain] = {}
+    recipe: Recipe = Field(alias="toolchain")
+    other_recipes: Mapping[str, Recipe] = Field(default={}, alias="other_toolchains")
+
+    def with_recipe(self, repository: str | None, recipe: Recipe) -> "Authority":
+        if repository is None:
+            return self.but(recipe=recipe)
+        return self.but(other_recipes={**self.other_recipes, repository: recipe})
 
 
 class SourceTicket(Value):

@@ -8,7 +8,7 @@ from typing import Generic, Literal, Self, TypeVar
 from pydantic import Field, JsonValue, model_validator
 
 from common.text import Redactor
-from contracts.checks import Toolchain, Waiver
+from contracts.checks import Waiver
 from contracts.commands import PullCommand
 from contracts.conversation import Note
 from contracts.errors import Held, TransientError
@@ -17,9 +17,11 @@ from contracts.facts import Facts, MergeBase
 from contracts.gates import Decision
 from contracts.ports.agent import Agent
 from contracts.ports.projects import Project
+from contracts.ports.recipes import StoredRecipes
 from contracts.ports.store import Attempt, Blobs, Journal
 from contracts.ports.workbench import Workbenches
 from contracts.ports.workspace import Workspaces
+from contracts.recipes import Recipe
 from contracts.run import Pause, Repository, RunSpec, RunStatus
 from contracts.settings import Settings
 from contracts.tickets.providers import Receipt
@@ -43,7 +45,7 @@ class StepContext:
 
     spec: RunSpec
     repository: Repository
-    toolchain: Toolchain
+    recipe: Recipe
     facts: Facts
     role: str
     started_at: datetime
@@ -68,6 +70,7 @@ class Ports:
     journal: Journal
     workspaces: Workspaces
     workbenches: Workbenches
+    recipes: StoredRecipes
     agent: Agent
     redact: Redactor
     resumes: int

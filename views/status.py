@@ -69,6 +69,7 @@ class RepositoryView(Value):
     verified: bool
     checks: tuple[CheckResult, ...]
     concerns: tuple[str, ...]
+    new_dependencies: tuple[str, ...] = ()
 
 
 class Status(Value):
@@ -99,6 +100,7 @@ class Status(Value):
     verified: bool
     checks: tuple[CheckResult, ...]
     concerns: tuple[str, ...]
+    new_dependencies: tuple[str, ...] = ()
     held_back: tuple[str, ...]
     refused_hosts: tuple[str, ...]
     waivable: tuple[str, ...]
@@ -157,6 +159,7 @@ def status_of(state: State, attempts: Sequence[Attempt]) -> Status:
         verified=facts.verified,
         checks=verification.results if verification else (),
         concerns=verification.concerns if verification else (),
+        new_dependencies=verification.new_dependencies if verification else (),
         held_back=facts.change.held_back if facts.change else (),
         refused_hosts=tuple(
             dict.fromkeys(host for each in (facts.change, verification) if each for host in each.refused_hosts)
@@ -226,6 +229,7 @@ def _repository(state: State, repository_state: RepositoryState) -> RepositoryVi
         verified=repository_state.facts.verified,
         checks=verification.results if verification else (),
         concerns=verification.concerns if verification else (),
+        new_dependencies=verification.new_dependencies if verification else (),
     )
 
 

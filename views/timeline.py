@@ -88,8 +88,15 @@ def _of_command(command: Command, vouched: bool) -> str:
     if isinstance(command, Refresh):
         return "news of the pull request"
     words = [command.name, _subject_of(command), "by", _actor_of(command, vouched)]
-    accepted = ", accepting changed settings" if isinstance(command, Resume) and command.authority else ""
-    return " ".join(filter(None, words)) + accepted + _after_colon(command.text)
+    return " ".join(filter(None, words)) + _changes_of(command) + _after_colon(command.text)
+
+
+def _changes_of(command: Command) -> str:
+    if not isinstance(command, Resume) or command.authority is None:
+        return ""
+    return (
+        f", replacing the checks with {'; '.join(command.checks)}" if command.checks else ", accepting changed settings"
+    )
 
 
 def _subject_of(command: Command) -> str | None:
@@ -116,6 +123,9 @@ def _of_step(body: events.EventBody) -> str:
     match body:
         case events.StepReported():
             return body.result.gate.question if body.result.gate else f"outcome: {body.result.outcome}"
+        case events.RecipeAdopted(recipe=recipe):
+            checks = "; ".join(check.name for check in recipe.checks)
+            return f"checks, from {recipe.sources.get('checks', 'the settings')}: {checks}" if checks else "no checks"
         case events.EffectOvertaken():
             return f"runs again: {body.reason}"
         case events.StepErred():

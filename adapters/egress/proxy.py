@@ -46,6 +46,7 @@ class _Request(NamedTuple):
 
 class Proxy:
     def __init__(self, rule: Callable[[], Awaitable[Rule]], indexes: Sequence[Index] = ()) -> None:
+        self.unreachable: set[str] = set()
         self.refused: list[str] = []
         self._rule = rule
         self._private = [index for index in indexes if index.authorization]
@@ -99,13 +100,18 @@ class Proxy:
         port = url.port or (443 if tunnel else 80)
         if not _HOST.fullmatch(host) or not (tunnel or url.scheme == "http"):
             raise Refusal(400, "Forge's proxy takes CONNECT and absolute http addresses")
-        upstream = await self._upstream("https" if tunnel else "http", host, port)
         if not tunnel:
             request = request._replace(target=(url.path or "/") + (f"?{url.query}" if url.query else ""))
-        if upstream.company_proxy and request.is_download and upstream.destinations == [host]:
-            await self._download_through(upstream.company_proxy, request, authority(host, port), writer)
-        else:
-            await self._exchange(upstream, request, reader, writer)
+        try:
+            upstream = await self._upstream("https" if tunnel else "http", host, port)
+            if upstream.company_proxy and request.is_download and upstream.destinations == [host]:
+                await self._download_through(upstream.company_proxy, request, authority(host, port), writer)
+            else:
+                await self._exchange(upstream, request, reader, writer)
+        except Refusal as refusal:
+            if refusal.status == 502 and len(self.unreachable) < MAX_REFUSALS_KEPT:
+                self.unreachable.add(host)
+            raise
 
     async def _download_through(
         self, proxy: CompanyProxy, request: _Request, endpoint: str, writer: StreamWriter

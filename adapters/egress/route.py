@@ -57,6 +57,16 @@ class EgressRoute:
         self.proxy.refused = []
         return tuple(dict.fromkeys(refused))[:20]
 
+    def take_unreachable(self) -> tuple[str, ...]:
+        """The hosts that were allowed but could not be reached since the last call."""
+        unreachable = sorted(self.proxy.unreachable)
+        self.proxy.unreachable.clear()
+        return tuple(unreachable[:20])
+
+
+# With nothing to reach, an installer uses its cache or fails at once.
+_OFFLINE = {"UV_OFFLINE": "1", "PIP_RETRIES": "0", "npm_config_fetch_retries": "0"}
+
 
 @dataclass(frozen=True)
 class EgressRouter:
@@ -71,8 +81,8 @@ class EgressRouter:
         rule = cache(partial(self._rule, egress, indexes))
         proxy = Proxy(lambda: asyncio.to_thread(rule), indexes)
         # Proxy variables change how many programs and their tests behave, so they are set only where they help.
-        reaches_out = egress.public or bool(self.settings.allowed_hosts)
-        env = self._variables(egress) if reaches_out else {}
+        reaches_out = egress.public or bool(indexes or self.settings.allowed_hosts)
+        env = self._variables(egress) if reaches_out else dict(_OFFLINE)
         for name, each in found.items():
             env |= variables_for(name, each)
         if bundle:
@@ -103,15 +113,18 @@ class EgressRouter:
         # Services are on the cell's own loopback, unless the operator means the host's by that name.
         named = {entry.rpartition(":")[0] or entry for entry in self.settings.allowed_hosts}
         loopback = [host for host in ("localhost", "127.0.0.1", "::1") if host not in named]
-        direct = "" if egress.public else ",".join(loopback)
+        direct = "" if egress.public or egress.ecosystems else ",".join(loopback)
         values = {
             "http_proxy": f"http://127.0.0.1:{PORT}",
             "https_proxy": f"http://127.0.0.1:{PORT}",
             "no_proxy": direct,
         }
-        return (
-            values | {name.upper(): value for name, value in values.items()} | dict.fromkeys(BUNDLE_VARIABLES, BUNDLE)
-        )
+        values |= {name.upper(): value for name, value in values.items()}
+        # Java and Yarn read none of those.
+        java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PORT}" for scheme in ("http", "https")]
+        values["JAVA_TOOL_OPTIONS"] = " ".join([*java, "-Daether.connector.http.useSystemProperties=true"])
+        values |= dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), values["https_proxy"])
+        return values | dict.fromkeys(BUNDLE_VARIABLES, BUNDLE)
 
 
 def nsenter_prefix(pid: int) -> list[str]:

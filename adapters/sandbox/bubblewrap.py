@@ -23,10 +23,13 @@ from adapters.sandbox.toolchain import SYSTEM_FOLDERS, SYSTEM_PATH, HostToolchai
 from contracts.errors import InfrastructureError
 from contracts.ports.sandbox import HOME, CellSpec, Mount
 
+SHARED_MEMORY_BYTES = 1 << 30
+
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
     *("--die-with-parent", "--new-session", "--hostname", "sandbox", "--uid", str(USER_ID), "--gid", str(USER_ID)),
     *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
+    *("--size", str(SHARED_MEMORY_BYTES), "--tmpfs", "/dev/shm", "--remount-ro", "/dev"),
     *("--size", str(TMP_BYTES), "--tmpfs", "/tmp", "--size", str(TMP_BYTES), "--tmpfs", HOME),
     *("--dir", "/var", "--symlink", "/tmp", "/var/tmp", "--symlink", "/proc/self/mounts", "/etc/mtab"),
     *("--setenv", "PATH", ":".join(SYSTEM_PATH), "--chdir", "/tmp"),

@@ -37,7 +37,8 @@ class SandboxCell:
         self._path = path
         self._route = route
         self._remedy = remedy
-        self._limits: list[limits.ProcessLimits | limits.DiskLimit] = []
+        self._disk_limit: limits.DiskLimit | None = None
+        self._process_limits: limits.ProcessLimits | None = None
         self._has_background = False
 
     @asynccontextmanager
@@ -48,14 +49,14 @@ class SandboxCell:
         env = environment_of(self._path) | dict(proxy) | dict(spec.env)
         await self._supervisor.begin(env, limits.process_backstop(bounds))
         async with AsyncExitStack() as stack:
-            self._limits.append(await asyncio.to_thread(limits.DiskLimit, bounds, spec.folder, spec.grows_since))
+            self._disk_limit = await asyncio.to_thread(limits.DiskLimit, bounds, spec.folder, spec.grows_since)
             if pid := self._connection.pid():
                 with suppress(OSError):
                     # A descriptor, because the pid may be another process's after the cell has ended.
                     descriptor = os.open(f"/proc/{pid}/root", os.O_DIRECTORY)
                     stack.callback(os.close, descriptor)
                     self.root = Path(f"/proc/self/fd/{descriptor}")
-                    self._limits.append(limits.ProcessLimits(bounds, self.root / "proc"))
+                    self._process_limits = limits.ProcessLimits(bounds, self.root / "proc")
             stack.callback(asyncio.create_task(self._listen()).cancel)
             stack.callback(asyncio.create_task(self._watch_limits()).cancel)
             yield self
@@ -75,6 +76,7 @@ class SandboxCell:
                 stderr=stderr.read(execution.max_output_chars) if execution.separate_stderr else "",
                 duration_ms=round((time.monotonic() - began) * 1000),
                 refused=self._route.take_refusals() if self._route else (),
+                unreachable=self._route.take_unreachable() if self._route else (),
                 notices=self._notices(code),
                 whole_output=stdout.path if is_cut and stdout.keep else None,
             )
@@ -101,7 +103,7 @@ class SandboxCell:
         if job.last_event == "no-program":
             cause = "not found, or not executable"
             raise ProgramMissing(f"'{program}' cannot be run in the sandbox ({cause}). {self._remedy}")
-        await self._enforce(self._limits[:1])  # a quick command can fill the disk between two looks
+        await self._enforce(self._disk_limit)  # a quick command can fill the disk between two looks
         if not in_time:
             return None
         return KILLED if job.code is None or self.end_reason else job.code
@@ -126,12 +128,12 @@ class SandboxCell:
     async def _watch_limits(self) -> None:
         while not self.end_reason:
             await asyncio.sleep(limits.INTERVAL_SECONDS)
-            await self._enforce(self._limits)
+            await self._enforce(self._disk_limit)
+            await self._enforce(self._process_limits)
 
-    async def _enforce(self, enforced: Sequence[limits.ProcessLimits | limits.DiskLimit]) -> None:
-        for limit in enforced:
-            if breach := await limit.breach():
-                await self._end(f"The sandbox reached its limit of {breach}")
+    async def _enforce(self, limit: limits.ProcessLimits | limits.DiskLimit | None) -> None:
+        if limit and (breach := await limit.breach()):
+            await self._end(f"The sandbox reached its limit of {breach}")
 
     async def _end(self, cause: str) -> None:
         if self.end_reason:

@@ -30,6 +30,9 @@ def environment_of(path: Sequence[str], home: str = HOME) -> dict[str, str]:
         "SHELL": "/bin/sh",
         "CARGO_HOME": f"{home}/.cargo",
         "GOPATH": f"{home}/go",
+        "GEM_HOME": f"{home}/.gem",
+        "npm_config_prefix": f"{home}/.local",
+        "YARN_ENABLE_IMMUTABLE_INSTALLS": "false",  # or, in CI, no dependency could be added
         "PATH": ":".join(path),
         "LANG": "C.UTF-8",
         "TERM": "dumb",

@@ -9,6 +9,7 @@ from adapters.store.effects import SqlEffects
 from adapters.store.inbox import SqlInbox
 from adapters.store.journals import SqlJournals
 from adapters.store.ledger import SqlLedger
+from adapters.store.recipes import SqlRecipes
 from adapters.store.revisions import SqlRevisions
 from adapters.store.runs import SqlRuns
 from adapters.store.upkeep import SqlUpkeep
@@ -23,6 +24,7 @@ class SqlStore:
         self.blobs = SqlBlobs(self.database)
         self.journals = SqlJournals(self.database)
         self.revisions = SqlRevisions(self.database)
+        self.recipes = SqlRecipes(self.database)
         self.effects = SqlEffects(self.database)
         self.ledger = SqlLedger(self.database)
         self.inbox = SqlInbox(self.database)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0005"
+REVISION = "0006"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -193,6 +193,15 @@ brakes = sa.Table(
 )
 
 # Triggers keep these two append-only as well.
+recipes = sa.Table(
+    "recipes",
+    metadata,
+    sa.Column("location", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+)
+
 definitions = sa.Table(
     "definitions",
     metadata,

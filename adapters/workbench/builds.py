@@ -20,21 +20,21 @@ class BuildCaches:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
 
-    async def lend(self, recipe: str, workspace: GitWorkspace, layers: Layers) -> None:
-        entry = self._cache.entry(recipe, "base")
+    async def lend(self, key: str, workspace: GitWorkspace, layers: Layers) -> None:
+        entry = self._cache.entry(key, "base")
         changed = filter(None, map(workspace.tree.status, workspace.changed_paths))
         # Cargo takes a build that is newer than a file for a build of that file.
         if entry.is_older_than(min((status.st_mtime for status in changed), default=math.inf)):
             await layers.add(entry)
 
-    async def keep(self, recipe: str, workspace: GitWorkspace, of_setup: set[str]) -> None:
+    async def keep(self, key: str, workspace: GitWorkspace, of_setup: set[str]) -> None:
         """For a workspace of the base commit, in which nothing runs any more."""
         paths = ["cache"] if any((workspace.folder / "cache").iterdir()) else []
         for folder in workspace.build_folders:
             status = workspace.tree.status(folder)
             if status and stat.S_ISDIR(status.st_mode) and f"tree/{folder}" not in of_setup:
                 paths.append(f"tree/{folder}")
-        entry = self._cache.entry(recipe, "base")
+        entry = self._cache.entry(key, "base")
         if paths and not entry.contents:
             async with self._cache.writing(entry):
                 if not entry.contents:

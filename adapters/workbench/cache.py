@@ -17,6 +17,7 @@ from typing import Literal
 from filelock import AsyncFileLock, FileLock, Timeout
 
 from adapters.home import remove_folder, subfolder
+from contracts.ports.workbench import SetupReport
 from contracts.run import Repository
 from contracts.values import Value, digest_of
 
@@ -27,10 +28,10 @@ LARGE_FOLDER = 500  # files; a smaller folder is quicker to copy than to mount
 class Contents(Value):
     """Paths are relative to a workspace's folder, and to the entry's."""
 
-    version: Literal[2] = 2
+    version: Literal[3] = 3
     paths: tuple[str, ...]
     large: tuple[str, ...]
-    refused: tuple[str, ...] = ()  # the hosts that the commands could not reach
+    report: SetupReport
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class CacheEntry:
             return self._marker.stat().st_mtime < moment
         return False
 
-    def take(self, source: Path, paths: Sequence[str], refused: Sequence[str] = ()) -> Contents:
+    def take(self, source: Path, paths: Sequence[str], report: SetupReport | None = None) -> Contents:
         """Moves the paths out of a workspace's folder, in which nothing runs any more."""
         remove_folder(self.folder)
         self.folder.mkdir()
@@ -58,7 +59,7 @@ class CacheEntry:
             (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
             (source / path).rename(self.folder / path)
         large = [path for path in paths if _is_large(self.folder / path)]
-        contents = Contents(paths=tuple(paths), large=tuple(large), refused=tuple(refused))
+        contents = Contents(paths=tuple(paths), large=tuple(large), report=report or SetupReport())
         self._marker.write_text(contents.model_dump_json())
         return contents
 
@@ -94,12 +95,12 @@ class Cache:
         self._folder = subfolder(home / kind, digest_of(repository.location)[:24])
         self._base = repository.base
 
-    def entry(self, recipe: str, variant: str) -> CacheEntry:
-        return CacheEntry(self._folder / f"{recipe[:24]}-{self._base}-{variant}")
+    def entry(self, key: str, variant: str) -> CacheEntry:
+        return CacheEntry(self._folder / f"{key[:24]}-{self._base}-{variant}")
 
-    def of_other_commits(self, recipe: str) -> dict[str, CacheEntry]:
-        """The entries that this recipe made on unchanged trees, by commit, the latest first."""
-        folders = self._newest_first(f"{recipe[:24]}-*-base*")
+    def of_other_commits(self, key: str) -> dict[str, CacheEntry]:
+        """The entries that this setup made on unchanged trees, by commit, the latest first."""
+        folders = self._newest_first(f"{key[:24]}-*-base*")
         return {folder.name.split("-")[1]: CacheEntry(folder) for folder in folders}
 
     @asynccontextmanager

@@ -1,25 +1,29 @@
 """The workbench port. Setup, the sandbox and the services each start when they are first needed."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from adapters.workbench import builds
 from adapters.workbench.builds import BuildCaches
 from adapters.workbench.cache import Cache
-from adapters.workbench.commands import Commands
+from adapters.workbench.commands import Commands, with_indexes
 from adapters.workbench.layers import Layers
+from adapters.workbench.platforms import Platforms
 from adapters.workbench.services import running
 from adapters.workbench.setup import Installer
 from adapters.workspace.workspace import GitWorkspace
 from adapters.workspace.workspaces import GitWorkspaces
-from contracts.checks import Toolchain
 from contracts.errors import InfrastructureError
-from contracts.ports.sandbox import WORKSPACE, Cell, CellSpec, Egress, Execution, Exit, Mount, Sandbox
-from contracts.ports.workbench import Access, Announce
+from contracts.ports.sandbox import WORKSPACE, Cell, CellSpec, Egress, Execution, Exit, Mount
+from contracts.ports.workbench import Access, Announce, SetupReport
+from contracts.recipes import Recipe
 from contracts.run import Repository
+
+AFTER_SETUP = {"UV_NO_SYNC": "1"}  # or `uv run` would try to install, with no network
 
 
 class SandboxedWorkbench:
@@ -27,19 +31,22 @@ class SandboxedWorkbench:
         self,
         workspace: GitWorkspace,
         workspaces: GitWorkspaces,
-        commands: Commands,
-        installer: Installer,
+        installer: Callable[[], Awaitable[Installer]],
         build_caches: BuildCaches,
         layers: Layers,
+        egress: Egress,
     ) -> None:
+        """`installer` is called when the first command is, since it may have to fetch an image or a toolchain."""
         self.workspace = workspace
         self.refused: list[str] = []
         self.has_background = False
+        self.setup_report = SetupReport()
         self._workspaces = workspaces
-        self._commands = commands
-        self._installer = installer
+        self._make_installer = installer
+        self._installer: Installer | None = None
         self._build_caches = build_caches
         self._layers = layers
+        self._egress = egress
         self._running = AsyncExitStack()  # the cell and its services
         self._cell: Cell | None = None
         self._set_up_at: float | None = None
@@ -56,8 +63,9 @@ class SandboxedWorkbench:
             await self._set_up()
         try:
             cell = await self._open_cell()
-            for service in self._commands.toolchain.services:
-                await self._running.enter_async_context(running(service, cell, self._commands, self.workspace))
+            commands = await self._commands()
+            for service in commands.recipe.services:
+                await self._running.enter_async_context(running(service, cell, commands, self.workspace))
                 self.has_background = True
         except BaseException:
             await self.stop()
@@ -70,7 +78,7 @@ class SandboxedWorkbench:
     ) -> Exit:
         cell = await self.prepare()
         self.has_background = self.has_background or keep_processes
-        execution = self._commands.execution(self.workspace, argv, cwd, timeout_ms, max_output_chars)
+        execution = (await self._commands()).execution(self.workspace, argv, cwd, timeout_ms, max_output_chars)
         ended = await cell.run(replace(execution, keep_processes=keep_processes))
         if cell.end_reason in ended.notices:
             await self.stop()
@@ -88,25 +96,26 @@ class SandboxedWorkbench:
         return mounts
 
     async def run_apart(self, execution: Execution, access: Access) -> Exit:
+        commands = await self._commands()
         async with self._workspaces.scratch_folder() as folder:
             spec = CellSpec(
-                platform=await self._installer.platform(),
+                platform=commands.platform,
                 folder=folder,
                 mounts=access.mounts,
                 env=access.env,
                 programs=access.programs,
                 egress=Egress(public=True) if access.network else None,
             )
-            async with self._commands.sandbox.open(spec) as cell:
+            async with commands.sandbox.open(spec) as cell:
                 ended = await cell.run(execution)
         self.refused += ended.refused
         return ended
 
-    async def set_up_again(self) -> None:
+    async def set_up_again(self, *, indexes_only: bool = False) -> None:
         await self.stop()  # nothing may run while its files are replaced
         snapshot = (await self.workspace.capture()).snapshot
-        self.refused += await self._installer.install(self.workspace, self._layers, snapshot, update=True)
-        await self.workspace.mark_set_up(snapshot)
+        await self._install(snapshot, update=True, indexes_only=indexes_only)
+        await self.workspace.mark_set_up(snapshot, indexes_only=indexes_only)
         self._set_up_at = time.time()
 
     async def stop(self) -> None:
@@ -116,24 +125,39 @@ class SandboxedWorkbench:
 
     async def keep_builds(self) -> None:
         await self.stop()
-        if self._set_up_at and self._commands.sandbox.isolates:
-            recipe = await self._installer.recipe(self.workspace)
-            await self._build_caches.keep(recipe, self.workspace, self._installer.installed)
+        installer = self._installer
+        if self._set_up_at and installer and installer.commands.sandbox.isolates:
+            await self._build_caches.keep(await installer.key(self.workspace), self.workspace, installer.installed)
+
+    async def _ready_installer(self) -> Installer:
+        if self._installer is None:
+            self._installer = await self._make_installer()
+        return self._installer
+
+    async def _commands(self) -> Commands:
+        return (await self._ready_installer()).commands
 
     async def _set_up(self) -> None:
         workspace = self.workspace
-        if self._commands.toolchain.setup:
-            self.refused += await self._installer.install(workspace, self._layers, workspace.set_up_on, update=False)
-        if self._commands.sandbox.isolates:
-            await self._build_caches.lend(await self._installer.recipe(workspace), workspace, self._layers)
+        installer = await self._ready_installer()
+        if installer.commands.recipe.setup:
+            await self._install(workspace.set_up_on, update=False, indexes_only=workspace.set_up_from_indexes)
+        if installer.commands.sandbox.isolates:
+            await self._build_caches.lend(await installer.key(workspace), workspace, self._layers)
         self._set_up_at = time.time()
 
-    async def _open_cell(self) -> Cell:
-        sandbox = self._commands.sandbox
-        env = builds.VARIABLES if sandbox.isolates else {}
-        spec = self._commands.cell(
-            self.workspace, await self._installer.platform(), Egress(), self._layers.overlays, env
+    async def _install(self, snapshot: str | None, *, update: bool, indexes_only: bool) -> None:
+        installer = await self._ready_installer()
+        self.setup_report = await installer.install(
+            self.workspace, self._layers, snapshot, update=update, indexes_only=indexes_only
         )
+        self.refused += self.setup_report.refused
+
+    async def _open_cell(self) -> Cell:
+        commands = await self._commands()
+        sandbox = commands.sandbox
+        env = {**AFTER_SETUP, **builds.VARIABLES} if sandbox.isolates else AFTER_SETUP
+        spec = commands.cell(self.workspace, self._egress, self._layers.overlays, env)
         try:
             return await self._running.enter_async_context(
                 sandbox.open(replace(spec, grows_since=self._set_up_at or 0))
@@ -156,30 +180,33 @@ class SandboxedWorkbench:
 class SandboxedWorkbenches:
     home: Path
     workspaces: GitWorkspaces
-    sandbox: Sandbox
-    extra_programs: Sequence[str]
+    platforms: Platforms
 
     @asynccontextmanager
     async def open(
         self,
         repository: Repository,
         snapshot: str | None,
-        toolchain: Toolchain,
+        recipe: Recipe,
         announce: Announce,
         *,
         committed: bool = True,
+        network: bool = False,
     ) -> AsyncIterator[SandboxedWorkbench]:
-        of_services = [argv[0] for service in toolchain.services for argv in (service.argv, service.ready)]
-        commands = Commands(self.sandbox, toolchain, (*toolchain.programs, *of_services, *self.extra_programs))
-        installer = Installer(Cache(self.home, "setups", repository), self.workspaces, repository, commands, announce)
+        installer = partial(self._installer, repository, recipe, announce)
         build_caches = BuildCaches(Cache(self.home, "builds", repository))
         async with self.workspaces.open(repository, snapshot, committed=committed) as workspace:
             with ExitStack() as entries_in_use:
                 layers = Layers(workspace.folder, entries_in_use)
-                bench = SandboxedWorkbench(workspace, self.workspaces, commands, installer, build_caches, layers)
+                egress = with_indexes(workspace, public=True) if network else Egress()
+                bench = SandboxedWorkbench(workspace, self.workspaces, installer, build_caches, layers, egress)
                 try:
                     yield bench
                 finally:
                     await bench.stop()
                 if committed and snapshot is None:
                     await bench.keep_builds()
+
+    async def _installer(self, repository: Repository, recipe: Recipe, announce: Announce) -> Installer:
+        commands = await self.platforms.commands(repository, recipe, announce)
+        return Installer(Cache(self.home, "setups", repository), self.workspaces, repository, commands, announce)

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from adapters.dependency_files import is_dependency_file
+from adapters import dependency_files
+from adapters.dependency_files import is_dependency_file, is_lock_file
 from adapters.home import subfolder
 from adapters.workspace import git_folder
-from adapters.workspace.capture import describe
 from adapters.workspace.checkout import BASE_OBJECTS
 from adapters.workspace.clone import Clone
 from adapters.workspace.recorder import Recorder, differing
@@ -22,10 +22,11 @@ from common.textfile import sniff
 from contracts.errors import ToolError
 from contracts.ports.sandbox import OUTPUT, WORKSPACE, Mount
 from contracts.ports.store import Blobs
-from contracts.ports.workspace import SKILLS, Capture, Entry, Snapshot
+from contracts.ports.workspace import SKILLS, Capture, DependencyChange, Entry, Snapshot
 from contracts.settings.workbench import WorkspaceSettings
 
 MAX_PATH_CHARS = 1000
+MAX_MANIFEST_CHARS = 1_000_000
 
 
 class GitWorkspace:
@@ -57,7 +58,8 @@ class GitWorkspace:
         seen_at, tree = self._tree_of(path)
         resolved = tree.resolve(PurePosixPath(path), seen_at)
         if resolved is None:
-            raise ToolError(f"'{one_line(path)}' leads outside the repository. Use a path relative to its root.")
+            remedy = f"Use a path relative to its root, or read a file that a command put in {OUTPUT}."
+            raise ToolError(f"'{one_line(path)}' leads outside the repository. {remedy}")
         if ".git" in str(resolved).lower().split("/"):
             raise ToolError(f"'{one_line(path)}' is in git's own folder, which is out of bounds.")
         return str(resolved if seen_at == WORKSPACE else seen_at / resolved)
@@ -143,9 +145,14 @@ class GitWorkspace:
         try:
             packed = await asyncio.to_thread(git_folder.pack, self.tree, self._redact)
         except (git_folder.NotSaved, OSError) as error:
-            reason = f"your commits and stashes would not survive a restart: {error}"
-            return capture._replace(held_back=(*capture.held_back, *describe({".git/": reason})))
+            return capture._replace(git_folder_problem=str(error))
         return capture._replace(git_folder=await self._blobs.put(packed))
+
+    @property
+    def has_stash(self) -> bool:
+        with suppress(OSError):
+            return self.tree.status(".git/logs/refs/stash") is not None
+        return False
 
     async def restore_git_folder(self, digest: str) -> None:
         await asyncio.to_thread(git_folder.unpack, self.tree, await self._blobs.get(digest))
@@ -164,11 +171,30 @@ class GitWorkspace:
         snapshot = self._recorder.snapshot
         return tuple(filter(is_dependency_file, differing(snapshot.as_set_up, snapshot.files)))
 
-    async def mark_set_up(self, digest: str) -> None:
+    async def dependency_change(self) -> DependencyChange:
+        versions = {}
+        for path in filter(is_dependency_file, self.changed_paths):
+            before = None
+            if path in self.base and not is_lock_file(path):
+                blob = await self._clone.checkout.git("cat-file", "blob", self.base[path].object_id)
+                before = blob.decode("utf-8-sig", "replace")
+            versions[path] = before, self.read_text(path, MAX_MANIFEST_CHARS)
+        return dependency_files.compare(versions)
+
+    async def edited(self) -> list[str]:
+        codes = await self._clone.checkout.status("normal")
+        tracked = [path for path, code in codes.items() if code not in ("??", "!!")]
+        return sorted(storable(path) for path in tracked if not is_lock_file(path))
+
+    @property
+    def set_up_from_indexes(self) -> bool:
+        return self._recorder.snapshot.set_up_from_indexes
+
+    async def mark_set_up(self, digest: str, *, indexes_only: bool) -> None:
         await self._recorder.capture(thorough=True)
         snapshot = self._recorder.snapshot
         declared = {path: version for path, version in snapshot.files.items() if is_dependency_file(path)}
-        await self._recorder.adopt(snapshot.but(set_up_on=digest, as_set_up=declared))
+        await self._recorder.adopt(snapshot.but(set_up_on=digest, set_up_from_indexes=indexes_only, as_set_up=declared))
 
     @property
     def build_folders(self) -> list[str]:

@@ -16,6 +16,7 @@ from contracts.run import Repository
 class Approvals:
     given: Collection[str]
     waived: bool  # the operator's settings allow it without asking
+    may_add_dependencies: bool  # from the package indexes, without asking
     workspaces: Workspaces
     blobs: Blobs
 

@@ -29,8 +29,18 @@ _HOLDS_A_SECRET = (
     "that text, finish as blocked and say so: the operator may be using an ordinary word as a placeholder key."
 )
 _NEW_SANDBOX = (
-    "[Your sandbox was started anew. Your edits, commits and stashes are kept. The processes that you had left in "
-    "the background are gone, and so are /tmp, /output and the files that git ignores.]"
+    "[Your sandbox was started anew. Your edits are kept, and so are your commits and stashes, unless you were told "
+    "that .git could not be saved. The processes that you had left in the background are gone, and so are /tmp, "
+    "/output and the files that git ignores.]"
+)
+_NEW_COPY = "[Your sandbox was started anew. What your commands changed or left running is gone.]"
+_GIT_FOLDER_NOT_SAVED = (
+    "[.git could not be saved: {problem}. A restart would lose your newer commits and stashes, "
+    "so keep your work in the files.]"
+)
+_STASHED = (
+    "Your stash is not empty, and only the files are delivered. If the change needs that work, restore it. "
+    "Otherwise call `finish` again."
 )
 _UNKNOWN_OUTCOME = (
     "This call was interrupted and may or may not have taken effect. It was not run again. "
@@ -50,7 +60,9 @@ class Toolbox:
         self._offers_finish = offers_finish
         self._schemas = {tool.name: tool.argument_schema(context) for tool in grants.offered()}
         calls = (call for message in conversation.messages for call in calls_of(message))
-        self._notice = _NEW_SANDBOX if context.has_shell and any(call.name == SHELL for call in calls) else None
+        self._notice: str | None = None
+        if context.has_shell and any(call.name == SHELL for call in calls):
+            self._notice = _NEW_SANDBOX if self._records_edits else _NEW_COPY
 
     @cached_property
     def specs(self) -> list[ToolSpec]:
@@ -129,9 +141,11 @@ class Toolbox:
 
     def _warning_before_finish(self, is_untouched: bool) -> ToolResult | None:
         """Each warning is given once. The model may then finish anyway."""
+        if self._context.workspace.has_stash and not self._conversation.has_said("stashed"):
+            return ToolResult(key="stashed", text=_STASHED)
         if is_untouched and not self._conversation.has_said("no-change"):
             return ToolResult(key="no-change", text=_NO_CHANGE)
-        stale = self._context.workspace.dependencies_changed() if self._task.toolchain.setup else ()
+        stale = self._context.workspace.dependencies_changed() if self._task.recipe.setup else ()
         if stale and not self._conversation.has_said("stale"):
             return ToolResult(key="stale", text=_STALE.format(files=", ".join(stale)))
         return None
@@ -178,6 +192,8 @@ class Toolbox:
 
         held_back = tuple(entry for entry in capture.held_back if entry not in self._conversation.held_back)
         notes = [f"[Undone: {entry}]" for entry in capture.undone]
+        if capture.git_folder_problem:
+            notes.append(_GIT_FOLDER_NOT_SAVED.format(problem=capture.git_folder_problem))
         for entry in held_back:
             is_a_programs_cache = ran_program and _is_ignored(entry)
             if not is_a_programs_cache:

@@ -6,9 +6,9 @@ from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, Field
 
-from contracts.checks import Toolchain
 from contracts.ports.store import Attempt
 from contracts.ports.workspace import Workspace
+from contracts.recipes import Recipe
 from contracts.run import Repository
 from contracts.values import Value
 
@@ -42,6 +42,13 @@ class Report(BaseModel):
 ReportType = TypeVar("ReportType", bound=Report)
 
 
+class Allowance(NamedTuple):
+    """A conversation's own budget, inside the run's. The task fails when it is spent."""
+
+    turns: int
+    tokens: int
+
+
 @dataclass(frozen=True)
 class Task(Generic[ReportType]):
     """Giving the same task again carries its conversation on from the journal."""
@@ -50,13 +57,15 @@ class Task(Generic[ReportType]):
     role: str
     repository: Repository
     snapshot: str | None
-    toolchain: Toolchain
+    recipe: Recipe
     opening: Callable[[Workspace, Collection[str]], Awaitable[str]]  # also given the names of the role's tools
     report: type[ReportType]
     follow_ups: Mapping[str, str] = field(default_factory=dict)  # by key; each is said once
     edits: bool = False  # False: the workspace is a copy that is discarded
     expects_change: bool = False
     stronger: bool = False
+    network: bool = False  # its commands reach what setup does
+    allowance: Allowance | None = None
     fork: str | None = None  # the commit where the whole change began
     failing_checks: Callable[[str], Awaitable[str | None]] | None = None  # for `until = "checks_pass"`
 

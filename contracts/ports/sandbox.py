@@ -64,6 +64,7 @@ class Exit(NamedTuple):
     refused: tuple[str, ...] = ()  # the hosts that it was refused: host:port at the proxy, or a name looked up
     notices: tuple[str, ...] = ()  # what the sandbox did, such as enforcing a limit
     whole_output: str | None = None  # a file in OUTPUT, if `output` was cut
+    unreachable: tuple[str, ...] = ()  # the hosts that it was allowed, but that this machine could not reach
 
     def describe(self) -> str:
         if self.code is None:
@@ -75,6 +76,8 @@ class Exit(NamedTuple):
         notices = list(self.notices)
         if self.refused:
             notices.append(f"The sandbox refused {', '.join(self.refused)}; see sandbox.allowed_hosts.")
+        if self.unreachable:
+            notices.append(f"This machine could not reach {', '.join(self.unreachable)}.")
         return "\n".join([self.output, *(f"[{notice}]" for notice in notices)])
 
 

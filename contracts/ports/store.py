@@ -8,6 +8,7 @@ from contracts.conversation import Message, Usage
 from contracts.effects import Effect, EffectAttempt, EffectRecord, EffectStatus
 from contracts.events import Event
 from contracts.ports.ledger import Inbox, Ledger
+from contracts.ports.recipes import StoredRecipes
 from contracts.run import RunStatus
 from contracts.tickets.providers import Receipt
 from contracts.values import Value
@@ -191,6 +192,9 @@ class Store(Protocol):
 
     @property
     def brakes(self) -> Brakes: ...
+
+    @property
+    def recipes(self) -> StoredRecipes: ...
 
 
 class Journal(Protocol):

@@ -7,10 +7,11 @@ from typing import Any, Literal, Protocol, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from contracts.checks import Toolchain, VariableName
+from contracts.checks import VariableName
 from contracts.conversation import Image, Schema
 from contracts.ports.workbench import Workbench
 from contracts.ports.workspace import Workspace
+from contracts.recipes import Recipe
 from contracts.values import Name, Value
 
 Capability = Literal["read", "write", "network", "exec"]
@@ -72,13 +73,14 @@ class ToolContext:
     """What a tool works with during one conversation."""
 
     workbench: Workbench
-    toolchain: Toolchain
+    recipe: Recipe
     allowed_commands: tuple[str, ...]
     command_timeout_ms: int
     max_output_chars: int
     require_approval: Callable[[str], Awaitable[None]]  # of the current tree; pauses the run, or raises ToolError
     writable_paths: Sequence[str] | None = None  # the only paths to offer, for a role that may not create files
     has_shell: bool = False  # then `allowed_commands` would hold nothing back, and binds only custom plugins
+    may_add_dependencies: bool = False  # from the package indexes, with no approval
 
     @property
     def workspace(self) -> Workspace:

@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
-from contracts.checks import Toolchain
 from contracts.ports.sandbox import Execution, Exit, Mount
 from contracts.ports.workspace import Workspace
+from contracts.recipes import Recipe
 from contracts.run import Repository
+from contracts.values import Value
 
 Announce = Callable[[str], Awaitable[None]]
 
@@ -21,7 +22,16 @@ class Access(NamedTuple):
     network: bool
 
 
+class SetupReport(Value):
+    refused: tuple[str, ...] = ()  # the hosts that it could not reach
+    failures: Mapping[str, str] = {}  # the optional steps that failed, each with the end of its log
+    edited: tuple[str, ...] = ()  # the tracked files that it changed; those changes are dropped
+
+
 class Workbench(Protocol):
+    @property
+    def setup_report(self) -> SetupReport: ...
+
     @property
     def workspace(self) -> Workspace: ...
 
@@ -47,7 +57,7 @@ class Workbench(Protocol):
     async def run_apart(self, execution: Execution, access: Access) -> Exit:
         """Runs a command in a cell of its own, which no repository code shares."""
 
-    async def set_up_again(self) -> None:
+    async def set_up_again(self, *, indexes_only: bool = False) -> None:
         """Ends every process, runs setup on the current tree, and copies in the lock files that it updates."""
 
 
@@ -56,9 +66,13 @@ class Workbenches(Protocol):
         self,
         repository: Repository,
         snapshot: str | None,
-        toolchain: Toolchain,
+        recipe: Recipe,
         announce: Announce,
         *,
         committed: bool = True,
+        network: bool = False,
     ) -> AbstractAsyncContextManager[Workbench]:
-        """With `committed`, git shows a clean checkout of the snapshot. Otherwise it shows unstaged changes."""
+        """With `committed`, git shows a clean checkout of the snapshot. Otherwise it shows unstaged changes.
+
+        With `network`, commands reach what setup does.
+        """

@@ -26,6 +26,7 @@ class Snapshot(Value):
     version: Literal[1]
     files: Mapping[str, FileVersion | None]
     set_up_on: Digest | None = None  # the snapshot whose dependencies are installed; None: the base commit's
+    set_up_from_indexes: bool = False  # that setup could reach only the package indexes, and so may any rerun of it
     as_set_up: Mapping[str, FileVersion | None] = {}  # the changed dependency files, as that setup left them
 
     @model_validator(mode="after")
@@ -43,8 +44,14 @@ class Capture(NamedTuple):
     snapshot: str
     held_back: tuple[str, ...]  # left in the folder but out of the snapshot, each with its reason
     undone: tuple[str, ...]  # changes that were not allowed, each with its reason
+    git_folder_problem: str | None = None  # why the agent's git folder could not be saved
     git_folder: str | None = None  # a blob, if the agent's own git folder has changed
     unstored: tuple[bytes, ...] = ()  # blobs of the snapshot that the caller must store
+
+
+class DependencyChange(NamedTuple):
+    added: tuple[str, ...]  # each with its version and its manifest
+    only_adds: bool  # packages of an index were added to existing manifests, and setup is otherwise as it was
 
 
 class Entry(NamedTuple):
@@ -70,8 +77,17 @@ class Workspace(Protocol):
     def gaps(self) -> Sequence[str]:
         """What a fresh clone would have and this one lacks, such as a submodule. Each comes with its remedy."""
 
+    @property
+    def has_stash(self) -> bool: ...
+
     def dependencies_changed(self) -> tuple[str, ...]:
         """The files that declare dependencies and have changed since setup ran."""
+
+    async def dependency_change(self) -> DependencyChange:
+        """Compares the latest snapshot with the base commit."""
+
+    async def edited(self) -> list[str]:
+        """The tracked files that differ from the checkout's commit, lock files aside."""
 
     def resolve(self, path: str) -> str:
         """With its links followed: relative to the root, or absolute for a skill or a command's output."""

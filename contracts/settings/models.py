@@ -115,6 +115,8 @@ class ProviderSettings(Value):
 class Limits(Value):
     max_agent_turns: PositiveInt = 200
     max_repair_turns: int = Field(default=8, ge=0)
+    max_setup_turns: int = Field(default=30, ge=0)
+    max_setup_tokens: PositiveInt = 400_000
     max_parallel_nodes: PositiveInt = 3
     max_total_tokens: PositiveInt = 5_000_000
     max_cost_usd: float | None = Field(default=None, gt=0)

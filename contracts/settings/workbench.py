@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, StringConstraints, model_validator
 
-from contracts.checks import Argument, Check, Ecosystem, Glob, InsidePath, Invocation, Service, VariableName
+from contracts.checks import Argument, Check, Ecosystem, Glob, InsidePath, Invocation, Service, SetupStep, VariableName
 from contracts.settings.fields import SecretName, Template, Word, host_pattern, plain_url
+from contracts.toolchain import Toolchain
 from contracts.values import Value
 
 
@@ -20,8 +21,9 @@ class ToolSettings(Value):
 
 class CheckSettings(Value):
     commands: Annotated[tuple[Check, ...], Field(max_length=50)] | None = None
-    setup: tuple[Invocation, ...] | None = None
-    setup_again: Literal["ask", "allow"] = "ask"
+    setup: tuple[SetupStep, ...] | None = None
+    setup_again: Literal["ask", "allow"] | None = None  # None: a local run may add dependencies, and all else asks
+    toolchain: Toolchain | None = None
     fix: tuple[Invocation, ...] = ()
     services: tuple[Service, ...] = ()
     env: Mapping[VariableName, Argument] = {}

@@ -113,6 +113,7 @@ def resume(
     note: Note = None,
     step: Step = None,
     accept_changes: Annotated[bool, typer.Option("--accept-changes", help="Go on with changed settings.")] = False,
+    check: Annotated[list[str] | None, typer.Option(metavar="CMD", help="Replace the checks. May be repeated.")] = None,
     model: Model = None,
     max_cost: MaxCost = None,
     every: All = False,
@@ -133,9 +134,9 @@ def resume(
 
     if run is not None and not (every or project):
         changes = Changes(accept_changes, model, max_cost)
-        decide(run, settings, as_json, "resume", changes=changes, text=note, step=step)
-    if model is not None or max_cost is not None:
-        warn("forge: --model and --max-cost change one run. Give its id, without --all or --project.")
+        decide(run, settings, as_json, "resume", changes=changes, text=note, step=step, checks=check or ())
+    if model is not None or max_cost is not None or check:
+        warn("forge: --check, --model and --max-cost change one run. Give its id, without --all or --project.")
         raise typer.Exit(REFUSED)
     statuses, refused = with_application(
         settings, lambda app: _for_each(app, run, every, project, "resume", one), if_interrupted=NOTHING_LOST

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+WithAgent = Annotated[bool, typer.Option("--agent", help="If nothing else runs the tests, call the set-up agent.")]
+
 
 @commands.command()
 def init(
@@ -30,6 +32,7 @@ def init(
     approver: Annotated[
         list[str] | None, typer.Option(metavar="WHO", help="Whose word counts. May be repeated.")
     ] = None,
+    agent: WithAgent = False,
 ) -> None:
     """Write a commented forge.settings.toml here, with this repository's checks, or add a project to it."""
 
@@ -41,7 +44,7 @@ def init(
         if project is None and any((kind, jira, email, approver)):
             raise BadInput("Those options describe a project. Give --project with its repository's address too.")
         if trust or project is None:
-            say(confirm_existing() if trust else await write_settings())
+            say(confirm_existing() if trust else await write_settings(with_agent=agent))
         if project is not None:
             say(add_project(project, kind, jira, email, approver or []))
 
@@ -81,19 +84,24 @@ def check(
 @commands.command()
 def doctor(
     repo: Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help="Also set it up and run its checks.")] = None,
+    agent: WithAgent = False,
     settings: SettingsFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Try each real part: git, the store, the sandbox, Temporal, each project, and one short call to each model."""
 
     async def command(app: "Application") -> bool:
+        from contracts.errors import BadInput
         from forge.setup.doctor import Doctor
 
+        if agent and repo is None:
+            raise BadInput("--agent sets a repository up. Give --repo too.")
         diagnostics = []
-        async for diagnostic in Doctor(app).examine(repo):
+        async for diagnostic in Doctor(app).examine(repo, with_agent=agent):
             diagnostics.append(diagnostic)
             if not as_json:
-                say(f"{'ok' if diagnostic.ok else 'FAILED':<7}{diagnostic.part:<10}{diagnostic.detail}")
+                source = f"[{diagnostic.source}] " if diagnostic.source else ""
+                say(f"{'ok' if diagnostic.ok else 'FAILED':<7}{diagnostic.part:<10}{source}{diagnostic.detail}")
         if as_json:
             say_json(diagnostics)
         return all(diagnostic.ok for diagnostic in diagnostics)

@@ -54,6 +54,7 @@ def _work(status: Status) -> Iterator[tuple[str, str]]:
             yield "Branch", f"{other.branch} in {other.location}{'' if other.verified else ' (unverified)'}"
         yield from (("Waived", f"{other.location}: {_waived(each.waiver)}") for each in other.checks if each.waiver)
         yield from (("Look at", f"{other.location}: {concern}") for concern in other.concerns)
+        yield from (("Depends on", f"{other.location}: {each}") for each in other.new_dependencies)
     for decision in (each for each in status.decisions if each.answer != "revise"):
         subject = f"option {decision.option} of {decision.artifact}" if decision.option else decision.artifact
         yield "Approved", f"{subject} ({decision.digest[:12]}), by {decision.actor or 'an operator'}"
@@ -67,6 +68,7 @@ def _work(status: Status) -> Iterator[tuple[str, str]]:
     if status.branch and not status.verified:
         yield "Unverified", "no checks were run"
     yield from (("Look at", concern) for concern in status.concerns)
+    yield from (("Depends on", each) for each in status.new_dependencies)
     yield from (("Held back", one_line(entry, 200)) for entry in status.held_back)
     yield "Total", ", ".join(filter(None, [duration(status.working_ms), spending(status.usage)]))
 

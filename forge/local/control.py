@@ -11,12 +11,13 @@ from adapters.home import subfolder
 from catalog.graph.validation import roles_used
 from contracts.commands import Cancel, Command, EditDraft, PauseRun, Resume, Steer
 from contracts.errors import BadInput
-from contracts.run import FINISHED
+from contracts.run import FINISHED, Authority
 from forge.local.progress import Progress
 from forge.local.status import StatusReader
 from forge.local.worker_lock import WorkerLock
 from forge.terminal import say
 from runs.commands import clean_note
+from runs.creation.request import parse_check
 from views.status import Status
 from worker import Services
 from workflows.kernel.policy import objection
@@ -90,7 +91,7 @@ class RunControl:
         services = self.services
         services.role_models.require(roles_used(state.spec.definition), state.spec.project)
         await self._refuse_under_a_brake(state, command)
-        authority = await services.authority_check.changed_authority(state, accept=accept_changes)
+        authority = await self._authority_for(state, command, accept_changes=accept_changes)
         command = command.but(text=clean_note(command.text, services.redact), authority=authority)
         progress = Progress(services.store, state, output.stream, output.label)
         await progress.skip_the_past()
@@ -109,7 +110,7 @@ class RunControl:
 
     async def resume_if_paused(self, state: State, command: Command, *, accept_changes: bool) -> Status:
         """For a run that the fleet's workers carry on."""
-        authority = await self.services.authority_check.changed_authority(state, accept=accept_changes)
+        authority = await self._authority_for(state, command, accept_changes=accept_changes)
         if state.can_resume or authority:
             return await self.send(state, command.but(authority=authority))
         return await self.statuses.of(state)
@@ -121,6 +122,15 @@ class RunControl:
         if state.status == "running" and WorkerLock.of_run(self.services.home, state.spec).holder():
             raise BadInput("That run is at work. Pause it first, then resume with the new --model or --max-cost.")
         await self.services.authority_check.changed_authority(state, accept=accept_changes)
+
+    async def _authority_for(self, state: State, command: Command, *, accept_changes: bool) -> Authority | None:
+        """None if the run keeps what it pinned."""
+        check = self.services.authority_check
+        authority = await check.changed_authority(state, accept=accept_changes)
+        if isinstance(command, Resume) and command.checks:
+            checks = list(map(parse_check, dict.fromkeys(command.checks)))
+            return await check.with_checks(state, authority or state.authority, checks, command.step)
+        return authority
 
     def _attach(self, state: State) -> AbstractAsyncContextManager["EmbeddedWorker"]:
         from forge.local.embedded_worker import attach

@@ -19,7 +19,7 @@ from views.timeline import entry_of
 from views.transcript import entries_of, in_brief
 from workflows.kernel.state import State
 
-_SHOWN = ("step_started", "step_reported", "step_erred", "effect_applied", "command_accepted")
+_SHOWN = ("step_started", "recipe_adopted", "step_reported", "step_erred", "effect_applied", "command_accepted")
 
 
 class Progress:

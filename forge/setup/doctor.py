@@ -3,25 +3,16 @@
 from collections.abc import AsyncIterator, Awaitable
 from pathlib import Path
 
-from adapters.git import source
 from adapters.git.command import Git
 from adapters.models import weights
 from agent.model_caller import ModelCaller
 from contracts.errors import BadInput, ForgeError
 from contracts.settings.projects import ProjectSettings
-from contracts.values import Value
 from forge.application import Application
+from forge.setup.diagnostics import Diagnostic
 from forge.setup.model_probe import ModelProbe
-from forge.terminal import warn
-from forge.units import duration
+from forge.setup.repository_probe import examine_repository
 from runs.creation.models import ProvidedModel
-from stations.support.checks.runner import CheckOutcome, run_checks
-
-
-class Diagnostic(Value):
-    part: str
-    ok: bool
-    detail: str
 
 
 class Doctor:
@@ -31,7 +22,7 @@ class Doctor:
         self._app = app
         self._services = app.services
 
-    async def examine(self, repo: str | None) -> AsyncIterator[Diagnostic]:
+    async def examine(self, repo: str | None, *, with_agent: bool = False) -> AsyncIterator[Diagnostic]:
         services = self._services
         yield await _try("settings", self._settings())
         yield await _try("git", Git(Path("/")).line("version"))
@@ -42,7 +33,7 @@ class Doctor:
             async for diagnostic in self._project(name, project):
                 yield diagnostic
         if repo is not None:
-            async for diagnostic in self._repository(repo):
+            async for diagnostic in examine_repository(repo, services.rehearsal, with_agent=with_agent):
                 yield diagnostic
         try:
             for model in services.role_models.require(services.roles.keys() - {"compactor"}):
@@ -100,19 +91,6 @@ class Doctor:
             raise BadInput(f"projects.{project}.workflows names '{name}', which does not have tickets = true.")
         return f"{project} can use {name}"
 
-    async def _repository(self, location: str) -> AsyncIterator[Diagnostic]:
-        """Does what a run does before its first model call: setup, the services, and every check on the base commit."""
-        services = self._services
-        try:
-            repository = (await source.inspect(location, None)).repository
-            toolchain = await services.toolchains.find(repository)
-            services.toolchains.require_runnable(toolchain)
-            async with services.workbenches.open(repository, None, toolchain, _show_progress) as bench:
-                async for outcome in run_checks(bench, toolchain.checks, _say_nothing, max_output_chars=3000):
-                    yield Diagnostic(part="check", ok=outcome.passed, detail=services.redact(_describe(outcome)))
-        except ForgeError as error:
-            yield Diagnostic(part="setup", ok=False, detail=services.redact(str(error)))
-
     async def _model(self, provided: ProvidedModel) -> str:
         provider, model = provided
         if provider.is_local and not weights.is_ready(model) and not weights.is_path(model):
@@ -126,18 +104,3 @@ async def _try(part: str, trial: Awaitable[str]) -> Diagnostic:
         return Diagnostic(part=part, ok=True, detail=await trial)
     except ForgeError as error:
         return Diagnostic(part=part, ok=False, detail=str(error))
-
-
-async def _show_progress(text: str) -> None:
-    warn(f"{'':7}{text}")
-
-
-async def _say_nothing(text: str) -> None:
-    """Each check gets one line when it ends, so its start is not announced."""
-
-
-def _describe(outcome: CheckOutcome) -> str:
-    check, ended = outcome
-    if outcome.passed:
-        return f"{check.name} ({duration(ended.duration_ms)})"
-    return f"{check.name} ({ended.describe()}):\n{ended.explained()}"

@@ -1,21 +1,24 @@
-"""`forge init` writes the commented example, and fills in the provider and the checks that it detects."""
+"""`forge init` writes the commented example, and fills in the provider and the recipe that runs the tests."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import tomlkit
+from tomlkit.items import InlineTable
 
 from adapters.git import source
 from adapters.home import forge_home
 from common.documents import Document
-from contracts.checks import Invocation, Toolchain
-from contracts.errors import BadInput
+from contracts.errors import BadInput, ForgeError
+from contracts.recipes import Recipe
 from forge.application import Application
-from forge.configuration import FILE_NAME, read_configuration, trust
+from forge.configuration import FILE_NAME, find_configuration, read_configuration, trust
 from forge.model_choice import provider_from_environment
+from forge.setup.repository_probe import show_progress
+from stations.recipes.description import describe
 
 
-async def write_settings() -> str:
+async def write_settings(*, with_agent: bool = False) -> str:
     path = Path.cwd() / FILE_NAME
     if path.exists() or path.is_symlink():
         raise BadInput(f"{path} already exists. Edit it, or confirm it as yours with `forge init --trust`.")
@@ -23,12 +26,9 @@ async def write_settings() -> str:
     if provider := provider_from_environment():
         table = tomlkit.dumps({"provider": {"kind": provider.kind, "default_model": provider.model}})
         text = text.replace("# [provider]\n", table, 1)
-    toolchain = await _detect()
-    found = []
-    if toolchain:
-        text = _propose(text, toolchain)
-        found += [f"  Setup: {each.name}" for each in toolchain.setup]
-        found += [f"  Check: {each.name}" for each in toolchain.checks]
+    recipe, found = await _find_recipe(with_agent=with_agent)
+    if recipe:
+        text = text.replace("# [checks]\n", _as_settings(recipe), 1)
     path.write_text(text)
     trust(Document.read(path), forge_home())
     model = f"It uses {provider.model}." if provider else "No model key is exported, so fill in [provider]."
@@ -48,23 +48,40 @@ def example_path() -> Path:
     return packaged if packaged.exists() else packaged.parent.parent / FILE_NAME
 
 
-async def _detect() -> Toolchain | None:
+async def _find_recipe(*, with_agent: bool) -> tuple[Recipe | None, list[str]]:
+    """The recipe, and the lines that say what was found."""
     try:
         repository = (await source.inspect(".", None)).repository
     except BadInput:
-        return None  # settings can be written anywhere
-    toolchain = await Application(read_configuration(None)).services.toolchains.find(repository)
-    return toolchain if toolchain.checks else None
+        return None, []  # settings can be written anywhere
+    services = Application(find_configuration(None)).services
+    if with_agent:
+        services.role_models.require(["setup"])
+    try:
+        result = await services.rehearsal.search(repository, show_progress, with_agent=with_agent)
+    except ForgeError as error:
+        return None, [f"  [checks] is left out. {services.redact(str(error))}"]
+    finally:
+        await services.close()
+    if result.best is None:
+        return None, ["  [checks] is left out, because no recipe ran a test. See why: forge doctor --repo ."]
+    recipe = result.best.recipe
+    return recipe, [f"  {part.capitalize()}: {text}" for part, text in describe(recipe).items()]
 
 
-def _propose(text: str, toolchain: Toolchain) -> str:
-    def listed(key: str, steps: Sequence[Invocation]) -> str:
-        tables = tomlkit.array().multiline(True)
-        for step in steps:
-            table = tomlkit.inline_table()
-            table.update(step.model_dump(mode="json", exclude_defaults=True, exclude={"name"}))
-            tables.append(table)
-        return f"{key} = {tables.as_string()}\n"
+def _as_settings(recipe: Recipe) -> str:
+    def inline(fields: Mapping[str, object]) -> InlineTable:
+        table = tomlkit.inline_table()
+        table.update(fields)
+        return table
 
-    checks = f"[checks]\n{listed('setup', toolchain.setup)}{listed('commands', toolchain.checks)}"
-    return text.replace("# [checks]\n", checks, 1)
+    checks = tomlkit.table()
+    checks["toolchain"] = inline(recipe.toolchain)
+    if recipe.env:
+        checks["env"] = inline(recipe.env)
+    commands = {"setup": recipe.setup, "services": recipe.services, "fix": recipe.fix, "commands": recipe.checks}
+    for key, steps in commands.items():
+        if steps or key == "setup":
+            checks[key] = tomlkit.array().multiline(True)
+            checks[key].extend(inline(step.model_dump(mode="json", exclude_defaults=True)) for step in steps)
+    return tomlkit.dumps({"checks": checks})

@@ -33,6 +33,8 @@ ACCEPT_HINT = "Undo that, or go on with the new settings: resume with --accept-c
 def describe_authority(settings: Settings, plugins: Mapping[str, Plugin]) -> bytes:
     """Keys at their defaults are left out, so that a key added by a later release stops no run."""
     pinned = dict(_flatten("", settings.model_dump(mode="json", include=_PINNED, exclude_defaults=True)))
+    # "ask" was once the default, and so is not in what earlier runs pinned.
+    pinned = {key: value for key, value in pinned.items() if not (key.endswith(".setup_again") and value == "ask")}
     pinned |= {f"plugin {name}": plugin.digest for name, plugin in plugins.items() if plugin.digest}
     return canonical_json({"version": 1, "pinned": pinned}).encode()
 

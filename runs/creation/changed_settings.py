@@ -1,16 +1,18 @@
 """Compares what a run pinned with what there is now, before the run goes on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from catalog import library
-from contracts.checks import Toolchain
+from contracts.checks import Check
 from contracts.errors import BadInput
 from contracts.ports.store import Blobs
+from contracts.recipes import Recipe
 from contracts.run import Authority, RunFlags
 from contracts.values import digest_of
 from runs.creation.authority import ACCEPT_HINT, differences
-from runs.creation.toolchains import Toolchains
+from runs.creation.recipes import Recipes
 from workflows.kernel.state import RepositoryState, State
 
 
@@ -19,7 +21,7 @@ class AuthorityCheck:
     authority: bytes  # as the present settings give it
     flags: RunFlags
     blobs: Blobs
-    toolchains: Toolchains
+    recipes: Recipes
 
     async def changed_authority(self, state: State, *, accept: bool) -> Authority | None:
         """None if nothing differs. A difference is refused by name, unless it is accepted."""
@@ -41,15 +43,28 @@ class AuthorityCheck:
         if not any(change.startswith(("checks.", "repository_checks.")) for change in changes):
             return authority
         return authority.but(
-            toolchain=await self._toolchain_now(state.in_repository(None)),
-            other_toolchains={name: await self._toolchain_now(state.in_repository(name)) for name in state.spec.others},
+            recipe=await self._recipe_now(state.in_repository(None)),
+            other_recipes={name: await self._recipe_now(state.in_repository(name)) for name in state.spec.others},
         )
 
-    async def _toolchain_now(self, here: RepositoryState) -> Toolchain:
-        given = here.toolchain.checks if here.toolchain.origin in ("flag", "none") else None
-        toolchain = await self.toolchains.find(here.repository, given)
-        self.toolchains.require_runnable(toolchain)
-        return toolchain
+    async def with_checks(
+        self, state: State, authority: Authority, checks: Sequence[Check], step: str | None
+    ) -> Authority:
+        """Replaces the checks of the repository in which the run has paused."""
+        if not state.can_resume:
+            raise BadInput("--check replaces the checks of a paused run, and this one is not paused. Pause it first.")
+        declared = state.spec.definition.steps
+        paused = [name for name in state.in_status("blocked") if step in (None, name)]
+        repositories = {declared[name].repository for name in paused} or {None, *state.spec.others}
+        if len(repositories) > 1:
+            raise BadInput("That run has several repositories. Say with --step whose checks to replace.")
+        repository = repositories.pop()
+        here = state.but(authority=authority).in_repository(repository)
+        return authority.with_recipe(repository, await self.recipes.with_checks(here.repository, here.recipe, checks))
+
+    async def _recipe_now(self, here: RepositoryState) -> Recipe:
+        given = here.recipe.checks if here.recipe.origin in ("flag", "none") else None
+        return await self.recipes.unsettled(here.repository, given)
 
 
 def _digest_now(path: Path) -> str:

@@ -13,18 +13,18 @@ from catalog.graph.includes import for_repositories
 from catalog.graph.validation import roles_used
 from common.naming import fill
 from common.text import Redactor, one_line
-from contracts.checks import Toolchain
 from contracts.definition import Definition
 from contracts.errors import BadInput
 from contracts.events import Event, RunStarted
 from contracts.ports.sources import Sources
 from contracts.ports.store import Store
+from contracts.recipes import Recipe
 from contracts.run import Authority, Repository, RunFlags, RunSpec
 from contracts.settings import Settings
 from runs.creation.models import ProvidedModel, RoleModels
+from runs.creation.recipes import Recipes
 from runs.creation.request import RunRequest
 from runs.creation.starting_point import StartingPoints
-from runs.creation.toolchains import Toolchains
 from runs.definitions import Definitions
 from workflows.kernel.fold import fold
 from workflows.kernel.state import State
@@ -40,7 +40,7 @@ class RunCreator:
     definitions: Definitions
     starting_points: StartingPoints
     sources: Sources
-    toolchains: Toolchains
+    recipes: Recipes
     models: RoleModels
     prepare_machine: Callable[[Sequence[ProvidedModel]], Awaitable[None]]
     redact: Redactor
@@ -57,8 +57,8 @@ class RunCreator:
         title = one_line(goal.splitlines()[0])
         branch = fill(self.settings.git.branch, run_id, title, ticket=request.ticket.key if request.ticket else None)
         models = self.models.require(roles_used(definition), request.project)
-        toolchain = await self._pin(repository, request, branch)
-        other_toolchains = {name: await self._pin(each, request, branch) for name, each in start.others.items()}
+        recipe = await self._pin(repository, request, branch)
+        other_recipes = {name: await self._pin(each, request, branch) for name, each in start.others.items()}
         await self.prepare_machine(models)
         if uncommitted := start.source.uncommitted:
             commit = repository.base[:12]
@@ -80,8 +80,8 @@ class RunCreator:
                 flags=self.flags,
                 settings=await self.store.blobs.put(self.authority),
                 definition_file=definition.digest if file else None,
-                toolchain=toolchain,
-                other_toolchains=other_toolchains,
+                recipe=recipe,
+                other_recipes=other_recipes,
             ),
             max_parallel_nodes=self.settings.limits.max_parallel_nodes,
             mode="shared" if admission else "local",
@@ -97,16 +97,10 @@ class RunCreator:
         await self.store.runs.append(run_id, [first], "running")
         return fold([first])
 
-    async def _pin(self, repository: Repository, request: RunRequest, branch: str) -> Toolchain:
-        toolchain = await self.toolchains.find(repository, request.given_checks())
-        if request.ticket and not toolchain.checks:
-            raise BadInput(
-                f"No checks could be detected in {repository.name}, so nothing would verify the change. "
-                f'An operator can set them under [repository_checks."{repository.name}"].'
-            )
-        self.toolchains.require_runnable(toolchain)
+    async def _pin(self, repository: Repository, request: RunRequest, branch: str) -> Recipe:
+        recipe = await self.recipes.unsettled(repository, request.given_checks())
         await self.sources.require_free_branch(repository, branch)
-        return toolchain
+        return recipe
 
 
 def _graph_for(definition: Definition, others: Sequence[str]) -> Definition:

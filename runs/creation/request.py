@@ -39,10 +39,10 @@ class RunRequest:
             raise BadInput("--check and --no-checks contradict each other. Give one of them.")
         if self.no_checks:
             return []
-        return [_parse_check(command) for command in self.checks] or None
+        return [parse_check(command) for command in self.checks] or None
 
 
-def _parse_check(command: str) -> Check:
+def parse_check(command: str) -> Check:
     try:
         check = Check.model_validate(shlex.split(command))
     except ValueError:

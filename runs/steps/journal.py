@@ -25,11 +25,7 @@ class FencedJournal:
         return [await self._with_images(message) for message in messages]
 
     def as_stored(self, message: Message) -> Message:
-        if isinstance(message, ModelOutput):
-            calls = [call.but(redacted=self.redact(call.arguments) != call.arguments) for call in message.calls]
-            message = message.but(calls=calls)
-        stored = MESSAGE.validate_python(self.redact.json(message.but(resumes=self.call.resumes).plain()))
-        return stored.but(images=images) if (images := images_of(message)) else stored
+        return redacted(message.but(resumes=self.call.resumes), self.redact)
 
     async def append(self, conversation: str, message: Message) -> Message:
         blobs = [b64decode(image.base64) for image in images_of(message)]
@@ -55,3 +51,11 @@ class FencedJournal:
         if conversation.startswith("/"):
             return conversation[1:]
         return conversation_prefix(self.call.step, self.call.visit, self.call.attempt) + conversation
+
+
+def redacted(message: Message, redact: Redactor) -> Message:
+    if isinstance(message, ModelOutput):
+        calls = [call.but(redacted=redact(call.arguments) != call.arguments) for call in message.calls]
+        message = message.but(calls=calls)
+    stored = MESSAGE.validate_python(redact.json(message.plain()))
+    return stored.but(images=images) if (images := images_of(message)) else stored

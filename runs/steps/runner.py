@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from agent.runner import AgentResources, AgentRunner
 from agent.tools.approvals import Approvals
-from catalog.nodes import NODES
+from catalog.nodes import INVESTIGATE, NODES
 from common import telemetry
 from common.text import Redactor, clip, one_line
 from contracts.errors import (
@@ -24,14 +24,16 @@ from contracts.errors import (
 )
 from contracts.ports.projects import Project
 from contracts.ports.store import Journal, Store
+from contracts.ports.tools import Capability
 from contracts.run import MAX_REASON_CHARS, Pause
 from contracts.station import EventBatch, Ports, StationCall, StationResult, Wait
-from contracts.values import digest_of
+from contracts.values import Value, digest_of
 from runs.creation.authority import ACCEPT_HINT, differences
 from runs.event_log import EventLog
 from runs.steps.controls import EventControls
 from runs.steps.journal import FencedJournal
 from runs.steps.throttle import Throttle
+from stations.recipes import set_up
 
 log = logging.getLogger("forge.station")
 
@@ -80,11 +82,9 @@ class StepRunner:
         return StationResult.model_validate(self.redact.json(result.plain()))
 
     async def _operate(self, call: StationCall, journal: Journal, throttle: Throttle) -> StationResult:
-        station = NODES[call.node].station
         try:
             await self._require_same_authority(call)
-            request = station.request.model_validate(call.request)
-            outcome = await station.operate(request, self._ports(call, journal, throttle))
+            outcome = await self._outcome(call, partial(self._ports, call, journal, throttle))
             return StationResult(outcome=outcome.model_dump(mode="json"))
         except Superseded:
             raise
@@ -97,6 +97,15 @@ class StepRunner:
             return StationResult(error=clip(str(error), MAX_REASON_CHARS))
         except Exception as error:
             return StationResult(pause=await self._pause_for(error))
+
+    async def _outcome(self, call: StationCall, ports: Callable[[Collection[Capability]], Ports]) -> Value:
+        if call.node == set_up.NAME:
+            return await set_up.operate(set_up.Request.model_validate(call.request), ports(INVESTIGATE))
+        node = NODES[call.node]
+        station = node.station
+        access = node.access(station.options.model_validate(call.options))
+        outcome: Value = await station.operate(station.request.model_validate(call.request), ports(access.capabilities))
+        return outcome
 
     async def _pause_for(self, error: Exception) -> Pause:
         match error:
@@ -121,20 +130,28 @@ class StepRunner:
             message = f"This worker's settings are not the run's: {changes}. {ACCEPT_HINT}"
             raise NeedsPerson("authority_changed", message)
 
-    def _ports(self, call: StationCall, journal: Journal, throttle: Throttle) -> Ports:
-        node = NODES[call.node]
+    def _ports(
+        self, call: StationCall, journal: Journal, throttle: Throttle, capabilities: Collection[Capability]
+    ) -> Ports:
         resources = self.resources(call.project)
-        needs_no_approval = resources.settings.checks.setup_again == "allow"
+        setup_again = resources.settings.checks.setup_again
+        approvals = Approvals(
+            given=call.approved,
+            waived=setup_again == "allow",
+            may_add_dependencies=setup_again is None and not call.is_shared,
+            workspaces=resources.workspaces,
+            blobs=self.store.blobs,
+        )
         agent = AgentRunner(
             resources=resources,
             journal=journal,
-            capabilities=node.access(node.station.options.model_validate(call.options)).capabilities,
+            capabilities=capabilities,
             scope=f"{call.run_id}/{call.step}",
             resumes=call.resumes,
             notes=call.notes,
             brakes=throttle.require_may_spend,
             controls=EventControls(self.store.runs, self.store.journals, call.run_id),
-            approvals=Approvals(call.approved, needs_no_approval, resources.workspaces, self.store.blobs),
+            approvals=approvals,
         )
         return Ports(
             settings=resources.settings,
@@ -142,6 +159,7 @@ class StepRunner:
             journal=journal,
             workspaces=resources.workspaces,
             workbenches=resources.workbenches,
+            recipes=self.store.recipes,
             agent=agent,
             redact=self.redact,
             resumes=call.resumes,

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 
+from pydantic import Field
+
 from common.text import clip
-from contracts.checks import Toolchain, Waiver
+from contracts.checks import Waiver
 from contracts.facts import Change
 from contracts.gates import Decision
 from contracts.ports.agent import ReportType, TaskResult
 from contracts.ports.workbench import Workbench
+from contracts.recipes import Recipe
 from contracts.run import Repository
 from contracts.station import Ports, StepContext
 from contracts.values import Digest, Value
@@ -22,7 +25,7 @@ class Assignment(Value):
     goal: Digest
     role: str
     repository: Repository
-    toolchain: Toolchain
+    recipe: Recipe = Field(alias="toolchain")
     change: Change
     waivers: tuple[Waiver, ...] = ()
     decisions: tuple[Decision, ...] = ()
@@ -35,7 +38,7 @@ class Assignment(Value):
             goal=context.spec.goal,
             role=context.role,
             repository=context.repository,
-            toolchain=context.toolchain,
+            recipe=context.recipe,
             change=context.facts.change or Change(snapshot=None, summary=""),
             waivers=context.waivers,
             decisions=context.decisions[-MAX_DECISIONS_SHOWN:],
@@ -67,7 +70,7 @@ class Assignment(Value):
         return diff.decode(errors="replace")
 
     def workbench(self, snapshot: str | None, ports: Ports) -> AbstractAsyncContextManager[Workbench]:
-        return ports.workbenches.open(self.repository, snapshot, self.toolchain, ports.note)
+        return ports.workbenches.open(self.repository, snapshot, self.recipe, ports.note)
 
 
 def combine(earlier: Change, later: Change) -> Change:

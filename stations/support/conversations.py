@@ -34,7 +34,7 @@ async def converse(
         role=assignment.role,
         repository=assignment.repository,
         snapshot=assignment.snapshot,
-        toolchain=assignment.toolchain,
+        recipe=assignment.recipe,
         opening=partial(compose, prompt, assignment, ports, edits=edits),
         report=report,
         follow_ups=follow_ups or {},

@@ -12,7 +12,7 @@ import pytest
 from adapters import network
 from adapters.git import source
 from adapters.models import Models
-from adapters.programs import installer
+from adapters.programs import conda, installer
 from adapters.providers.http import Api
 from contracts.conversation import ModelRequest
 from contracts.errors import ForgeError, TransientError
@@ -105,7 +105,7 @@ def download(company, site, monkeypatch):
         return (await installer.find_program(installer.Program("greeter", "greeter", "1", 1))).read_text()
 
     with company.publish(site.url) as url:
-        monkeypatch.setattr(installer, "CHANNEL", f"{url}/channel")
+        monkeypatch.setattr(conda, "CHANNEL", f"{url}/channel")
         yield install, "hello"
 
 

@@ -135,6 +135,17 @@ def test_git_is_the_agents_own_to_write(converse, repo):
     assert git(repo, "rev-list", "--count", "trunk..forge/test") == "1"
 
 
+@isolating
+def test_work_left_in_the_stash_is_mentioned_once(converse, bench, wire, repo):
+    wire.play(FIX, call("shell", command="echo new > new.txt; git stash -qu -- new.txt"), finish(), finish())
+    assert bench.run(repo).verified and "Your stash is not empty" in last_text(wire.requests[-1])
+
+
+def test_shared_memory_is_bounded(converse):
+    size, devices = converse("df -B1M --output=size /dev/shm", "touch /dev/new")
+    assert "1024" in size and "Read-only" in devices
+
+
 def test_host_git_runs_nothing_that_the_agent_put_in_its_git_folder(converse, tmp_path):
     trap = f"touch {tmp_path}/sprung"
     converse(
@@ -157,7 +168,7 @@ def test_a_new_attempt_has_the_stash_and_is_told_that_the_processes_are_gone(ben
 
 def test_a_commit_that_holds_a_secret_stays_out_of_the_store(converse, bench):
     (result,) = converse(f"printf '%s%s' {KEY[:5]} {KEY[5:]} > key; git add key; git commit -qm key; rm key")
-    assert "would not survive a restart" in result
+    assert ".git could not be saved" in result
     assert not any(message.git_folder for message in bench.messages("tool"))
 
 

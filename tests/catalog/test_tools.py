@@ -8,9 +8,9 @@ import pytest
 
 from adapters.git import source
 from agent.tools.plugins import ShippedTool
-from contracts.checks import Toolchain
 from contracts.errors import ToolError
 from contracts.ports.tools import ToolContext
+from contracts.recipes import Recipe
 from tests.support.repos import write_files
 
 
@@ -18,9 +18,9 @@ from tests.support.repos import write_files
 def tool(bench, repo):
     services, stack = bench.services, AsyncExitStack()
     repository = bench.wait(source.inspect(str(repo), None)).repository
-    toolchain = Toolchain(origin="none")
-    workbench = bench.wait(stack.enter_async_context(services.workbenches.open(repository, None, toolchain, None)))
-    context = ToolContext(workbench, toolchain, ("sh", "absent"), 60_000, 2000, None)
+    recipe = Recipe(origin="none")
+    workbench = bench.wait(stack.enter_async_context(services.workbenches.open(repository, None, recipe, None)))
+    context = ToolContext(workbench, recipe, ("sh", "absent"), 60_000, 2000, None)
 
     def use(name, **arguments):
         return bench.wait(ShippedTool(services.plugins[name]).call(arguments, context))

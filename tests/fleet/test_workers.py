@@ -49,6 +49,7 @@ def test_a_split_fleet_hands_over_at_a_journal_entry_and_logs_and_traces_its_wor
             client.start_workflow("ForgeTicket", {"goal": "Fix add", "repo": str(repo)}, id="split", task_queue="split")
         )
         hold.wait()
+        assert "attempt completed" in first.stderr.readline()  # the one that settled the recipe
         first.send_signal(signal.SIGTERM)
         assert "Finishing" in first.stderr.readline()
         hold.released.set()

@@ -84,10 +84,11 @@ def test_a_change_that_needs_a_new_dependency_reaches_a_verified_branch(forge, o
             finish(summary="Format prices with money."),
             finish("blocked", "test_legacy_export has nothing to do with prices."),
         )
-        run_id = forge.json("run", "Show prices in dollars", "--repo", repo, expect=3)["run_id"]
-        (failing,) = forge.json("approve", run_id, expect=3)["waivable"]
-        status = forge.json("waive", run_id, failing, "--note", "Known.")
+        paused = forge.json("run", "Show prices in dollars", "--repo", repo, expect=3)
+        (failing,) = paused["waivable"]
+        status = forge.json("waive", paused["run_id"], failing, "--note", "Known.")
 
+    assert status["new_dependencies"] == ["money (service/requirements.txt)"]
     assert status["verified"] and status["refused_hosts"] == [temporal.address]
     assert [(check["name"], check["passed"]) for check in status["checks"]] == [
         (failing, False),
@@ -107,7 +108,7 @@ def test_a_change_that_needs_a_new_dependency_reaches_a_verified_branch(forge, o
 def test_init_proposes_what_doctor_then_tries(forge, wire, repo):
     need("npm")
     commit(repo, {"web/package.json": '{"scripts": {"test": "node -e 0"}}'})
-    assert "Check: web: npm test" in forge("init", cwd=repo).stdout
+    assert "Checks: python3 -m unittest; web: npm test" in forge("init", cwd=repo).stdout
     proposed = tomllib.loads((repo / "forge.settings.toml").read_text())
     assert "tools" not in proposed
     forge.configure(checks=proposed["checks"])

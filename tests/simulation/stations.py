@@ -34,6 +34,7 @@ class SimulatedStepRunner(StepRunner):
             journal=FencedJournal(journals, self.store.blobs, call, fence, self.redact, after_each_entry),
             workspaces=self.git,
             workbenches=None,
+            recipes=None,
             agent=None,
             redact=self.redact,
             resumes=call.resumes,

@@ -44,9 +44,9 @@ class Bench:
         repository = self.wait(source.inspect(str(repo), None)).repository
         authority = Authority(
             settings=self.wait(services.store.blobs.put(services.authority)),
-            toolchain=self.wait(services.toolchains.find(repository)),
+            recipe=self.wait(services.recipes.unsettled(repository)),
         )
-        authority = authority.but(other_toolchains=dict.fromkeys(spec.get("others", ()), authority.toolchain))
+        authority = authority.but(other_recipes=dict.fromkeys(spec.get("others", ()), authority.recipe))
         goal = self.wait(services.store.blobs.put(goal.encode()))
         event = first_event(definition, goal=goal, repository=repository, authority=authority, **spec)
         self.run_id = event.body.spec.run_id

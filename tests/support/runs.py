@@ -4,9 +4,9 @@ import tomllib
 import uuid
 from datetime import UTC, datetime
 
-from contracts.checks import Toolchain
 from contracts.definition import Definition
 from contracts.events import Event, RunStarted
+from contracts.recipes import Recipe
 from contracts.run import Authority, Repository, RunSpec
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -33,7 +33,7 @@ def first_event(definition, **changes):
         repository=Repository(location="/nowhere", base="0" * 40, base_name="trunk"),
         definition=definition,
         definition_digest=definition.digest,
-        authority=Authority(settings=DIGEST, toolchain=Toolchain(origin="none")),
+        authority=Authority(settings=DIGEST, recipe=Recipe(origin="none")),
         max_parallel_nodes=3,
         mode="shared",
         task_queue="test",

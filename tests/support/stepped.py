@@ -4,6 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from runs.effects.results import effect_result
+from stations.recipes import set_up
 from tests.support.in_process import EXECUTION, InProcessWorkflow
 
 
@@ -14,6 +15,9 @@ class Job(NamedTuple):
 
     @property
     def step(self):
+        """None for what is no step's own work, such as settling a recipe."""
+        if self.name == "run_station" and self.arguments[0].node == set_up.NAME:
+            return None
         return self.arguments[0].step if self.name in ("run_station", "apply_effect") else None
 
 

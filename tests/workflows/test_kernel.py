@@ -217,7 +217,7 @@ def test_a_pause_of_the_whole_run_is_one_pause_and_outlasts_a_steps_resume():
 def test_one_step_cannot_be_resumed_while_others_have_yet_to_hear_a_pause():
     spec = first_event(define(FORK)).body.spec
     steps = {**spec.definition.steps, "b": spec.definition.steps["b"].but(fan_out={"group": "all", "max_parallel": 2})}
-    authority = spec.authority.but(other_toolchains={"other": spec.authority.toolchain})
+    authority = spec.authority.but(other_recipes={"other": spec.authority.recipe})
     walk = Walk(spec.definition.but(steps=steps), others={"other": spec.repository}, authority=authority)
     walk.done("a").done("d").block("b")
     walk.command("pause").command("retry", step="b")

@@ -50,7 +50,7 @@ class RandomWalk:
     def __init__(self, seed):
         self.random = Random(seed)
         spec = first_event(DEFINITION).body.spec
-        authority = spec.authority.but(other_toolchains={"b": spec.authority.toolchain})
+        authority = spec.authority.but(other_recipes={"b": spec.authority.recipe})
         bound = self.random.randint(1, 3)
         first = first_event(DEFINITION, others={"b": spec.repository}, authority=authority, max_parallel_nodes=bound)
         self.history, self.state, self.agent = [first], fold([first]), controls.ControlState()

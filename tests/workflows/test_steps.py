@@ -48,7 +48,7 @@ def test_leave_holds_only_in_the_repository_that_asked_for_it(monkeypatch, answe
     monkeypatch.setattr(steps, "_require_preconditions", lambda *_: None)  # the steps before leave no facts
     definition = for_repositories(library.read(library.locate("task")), ["b"])
     spec = first_event(definition).body.spec
-    authority = spec.authority.but(other_toolchains={"b": spec.authority.toolchain})
+    authority = spec.authority.but(other_recipes={"b": spec.authority.recipe})
     state = advance(
         fold([first_event(definition, others={"b": spec.repository}, authority=authority)]), None, NOW
     ).state

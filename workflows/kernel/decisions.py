@@ -7,13 +7,13 @@ The rules, in the order they are tried:
 3. A cancelled run starts nothing, and ends once its working steps have been joined.
 4. A blocked step holds up the run, or in a fan-out its own repository. The next two rules skip what is held.
 5. A watching gate wakes if there is news. A gate's timer falls due: a deadline blocks the step, and never approves.
-6. Queued steps start in the order they were reached, up to the bound.
+6. Queued steps start in the order they were reached, up to the bound. Until a repository has its recipe, one at a time.
 7. A run with nothing to do pauses if anything is blocked, waits at its open gates, or ends.
 
 It knows no node by name: topology lives in definitions alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -124,8 +124,16 @@ def _decide(state: State, now: datetime) -> EventBody | None:
         return event
     working = state.in_status(*WORKING)
     if queued := [name for name in state.in_status("queued") if not state.is_held(name)]:
-        return _start(state, queued[0]) if len(working) < state.spec.max_parallel_nodes else None
+        ready = [name for name in queued if not _awaits_a_recipe(state, name, working)]
+        return _start(state, ready[0]) if ready and len(working) < state.spec.max_parallel_nodes else None
     return None if working else _conclude(state)
+
+
+def _awaits_a_recipe(state: State, name: str, working: Sequence[str]) -> bool:
+    declared = state.spec.definition.steps
+    repository = declared[name].repository
+    is_unsettled = state.in_repository(repository).recipe.candidates is not None
+    return is_unsettled and any(declared[other].repository == repository for other in working)
 
 
 def _after_report(state: State) -> EventBody | None:

@@ -24,6 +24,7 @@ COMMAND_IDS_KEPT = 500
 # The statuses in which each event may find its step.
 _EXPECTED: dict[str, tuple[StepStatus, ...]] = {
     "step_started": ("queued",),
+    "recipe_adopted": ("running",),
     "step_reported": ("running",),
     "step_erred": ("running",),
     "step_retried": ("erred",),
@@ -94,6 +95,9 @@ def _evolve_step(state: State, body: events.StepEvent) -> State:
     match body:
         case events.StepStarted():
             return _start_step(state, name)
+        case events.RecipeAdopted(recipe=recipe):
+            repository = state.spec.definition.steps[name].repository
+            return state.but(authority=state.authority.with_recipe(repository, recipe))
         case events.StepReported(result=result):
             return state.with_step(name, status="reported", result=result, effects=_effects_of(state, body))
         case events.EffectApplied():

@@ -5,11 +5,12 @@ from typing import Annotated, NamedTuple, Self, TypeVar
 
 from pydantic import AwareDatetime, model_validator
 
-from contracts.checks import Toolchain, Waiver
+from contracts.checks import Waiver
 from contracts.commands import BY_NAME, PullCommand
 from contracts.errors import InvariantViolation
 from contracts.facts import Facts, MergeBase
 from contracts.gates import Decision, DecisionGate, Gate
+from contracts.recipes import Recipe
 from contracts.run import FINISHED, Authority, Pause, Repository, RunSpec, RunStatus
 from contracts.tickets.providers import Receipt
 from contracts.values import Digest, Value, require
@@ -32,7 +33,7 @@ class RepositoryState(NamedTuple):
     """A run as one of its repositories sees it."""
 
     repository: Repository
-    toolchain: Toolchain
+    recipe: Recipe
     facts: Facts
     merge_base: MergeBase
 
@@ -152,12 +153,12 @@ class State(Value):
 
     def in_repository(self, repository: str | None) -> RepositoryState:
         if repository is None:
-            pinned, toolchain, facts = self.spec.repository, self.authority.toolchain, self.facts
+            pinned, recipe, facts = self.spec.repository, self.authority.recipe, self.facts
         else:
-            pinned, toolchain = self.spec.others[repository], self.authority.other_toolchains[repository]
+            pinned, recipe = self.spec.others[repository], self.authority.other_recipes[repository]
             facts = self.other_facts.get(repository, Facts())
         merge_base = facts.merge_base or MergeBase(base=pinned.base, head=pinned.base, fork=pinned.base)
-        return RepositoryState(pinned.but(base=merge_base.base), toolchain, facts, merge_base)
+        return RepositoryState(pinned.but(base=merge_base.base), recipe, facts, merge_base)
 
     @property
     def repositories(self) -> list[RepositoryState]:

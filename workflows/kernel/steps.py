@@ -1,12 +1,23 @@
 """The pure halves of a step: projecting its request, and reducing its result to an event."""
 
+from catalog.graph.validation import access_of
 from catalog.nodes import NODES, Access
 from contracts.effects import Effect
-from contracts.events import EffectApplied, EffectOvertaken, EventBody, Reduction, StepBlocked, StepErred, StepReported
+from contracts.events import (
+    EffectApplied,
+    EffectOvertaken,
+    EventBody,
+    RecipeAdopted,
+    Reduction,
+    StepBlocked,
+    StepErred,
+    StepReported,
+)
 from contracts.facts import Facts
 from contracts.gates import DecisionGate, WatchGate
 from contracts.station import EffectResult, StationCall, StationResult, StepContext
 from contracts.values import require
+from stations.recipes import set_up
 from workflows.kernel.state import State
 from workflows.kernel.step_state import LiveStep
 
@@ -16,12 +27,12 @@ def project(state: State, name: str) -> StationCall:
     declared = state.spec.definition.steps[name]
     node = NODES[declared.uses]
     options = node.station.options.model_validate(declared.options)
-    repository, toolchain, facts, merge_base = state.in_repository(declared.repository)
+    repository, recipe, facts, merge_base = state.in_repository(declared.repository)
     _require_preconditions(state, name, node.access(options), facts)
     context = StepContext(
         spec=state.spec,
         repository=repository,
-        toolchain=toolchain,
+        recipe=recipe,
         facts=facts,
         decisions=state.decisions,
         question=step.question,
@@ -36,7 +47,7 @@ def project(state: State, name: str) -> StationCall:
         started_at=step.started_at or state.at,
         waivers=tuple(each for each in state.waivers if each.repository == declared.repository),
     )
-    return StationCall(
+    call = StationCall(
         run_id=state.spec.run_id,
         step=name,
         node=declared.uses,
@@ -52,6 +63,11 @@ def project(state: State, name: str) -> StationCall:
         is_shared=state.spec.mode == "shared",
         request=node.station.project(context, options).model_dump(mode="json"),
     )
+    if recipe.candidates is None or call.light:
+        return call
+    needs_tests = any("change" in access_of(each).owns for each in state.spec.definition.steps.values())
+    request = set_up.Request(repository=repository, candidates=recipe.candidates, needs_tests=needs_tests)
+    return call.but(node=set_up.NAME, options={}, request=request.model_dump(mode="json"))
 
 
 def reduce(call: StationCall, result: StationResult) -> EventBody:
@@ -59,6 +75,8 @@ def reduce(call: StationCall, result: StationResult) -> EventBody:
         return StepBlocked(step=call.step, pause=result.pause)
     if result.error is not None:
         return StepErred(step=call.step, message=result.error)
+    if call.node == set_up.NAME:
+        return RecipeAdopted.model_validate({"step": call.step, "recipe": result.outcome})
     node = NODES[call.node]
     station = node.station
     access = node.access(station.options.model_validate(call.options))

@@ -26,6 +26,7 @@ class Assessment(Value):
     results: tuple[CheckResult, ...] = ()
     refused_hosts: tuple[str, ...] = ()
     stale_dependencies: tuple[str, ...] = ()
+    new_dependencies: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _invariants(self) -> Self:

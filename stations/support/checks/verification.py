@@ -1,16 +1,18 @@
 """Assesses one tree with the run's pinned checks, in a workspace that is built anew from the tree's snapshot."""
 
-import shlex
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from common.markdown import fenced
+from common.shell import script_of
 from common.text import clip
 from contracts.checks import Check, CheckResult, Waiver
 from contracts.conversation import Note
-from contracts.errors import EnvironmentFailure
 from contracts.ports.workbench import Workbench
 from contracts.ports.workspace import UNCHANGED
+from contracts.recipes import Recipe
+from contracts.run import Repository
 from contracts.station import Ports
 from contracts.values import digest_of
 from stations.support.assignment import Assignment
@@ -19,6 +21,9 @@ from stations.support.checks.assessment import Assessment, Severity
 from stations.support.checks.runner import CheckOutcome, run_checks, run_command
 
 MAX_REFUSED_HOSTS = 20
+MAX_NEW_DEPENDENCIES = 50
+
+_A_GO_TEST_PASSED = re.compile(r"^(=== (RUN|PAUSE|CONT|NAME)|\s*--- PASS:) .*\n", re.MULTILINE)
 
 
 class _JudgedCheck(NamedTuple):
@@ -36,40 +41,46 @@ async def verify_tree(assignment: Assignment, snapshot: str | None, ports: Ports
     """Runs the formatters, then the checks that the change touches. A check that fails is run once more."""
     snapshot = await _format(assignment, snapshot, ports)
     async with assignment.workbench(snapshot, ports) as bench:
-        checks = touched(assignment.toolchain.checks, bench.workspace.changed_paths)
+        checks = touched(assignment.recipe.checks, bench.workspace.changed_paths)
         stale = bench.workspace.dependencies_changed()
+        added = (await bench.workspace.dependency_change()).added[:MAX_NEW_DEPENDENCIES]
         first_runs = await _run(checks, bench, assignment.waivers, ports)
         refused = list(bench.refused)
     judged = [await _rerun_if_failed(each, assignment, snapshot, ports) for each in first_runs]
     assessment = await _assess(snapshot, judged, refused, ports)
-    return assessment.but(stale_dependencies=stale if assignment.toolchain.setup else ())
+    return assessment.but(stale_dependencies=stale if assignment.recipe.setup else (), new_dependencies=added)
 
 
 async def assess_tree(assignment: Assignment, snapshot: str | None, ports: Ports) -> Assessment:
     """Runs every check once, with no formatter and no second run."""
     async with assignment.workbench(snapshot, ports) as bench:
-        return await _assess_on(bench, assignment, snapshot, ports)
+        judged = await _run(assignment.recipe.checks, bench, assignment.waivers, ports)
+    return await _assess(snapshot, judged, bench.refused, ports)
 
 
 async def baseline(assignment: Assignment, ports: Ports) -> Assessment:
     """Assesses the base commit. The journal keeps the result, so the checks run once for the whole run."""
-    name = f"/baseline-{digest_of(assignment.repository.canonical() + assignment.toolchain.canonical())[:12]}"
-    saved = await ports.journal.read(name)
-    if saved and isinstance(saved[0], Note):
-        return Assessment.model_validate(saved[0].data)
+    saved = await ports.journal.read(_baseline_name(assignment.repository, assignment.recipe))
+    if saved and isinstance(saved[-1], Note):
+        return Assessment.model_validate(saved[-1].data)
     async with assignment.workbench(None, ports) as bench:
-        gaps = bench.workspace.gaps
-        for gap in gaps:
-            await ports.note(gap)
-        assessment = await _assess_on(bench, assignment.but(waivers=()), None, ports)
-    # The model cannot repair what the gap breaks. A person who resumes all the same is not asked again.
-    if gaps and assessment.failures and not await ports.journal.read(f"{name}-gaps"):
-        await ports.journal.append(f"{name}-gaps", Note(text="The checks fail in an incomplete checkout"))
-        message = " ".join(["The checks fail before any change.", *gaps[:5], "Then resume, or resume without that."])
-        raise EnvironmentFailure(message, await ports.read_text(assessment.evidence))
+        await bench.prepare()  # even with no checks, so that a setup that fails does so now
+        outcomes = [each async for each in run_checks(bench, assignment.recipe.checks, ports.note)]
+    return await record_baseline(assignment.repository, assignment.recipe, outcomes, bench.refused, ports)
+
+
+async def record_baseline(
+    repository: Repository, recipe: Recipe, outcomes: Sequence[CheckOutcome], refused: Sequence[str], ports: Ports
+) -> Assessment:
+    judged = [await _judge(outcome, (), ports) for outcome in outcomes]
+    assessment = await _assess(None, judged, refused, ports)
     text = f"Before any change: {len(assessment.failures) or 'nothing'} failing"
-    await ports.journal.append(name, Note(text=text, data=assessment.plain()))
+    await ports.journal.append(_baseline_name(repository, recipe), Note(text=text, data=assessment.plain()))
     return assessment
+
+
+def _baseline_name(repository: Repository, recipe: Recipe) -> str:
+    return f"/baseline-{digest_of(repository.canonical() + recipe.canonical())[:12]}"
 
 
 async def failing_checks(assignment: Assignment, ports: Ports, snapshot: str | None) -> str | None:
@@ -90,21 +101,15 @@ def touched(checks: Sequence[Check], changed: Sequence[str]) -> Sequence[Check]:
 
 
 def command_line(check: Check) -> str:
-    command = f"`{shlex.join(check.argv)}`"
+    command = f"`{script_of(check.argv)}`"
     return command if check.cwd == "." else f"{command} in `{check.cwd}`"
 
 
-async def _assess_on(bench: Workbench, assignment: Assignment, snapshot: str | None, ports: Ports) -> Assessment:
-    await bench.prepare()  # even with no checks, so that a setup that fails does so now
-    judged = await _run(assignment.toolchain.checks, bench, assignment.waivers, ports)
-    return await _assess(snapshot, judged, bench.refused, ports)
-
-
 async def _format(assignment: Assignment, snapshot: str | None, ports: Ports) -> str | None:
-    if snapshot is None or not assignment.toolchain.fix:
+    if snapshot is None or not assignment.recipe.fix:
         return snapshot
     async with assignment.workbench(snapshot, ports) as bench:
-        for formatter in assignment.toolchain.fix:
+        for formatter in assignment.recipe.fix:
             # A formatter's exit status is only shown. The checks decide whether the tree is good.
             ended = await run_command(bench, formatter, ports.note)
             await ports.note(f"Fixed with {formatter.name} ({ended.describe()})")
@@ -136,7 +141,8 @@ async def _run(
 
 
 async def _judge(outcome: CheckOutcome, waivers: Sequence[Waiver], ports: Ports) -> _JudgedCheck:
-    check, ended = outcome
+    check = outcome.check
+    ended = outcome.exit
     output = ports.redact(ended.explained())
     result = CheckResult(
         name=check.name,
@@ -166,14 +172,17 @@ def _progress_line(judged: _JudgedCheck) -> str:
     return f"{verdict}: {judged.check.name} ({judged.reason})"
 
 
+def _evidence(failed: _JudgedCheck, max_chars: int) -> str:
+    output = clip(_A_GO_TEST_PASSED.sub("", failed.output), max_chars)
+    return f"{command_line(failed.check)} failed ({failed.reason}):\n{fenced(output)}"
+
+
 async def _assess(
     snapshot: str | None, judged: Sequence[_JudgedCheck], refused: Sequence[str], ports: Ports
 ) -> Assessment:
     failed = [each for each in judged if not each.result.acceptable]
     share = ports.settings.tools.max_command_output_chars // max(1, len(failed))
-    evidence = [
-        f"{command_line(each.check)} failed ({each.reason}):\n{fenced(clip(each.output, share))}" for each in failed
-    ]
+    evidence = [_evidence(each, share) for each in failed]
     return Assessment(
         snapshot=snapshot,
         by_source={each.check.name: tuple(sorted(each.failures)) for each in failed},

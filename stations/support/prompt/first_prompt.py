@@ -68,8 +68,8 @@ async def compose(
         prompt.template,
         goal=goal,
         survey=await asyncio.to_thread(_survey, workspace, paths, topic, ports.settings.workspace),
-        checks={command_line(check): failing_before.get(check.name, ()) for check in assignment.toolchain.checks},
-        toolchain=assignment.toolchain,
+        checks={command_line(check): failing_before.get(check.name, ()) for check in assignment.recipe.checks},
+        recipe=assignment.recipe,
         runs_in_a_copy=not edits and not _RUNNING_TOOLS.isdisjoint(tools),
         decisions=assignment.decisions,
         here=assignment.repository.known_as,
@@ -79,7 +79,7 @@ async def compose(
         excerpts=await asyncio.to_thread(_excerpts, inputs, assignment, workspace, paths),
         diff=shorten_diff(diff),
         summary=assignment.change.summary,
-        concerns=find_concerns(diff, assignment.toolchain.checks),
+        concerns=find_concerns(diff, assignment.recipe.checks),
         **variables,
     )
 

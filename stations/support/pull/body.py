@@ -29,6 +29,7 @@ _TEMPLATES = [
 class Evidence(Value):
     checks: tuple[CheckResult, ...]
     concerns: tuple[str, ...]
+    new_dependencies: tuple[str, ...] = ()
     approvals: tuple[Decision, ...]
     artifacts: Mapping[str, Digest]
 
@@ -38,6 +39,7 @@ class Evidence(Value):
         return cls(
             checks=verification.results if verification else (),
             concerns=verification.concerns if verification else (),
+            new_dependencies=verification.new_dependencies if verification else (),
             approvals=tuple(each.but(text=None) for each in context.decisions if each.answer != "revise"),
             artifacts={name: digest for name, digest in context.facts.artifacts.items() if name in ("proof", "review")},
         )

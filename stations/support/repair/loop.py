@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from common.text import clip
+from common.text import clip, one_line
 from contracts.conversation import Note
 from contracts.errors import Blocked, StepFailure
 from contracts.facts import Verification
@@ -57,7 +57,7 @@ class _RepairLoop:
     async def _open(self) -> RepairSession:
         """Starts a session or loads the saved one, which is renewed if a person has given it a reason to go on."""
         turns = self.ports.settings.limits.max_repair_turns
-        terms = digest_of(self.assignment.toolchain.canonical() + str(len(self.assignment.waivers)))
+        terms = digest_of(self.assignment.recipe.canonical() + str(len(self.assignment.waivers)))
         saved = [entry for entry in await self.ports.journal.read("repair") if isinstance(entry, Note)]
         if not saved:
             first = Candidate(assessment=await self.assess(self.assignment.snapshot))
@@ -143,7 +143,8 @@ class _RepairLoop:
         verification = Verification(
             snapshot=latest.snapshot,
             results=assessment.results,
-            concerns=(*find_concerns(diff, self.assignment.toolchain.checks), *untested),
+            concerns=(*find_concerns(diff, self.assignment.recipe.checks), *untested),
+            new_dependencies=[one_line(each, 200) for each in assessment.new_dependencies],
             repairs=len(session.attempts),
             refused_hosts=assessment.refused_hosts,
         )

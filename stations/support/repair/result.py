@@ -19,7 +19,7 @@ def verified_facts(assignment: Assignment, result: RepairResult) -> Facts:
 
 
 def _require_every_check(assignment: Assignment, verification: Verification) -> None:
-    checks = assignment.toolchain.checks
+    checks = assignment.recipe.checks
     ran = {result.name for result in verification.results}
     require(bool(ran) == bool(checks), "a run with checks is verified by at least one")
     require(all(check.paths or check.name in ran for check in checks), "every check without paths has a result")

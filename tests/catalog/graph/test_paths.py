@@ -133,7 +133,7 @@ def test_a_fan_out_keeps_to_its_bound_and_waits_for_every_repository(tmp_path):
     definition = for_repositories(library.read(tmp_path / "two.toml"), ["b", "c", "d"])
     dice = random.Random(1)
     spec = first_event(definition).body.spec
-    authority = spec.authority.but(other_toolchains=dict.fromkeys("bcd", spec.authority.toolchain))
+    authority = spec.authority.but(other_recipes=dict.fromkeys("bcd", spec.authority.recipe))
     first = first_event(
         definition, max_parallel_nodes=9, others=dict.fromkeys("bcd", spec.repository), authority=authority
     )

@@ -1,0 +1,57 @@
+"""Splits a CI job's scripts into commands, and adapts each command to the sandbox."""
+
+import re
+from collections.abc import Iterator
+
+from common.shell import is_complete
+
+# A frozen install could not add a dependency, and an installed copy of the project would hide the change.
+_REWRITES = (
+    (r"\bsudo (-\S+ )*", ""),
+    (r"\bnpm (ci|clean-install)\b", "npm install"),
+    (r"\b(pnpm (?:install|i))\b( --(no-)?frozen-lockfile)?", r"\1 --no-frozen-lockfile"),
+    (r"(?<=\S) --(frozen-lockfile|immutable(-cache)?|check-cache|locked|frozen|user|system|deployment)(?!\S)", ""),
+    (r"\buv sync\b(?! --inexact)", "uv sync --inexact"),
+    (r"\bpipx install\b", "pip install"),
+    (r"(\bpip3? install\b[^\n;&|]*?)(?<! -e)(?<! --editable) ([\"']?\.(?:\[[^\]]*\]|/)?[\"']?)(?!\S)", r"\1 -e \2"),
+    (r"(\bpip3? install\b[^\n;&|]*?) \S*dist/\S+", r"\1 -e ."),
+    (r"\bpython3? setup\.py (install|develop)\b", "pip install -e ."),
+    (r"\bpython3\.\d+\b", "python3"),
+    (r"(?<![\w./-])python(?= )(?<!uv python)", "python3"),
+)
+_OPENS = re.compile(r"(?:^|[;&|(]|\bthen|\bdo|\belse)\s*(?:if|for|while|until|case)\s|\{\s*$|\(\s*$", re.MULTILINE)
+_CLOSES = re.compile(r"(?:^|;)\s*(?:fi|done|esac)\b|^\s*[})]", re.MULTILINE)
+
+
+def commands_in(script: str) -> Iterator[str]:
+    """A block such as `if ... fi` is one command, and so is a whole script that has a here-document."""
+    if re.search("(?<!<)<<(?!<)", script):
+        yield script.strip()
+        return
+    pending: list[str] = []
+    for line in re.sub(r"[ \t]*\\\r?\n\s*", " ", script).splitlines():
+        if pending or line.strip()[:1] not in ("", "#"):
+            pending.append(line.strip())
+        text = "\n".join(pending)
+        if text and _is_whole(text):
+            yield from _split_at_and(text)
+            pending = []
+    if pending:
+        yield "\n".join(pending)
+
+
+def for_the_sandbox(command: str) -> str:
+    for pattern, replacement in _REWRITES:
+        command = re.sub(pattern, replacement, command)
+    return command
+
+
+def _is_whole(text: str) -> bool:
+    is_closed = len(_OPENS.findall(text)) <= len(_CLOSES.findall(text))
+    return is_closed and not text.endswith(("&&", "|")) and is_complete(text)
+
+
+def _split_at_and(text: str) -> list[str]:
+    parts = [part.strip() for part in text.split("&&")]
+    is_plain_sequence = not re.search(r"\|\||[;()]|\[ |^test ", text) and all(map(is_complete, parts))
+    return parts if is_plain_sequence else [text]

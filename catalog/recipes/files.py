@@ -1,0 +1,80 @@
+"""The files of a base commit that candidates are made from, and readers for their formats."""
+
+import json
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+
+class CannotFollow(Exception):
+    """Pass the declaration over. The message says why."""
+
+
+@dataclass(frozen=True)
+class Files:
+    paths: Sequence[str]
+    texts: Mapping[str, str]  # of the few that were read
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._known
+
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.paths)
+
+    def inside(self, prefix: str) -> "Files":
+        """The files of one folder, with paths relative to it."""
+        paths = [path.removeprefix(prefix) for path in self.paths if path.startswith(prefix)]
+        return Files(paths, {path: self.texts[prefix + path] for path in paths if prefix + path in self.texts})
+
+    def text(self, path: str) -> str:
+        return self.texts.get(path, "")
+
+    def toml(self, path: str) -> Mapping[str, Any]:
+        """Empty if the file is missing or malformed. The project's own tools will then say what is wrong."""
+        return _or_empty(tomllib.loads, self.text(path))
+
+    def json(self, path: str) -> Mapping[str, Any]:
+        return _or_empty(json.loads, self.text(path))
+
+    def yaml(self, path: str) -> Any:
+        """Every scalar stays a string, so that Python 3.10 is not read as 3.1."""
+        import yaml
+
+        try:
+            return yaml.load(self.declaration(path), yaml.BaseLoader)
+        except yaml.YAMLError as error:
+            raise CannotFollow(f"it is not valid YAML: {error}") from None
+
+    def declaration(self, path: str) -> str:
+        if path not in self.texts:
+            raise CannotFollow("it is over 200 kB")
+        return self.texts[path]
+
+
+def table(value: Any, *keys: str) -> Mapping[str, Any]:
+    """The table at those keys, or an empty one."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def strings(value: Any) -> Mapping[str, str]:
+    """The entries of a table whose values are strings."""
+    return {key: entry for key, entry in table(value).items() if isinstance(entry, str)}
+
+
+def listed(value: Any) -> list[Any]:
+    """For a field that takes one value or a list of them."""
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
+
+
+def _or_empty(parse: Callable[[str], Any], text: str) -> Mapping[str, Any]:
+    try:
+        return table(parse(text))
+    except (ValueError, RecursionError):
+        return {}

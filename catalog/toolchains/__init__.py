@@ -1,1 +1,0 @@
-"""Detects a repository's setup and checks from its files."""

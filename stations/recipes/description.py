@@ -1,0 +1,15 @@
+"""Describes each part of a recipe in one line."""
+
+from contracts.recipes import Part, Recipe
+from contracts.toolchain import describe_toolchain
+
+
+def describe(recipe: Recipe) -> dict[Part, str]:
+    parts: dict[Part, str] = {
+        "toolchain": describe_toolchain(recipe.toolchain),
+        "setup": "; ".join(step.name for step in recipe.setup),
+        "services": ", ".join(service.name for service in recipe.services),
+        "env": ", ".join(recipe.env),
+        "checks": "; ".join(check.name for check in recipe.checks),
+    }
+    return {part: text for part, text in parts.items() if text}
