@@ -23,11 +23,6 @@ def _mended(match: re.Match[str]) -> str:
     return match[0].replace("\x00", "\ufffd").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def without_escapes(text: str) -> str:
-    """Removes a terminal's colours and cursor movements."""
-    return _TERMINAL_ESCAPE.sub("", text)
-
-
 def decode_output(output: bytes) -> str:
     return storable(_TERMINAL_ESCAPE.sub("", output.decode(errors="replace")))
 

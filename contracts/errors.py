@@ -60,7 +60,7 @@ class EnvironmentFailure(NeedsPerson):
         self.summary = message
         self.log = log
         self.log_end = log.strip()[-2500:]
-        super().__init__("environment", f"{message} Its log ends:\n{self.log_end}")
+        super().__init__("environment", f"{message}\nThe log ends:\n{self.log_end}")
 
 
 class SetupFailure(EnvironmentFailure):

@@ -11,6 +11,7 @@ from contracts.values import Digest, Value
 
 Origin = Literal["flag", "settings", "declared", "detected", "agent", "none"]
 Part = Literal["toolchain", "setup", "services", "env", "checks", "linters"]
+SETTINGS = "the settings"  # the source of a part that the operator gave
 
 
 class Recipe(Value):

@@ -18,7 +18,7 @@ from runs.steps.journal import redacted
 from stations.recipes import set_up
 from stations.recipes.search import RecipeSearch, SearchResult
 from stations.recipes.setup_agent import SetupAgent
-from stations.recipes.trial import Trials
+from stations.recipes.trials import Trials
 from views.transcript import in_brief
 
 

@@ -37,7 +37,6 @@ def environment_of(path: Sequence[str], home: str = HOME) -> dict[str, str]:
         "LANG": "C.UTF-8",
         "TERM": "dumb",
         "CI": "true",
-        "NO_COLOR": "1",
         "PAGER": "cat",
         "GIT_EDITOR": "false",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",

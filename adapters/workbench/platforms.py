@@ -11,7 +11,7 @@ from adapters.workbench.toolchains import Toolchains
 from adapters.workspace.workspaces import GitWorkspaces
 from contracts.ports.sandbox import Cell, CellSpec, Execution, Sandbox
 from contracts.ports.workbench import Announce
-from contracts.recipes import Recipe
+from contracts.recipes import SETTINGS, Recipe
 from contracts.run import Repository
 from contracts.toolchain import KNOWN_PACKAGES
 
@@ -45,7 +45,9 @@ class Platforms:
         return Commands(self.sandbox, recipe, programs, platform, toolchain)
 
     def _programs(self, recipe: Recipe) -> list[str]:
-        of_services = [argv[0] for service in recipe.services for argv in (service.argv, service.ready)]
+        """Only the operator may name a program, since the sandbox mounts its installation."""
+        operators = recipe.services if recipe.sources.get("services", SETTINGS) == SETTINGS else ()
+        of_services = [argv[0] for service in operators for argv in (service.argv, service.ready)]
         packages = [KNOWN_PACKAGES[name] for name in recipe.toolchain if name in KNOWN_PACKAGES]
         of_toolchain = [program for package in packages for program in package.programs]
         return [*recipe.programs, *of_services, *of_toolchain, *self.extra_programs]

@@ -13,7 +13,7 @@ from catalog.recipes.declarations import reader
 from catalog.recipes.files import Files
 from catalog.recipes.versions import VERSION_FILES, toolchain_for, versions_named
 from contracts.checks import Check
-from contracts.recipes import Linter, Origin, Part, Recipe, RecipeCandidates
+from contracts.recipes import SETTINGS, Linter, Origin, Part, Recipe, RecipeCandidates
 from contracts.settings.workbench import CheckSettings
 from contracts.toolchain import KNOWN_PACKAGES
 from contracts.values import canonical_json, digest_of
@@ -121,7 +121,7 @@ def _with_settings(recipe: Recipe, operator: Operator, files: Files) -> Recipe:
         "toolchain": {} if operator.has_image and settings.toolchain is None else settings.toolchain,
     }
     given = {part: value for part, value in parts.items() if value is not None}
-    sources = {**recipe.sources, **dict.fromkeys(given, "the settings")}
+    sources = {**recipe.sources, **dict.fromkeys(given, SETTINGS)}
     if operator.given:
         sources["checks"] = "--check"
     origin = recipe.origin if operator.checks is None else operator.origin
@@ -134,7 +134,9 @@ def _with_settings(recipe: Recipe, operator: Operator, files: Files) -> Recipe:
     of_toolchain = [
         name for package in recipe.toolchain.keys() & KNOWN_PACKAGES for name in KNOWN_PACKAGES[package].programs
     ]
-    own = [each.argv[0] for each in commands if operator.checks is not None or each.argv[0] != "bash"]
+    # The sandbox mounts each program's installation, so a repository's own words must not name one.
+    operators = (*(operator.checks or ()), *settings.fix, *(settings.setup or ()))
+    own = [each.argv[0] for each in operators]
     programs = dict.fromkeys([*own, *recipe.programs, *sorted(of_toolchain), *BASIC_PROGRAMS])
     return recipe.but(
         programs=tuple(programs), sources={part: source for part, source in sources.items() if getattr(recipe, part)}

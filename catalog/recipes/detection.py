@@ -98,7 +98,10 @@ def _recipe(files: Files, projects: Sequence[_Project], way: int, only_check: Ch
         setup=setup,
         checks=checks,
         env=_env(files),
-        programs=[program for each in projects for program in each.ecosystem.programs],
+        programs=[
+            *(each.argv[0] for each in (*checks, *setup) if each.argv[0] != "bash"),
+            *(program for each in projects for program in each.ecosystem.programs),
+        ],
         sources=dict.fromkeys(("toolchain", "setup", "env", "checks"), SOURCE),
     )
 

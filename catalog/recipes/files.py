@@ -45,8 +45,11 @@ class Files:
 
         try:
             return yaml.load(self.declaration(path), yaml.BaseLoader)
-        except yaml.YAMLError as error:
-            raise CannotFollow(f"it is not valid YAML: {error}") from None
+        except yaml.MarkedYAMLError as error:
+            place = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            raise CannotFollow(f"it is not valid YAML{place}: {error.problem}") from None
+        except yaml.YAMLError:
+            raise CannotFollow("it is not valid YAML: it holds a control character") from None
 
     def declaration(self, path: str) -> str:
         if path not in self.texts:

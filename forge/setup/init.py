@@ -1,5 +1,6 @@
 """`forge init` writes the commented example, and fills in the provider and the recipe that runs the tests."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from tomlkit.items import InlineTable
 from adapters.git import source
 from adapters.home import forge_home
 from common.documents import Document
+from common.shell import BASH
+from contracts.checks import Invocation
 from contracts.errors import BadInput, ForgeError
 from contracts.recipes import Recipe
 from forge.application import Application
@@ -75,6 +78,10 @@ def _as_settings(recipe: Recipe) -> str:
         table.update(fields)
         return table
 
+    def fields_of(command: Invocation) -> dict[str, object]:
+        fields = command.model_dump(mode="json", exclude_defaults=True)
+        return fields | {key: _granting_nothing(fields[key], recipe) for key in ("argv", "ready") if key in fields}
+
     checks = tomlkit.table()
     checks["toolchain"] = inline(recipe.toolchain)
     if recipe.env:
@@ -83,5 +90,11 @@ def _as_settings(recipe: Recipe) -> str:
     for key, steps in commands.items():
         if steps or key == "setup":
             checks[key] = tomlkit.array().multiline(True)
-            checks[key].extend(inline(step.model_dump(mode="json", exclude_defaults=True)) for step in steps)
+            checks[key].extend(inline(fields_of(step)) for step in steps)
     return tomlkit.dumps({"checks": checks})
+
+
+def _granting_nothing(argv: list[str], recipe: Recipe) -> list[str]:
+    """The sandbox mounts the installation of a program that the settings name, but not of one in a line of shell."""
+    is_known = argv[0] in (*recipe.programs, "sh", "bash") or argv[0].startswith("./")
+    return argv if is_known else [*BASH, shlex.join(argv)]

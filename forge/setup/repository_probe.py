@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from adapters.git import source
 from contracts.errors import ForgeError
+from contracts.recipes import SETTINGS
 from forge.setup.diagnostics import Diagnostic
 from forge.terminal import warn
 from forge.units import duration
@@ -37,7 +38,7 @@ def _of_trial(trial: Trial) -> Iterator[Diagnostic]:
     yield from (_of_check(outcome, sources.get("checks")) for outcome in trial.outcomes)
     yield from (_of_check(outcome, sources.get("linters")) for outcome in trial.linter_outcomes)
     for fix in trial.recipe.fix:
-        origin = "the settings" if fix in trial.candidate.fix else sources.get("linters")
+        origin = SETTINGS if fix in trial.candidate.fix else sources.get("linters")
         yield Diagnostic(part="fix", ok=True, detail=fix.name, source=origin)
 
 

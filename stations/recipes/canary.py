@@ -6,10 +6,10 @@ They do not if they run no test, or if they test a copy that setup built or inst
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Literal
 
 from contracts.errors import ToolError
 from contracts.ports.workbench import Workbench
-from stations.recipes.diagnosis import tally_of
 from stations.support.checks.concerns import TEST_FILE
 from stations.support.checks.runner import CheckOutcome, try_check
 
@@ -23,27 +23,38 @@ _CODE = re.compile(
 _BESIDE_THE_CODE = re.compile(r"(^|/)(\.|(docs?|examples?|bench\w*)/|(setup|conftest|noxfile)\.py$|[^/]*\.conf(ig)?\.)")
 
 
-async def goes_unnoticed(bench: Workbench, before: Sequence[CheckOutcome], *, spare_tests: bool) -> bool:
+# `swallowed`: the tests noticed, and the check passed all the same.
+Reaction = Literal["noticed", "swallowed", "unnoticed"]
+
+
+async def reaction(bench: Workbench, before: Sequence[CheckOutcome], *, spare_tests: bool) -> Reaction:
     """`before` holds the checks' outcomes on the same tree while it was whole."""
-    commands = " ".join(word for outcome in before for word in outcome.check.argv)
-    code = [path for path in await bench.workspace.files() if _CODE.search(path) and not _BESIDE_THE_CODE.search(path)]
-    sources = [path for path in code if not TEST_FILE.search(path) and not path.startswith(("test.", "t/"))]
-    unnamed = [path for path in sources if path not in commands]
-    victims = (unnamed or sources or code) if spare_tests else code
+    paths = [path for path in await bench.workspace.files() if _CODE.search(path) and not _BESIDE_THE_CODE.search(path)]
+    if spare_tests:
+        paths = _under_test(paths, before)
     await bench.prepare()
     broke_any = False
-    for path in sorted(victims, key=lambda path: path.count("/"))[:MAX_FILES]:
+    for path in sorted(paths, key=lambda path: path.count("/"))[:MAX_FILES]:
         with suppress(ToolError):  # a frozen path
             await bench.workspace.write(path, SYNTAX_ERROR)
             broke_any = True
     if not broke_any:
-        return False
+        return "noticed"
     for outcome in before:
         check = outcome.check.but(timeout_ms=MAX_SLOWDOWN * outcome.exit.duration_ms + 30_000)
         after = await try_check(bench, check, say_nothing)
-        if after.passed != outcome.passed or tally_of([after]) != tally_of([outcome]):
-            return False
-    return True
+        if after.exit.code == 0 and after.tally != outcome.tally:
+            return "swallowed"
+        if after.passed != outcome.passed or after.tally != outcome.tally:
+            return "noticed"
+    return "unnoticed"
+
+
+def _under_test(code: list[str], outcomes: Sequence[CheckOutcome]) -> list[str]:
+    """Leaves out the tests and the scripts that start them, unless there is nothing else."""
+    commands = " ".join(word for outcome in outcomes for word in outcome.check.argv)
+    sources = [path for path in code if not TEST_FILE.search(path) and not path.startswith(("test.", "t/"))]
+    return [path for path in sources if path not in commands] or sources or code
 
 
 async def say_nothing(text: str) -> None:

@@ -1,7 +1,12 @@
 """Describes each part of a recipe in one line."""
 
-from contracts.recipes import Part, Recipe
+from contracts.recipes import SETTINGS, Part, Recipe
 from contracts.toolchain import describe_toolchain
+
+
+def source_of(recipe: Recipe) -> str:
+    sources = [recipe.sources[part] for part in ("setup", "checks") if part in recipe.sources]
+    return " with ".join(dict.fromkeys(sources)) or SETTINGS
 
 
 def describe(recipe: Recipe) -> dict[Part, str]:

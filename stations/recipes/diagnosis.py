@@ -13,7 +13,7 @@ _SOMETHING_IS_MISSING = re.compile(
     r"command not found|: not found$|\] Error 127$|No module named|Cannot find (module|package)|cannot load such file|"
     r"No rule to make target|Missing script|can't open file|fixture '\w+' not found|unrecognized arguments|"
     r"error while loading shared libraries|fatal error: .* No such file|\[(build|setup) failed\]|could not compile|"
-    r"Could not resolve|name resolution|Connection refused|ECONNREFUSED|Network (is unreachable|connectivity)",
+    r"Could not resolve|Connection refused|ECONNREFUSED|Network (is unreachable|connectivity)",
     re.MULTILINE,
 )
 _RUNNER_THAT_COUNTS = re.compile(
@@ -38,6 +38,16 @@ def obstacle(outcome: CheckOutcome) -> str | None:
         start = ended.output.rfind("\n", 0, found.start()) + 1
         return one_line(ended.output[start:].partition("\n")[0], 200)
     return "a program is missing" if ended.code in (126, 127) else None
+
+
+def another_recipe_may_help(outcome: CheckOutcome, *, is_given: bool) -> bool:
+    """It cannot if the check passed, or if its tests fail for reasons of their own or for want of the network."""
+    tally = outcome.tally
+    if outcome.passed:
+        return False
+    if tally and tally.passed and tally.failed:
+        return bool(_SOMETHING_IS_MISSING.search(outcome.exit.output))
+    return bool(obstacle(outcome)) or not (is_given or (tally and tally.failed))
 
 
 def why_no_test_ran(outcomes: Sequence[CheckOutcome], *, are_given: bool) -> str | None:

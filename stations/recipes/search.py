@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from contracts.errors import Blocked, StepFailure
 from contracts.ports.recipes import StoredRecipes
 from contracts.recipes import Recipe, RecipeCandidates, StoredRecipe
+from stations.recipes.description import describe, source_of
 from stations.recipes.setup_agent import SetupAgent
-from stations.recipes.trial import Trial, Trials
+from stations.recipes.trial import Trial
+from stations.recipes.trials import Trials
 
 
 @dataclass
@@ -74,7 +76,7 @@ class RecipeSearch:
 
     async def _try(self, recipe: Recipe) -> Trial:
         if not recipe.has_given_checks:
-            await self.trials.announce(f"Trying the recipe from {Trial(recipe, recipe).source}")
+            await self.trials.announce(f"Trying the recipe from {source_of(recipe)}: {describe(recipe)['checks']}")
         return await self.trials.run(recipe)
 
     async def _ask(self, agent: SetupAgent, result: SearchResult) -> None:

@@ -8,7 +8,8 @@ from contracts.station import Ports
 from contracts.values import Digest, Value
 from stations.recipes.search import RecipeSearch, SearchResult
 from stations.recipes.setup_agent import SetupAgent
-from stations.recipes.trial import Trial, Trials, stopped_in_setup
+from stations.recipes.trial import Trial
+from stations.recipes.trials import Trials
 from stations.support.checks.verification import record_baseline
 
 NAME = "set_up"
@@ -30,16 +31,18 @@ async def operate(request: Request, ports: Ports) -> Recipe:
     candidates = RecipeCandidates.model_validate_json(await ports.blobs.get(request.candidates))
     trials = Trials(request.repository, candidates.linters, ports.workbenches, ports.note)
     pause = f"/no-tests-{request.candidates[:12]}"
-    may_go_on = not request.needs_tests or any(each.resumes < ports.resumes for each in await ports.journal.read(pause))
+    was_resumed = any(each.resumes < ports.resumes for each in await ports.journal.read(pause))
+    may_go_on = was_resumed or not request.needs_tests
     has_agent = ports.settings.limits.max_setup_turns > 0 and not may_go_on
     agent = SetupAgent(ports.agent, ports.journal, ports.settings) if has_agent else None
     result = await RecipeSearch(candidates, trials, ports.recipes).run(agent)
     chosen = result.best
     for gap in result.trials[0].gaps if result.trials else ():
         await ports.note(gap)
-    # The model cannot repair what a gap in the checkout breaks.
-    if chosen is None or (chosen.gaps and not chosen.passed and not may_go_on):
-        chosen = await _regardless(result, candidates, trials, needs_tests=request.needs_tests) if may_go_on else None
+    if may_go_on:
+        chosen = chosen or await _regardless(result, candidates, trials, needs_tests=request.needs_tests)
+    elif chosen and chosen.gaps and not chosen.passed:
+        chosen = None  # the model cannot repair what a gap in the checkout breaks
     if chosen is None:
         await ports.journal.append(pause, Note(text="No test can run on the base commit"))
         raise _pause(result)
@@ -55,7 +58,7 @@ async def _regardless(
 ) -> Trial | None:
     """The recipe that got furthest, with its setup allowed to fail. None if its checks cannot even start."""
     trial = result.furthest
-    if trial and stopped_in_setup(trial):
+    if trial and trial.stopped_in_setup:
         trial = await trials.run(trial.candidate.but(setup=[step.but(optional=True) for step in trial.candidate.setup]))
     if trial and trial.failure is None and not trial.is_blind:
         return trial
@@ -76,6 +79,6 @@ def _pause(result: SearchResult) -> EnvironmentFailure:
     if shown:
         lines.append(f"- From {shown.source}: {shown.problem}")
     lines.append(_REMEDIES)
-    if furthest and (furthest.failure is None or stopped_in_setup(furthest)):
+    if furthest and (furthest.failure is None or furthest.stopped_in_setup):
         lines.append(_MAY_GO_ON)
     return EnvironmentFailure("\n".join(line[:400] for line in lines), shown.log if shown else "")

@@ -16,7 +16,8 @@ from contracts.ports.workspace import Workspace
 from contracts.recipes import Part, Recipe, RecipeCandidates
 from contracts.settings import Settings
 from contracts.toolchain import ANY_VERSION, describe_toolchain
-from stations.recipes.trial import Trial, Trials
+from stations.recipes.trial import Trial
+from stations.recipes.trials import Trials
 from stations.support.prompt.repository_map import map_repository
 from stations.support.prompt.templates import render
 
@@ -134,6 +135,4 @@ def _recipe_of(proposal: ProposedRecipe, blank: Recipe) -> Recipe:
     open_parts = {part: value for part, value in parts.items() if part not in blank.sources}
     env = {**{name: value for name, _, value in variables}, **blank.env}
     sources = {part: blank.sources.get(part, SOURCE) for part in get_args(Part) if part != "linters"}
-    recipe = blank.but(**open_parts, env=env, sources=sources)
-    programs = [each.argv[0] for each in (*recipe.setup, *recipe.checks) if each.argv[0] != "bash"]
-    return recipe.but(programs=tuple(dict.fromkeys([*programs, *blank.programs])))
+    return blank.but(**open_parts, env=env, sources=sources)

@@ -57,7 +57,7 @@ class _Command(NamedTuple):
 
 def recipes_of(job: Job, files: Files) -> list[Recipe]:
     """Builds belong to the check, since they must see the change. A build may need the network, so one has none."""
-    every = [each for each in _commands(job) if each.purpose != "lint"]
+    every = [each for each in _commands(job) if each.purpose not in ("lint", "unrunnable test")]
     last_test = _last(every, "test")
     if last_test < 0:
         return []
@@ -70,6 +70,10 @@ def recipes_of(job: Job, files: Files) -> list[Recipe]:
     without_builds = [each for each in working if each.purpose != "build"]
     variants = [working] if without_builds == working else [working, without_builds]
     return [_recipe(job, files, _setup(preparing, working), [_check(variant)]) for variant in variants]
+
+
+def unrunnable_tests(job: Job) -> list[str]:
+    return [each.text for each in _commands(job) if each.purpose == "unrunnable test"]
 
 
 def environment_of(job: Job, files: Files) -> Recipe:
@@ -146,7 +150,7 @@ def _needs_a_venv(installs: Sequence[str]) -> bool:
 
 
 def _check(working: Sequence[_Command]) -> Check:
-    offline = [each._replace(text=commands.two_phases(each.text).offline) for each in working]
+    offline = [each._replace(text=commands.two_phases(_able_to_fail(each)).offline) for each in working]
     name = " && ".join(each.text for each in offline)
     steps = [(script.cwd, _joined(group)) for script, group in groupby(offline, key=lambda each: each.script)]
     folders = {cwd for cwd, _ in steps}
@@ -154,6 +158,10 @@ def _check(working: Sequence[_Command]) -> Check:
         return commands.check("\n".join(text for _, text in steps), folders.pop(), name=name)
     # Each step has a shell of its own, as it has in CI.
     return commands.check("\n".join(f"(\ncd {shlex.quote(cwd)}\n{text}\n)" for cwd, text in steps), name=name)
+
+
+def _able_to_fail(command: _Command) -> str:
+    return re.sub(r" *\|\| *(true|:|exit 0)$", "", command.text) if command.purpose == "test" else command.text
 
 
 def _joined(of_one_script: Iterable[_Command]) -> str:

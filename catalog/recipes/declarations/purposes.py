@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-Purpose = Literal["skip", "state", "install", "lint", "test", "compare", "build"]
+Purpose = Literal["skip", "unrunnable test", "state", "install", "lint", "test", "compare", "build"]
 
 _OPTIONS = r"(?: -\S+)*"
 _PACKAGE_SCRIPT = rf"(?:npm|pnpm|yarn|bun){_OPTIONS}(?: run(?:-script)?)?"
@@ -17,6 +17,11 @@ def _words(*patterns: str) -> str:
     return rf"(?<![\w.-])(?:{'|'.join(patterns)})(?![\w.-])"
 
 
+def _programs(*patterns: str) -> str:
+    """Where a command begins, and not among its arguments."""
+    return rf"(?:^|[;&|(\n]|\b(?:sudo|then|do|npx))\s*(?:-\S+ )*(?:{'|'.join(patterns)})(?!\S)"
+
+
 def _target_named(*words: str) -> str:
     """A script file, or a target of a task runner, that has one of the words in its name."""
     return rf"^{_WRAPPERS}(?:{_TASK_RUNNER} .*?|{_SCRIPT_FILE}?)(?<![a-z])(?:{'|'.join(words)})(?![a-z])"
@@ -28,24 +33,25 @@ _CHANGES_THE_SHELL = (
 )
 # The toolchain and the services take the place of these.
 _PREPARES_THE_MACHINE = (
-    _words("apt(-get)?", "add-apt-repository", "apk", "brew", "choco", "dnf", "yum", "snap", "systemctl"),
-    _words("docker(-compose)?", "corepack", "rustup", "nvm", "pyenv"),
+    _programs("apt(-get)?", "add-apt-repository", "apk", "brew", "choco", "dnf", "yum", "snap", "systemctl"),
+    _programs("corepack", "rustup", "nvm", "pyenv"),
+    _words(r"(playwright|cypress) install(-deps)?"),
     rf"^pipx?3? install{_OPTIONS} (uv|poetry)\S*$",
     rf"^(npm|gem) (i|install|update){_OPTIONS} (pnpm|yarn|npm|corepack|bundler)\S*{_OPTIONS}$",
     r"^(uv python|poetry (config|env)|git (config --global|submodule|fetch))",
     r"(curl|wget) .*\| *\S*(sh|python3?)\b",
 )
-_NEEDS_A_CREDENTIAL_OR_A_BROWSER = (
-    _words("gh", "codecov", "coveralls$"),
-    r"\b(playwright|cypress|e2e|browser|karma|sauce|publish|deploy|twine)\b(?!.*install)",
-)
+_NEEDS_A_CREDENTIAL = (_programs("gh", "codecov", "coveralls", "twine"), _target_named("publish", "deploy"))
+_NEEDS_A_BROWSER = (_target_named("playwright", "cypress", "e2e", "browser", "karma", "sauce"),)
+_NEEDS_DOCKER = _programs("docker(-compose)?")
 _REWRITES_THE_CODE = (r"[:-]fix\b|--write\b",)
 _ONLY_REPORTS = (
     r"^(git (diff|status)|ls|which)\b(?!.* --(exit-code|quiet))|^env$|^echo [^>|]*$",
-    r"^\S+( -m \S+)? (--version|-V+|-v|version|list|freeze|tree)$",
+    r"^\S+( -m \S+)? (--version|version|list|freeze|tree)$",
+    r"^(python3?|pip3?|node|npm|pnpm|yarn|ruby|gem|bundle|rustc|cargo|mvn|java|g?cc) -(V+|v|version)$",
     r"coverage (report|combine|xml|html|json|lcov)|GITHUB_(OUTPUT|STEP_SUMMARY|PATH)|::set-output|--exit-zero",
     rf"^npm{_OPTIONS} (ls|list)\b",
-    r"(?<!-)\bbench(mark)?s?\b(?!.*install)",
+    _target_named("bench(mark)?s?"),
 )
 _INSTALLERS = (
     _words(rf"(pip3?|pipx|poetry|pdm|pipenv|bundle|gem|npm|pnpm|yarn|bun|go|cargo|tool){_OPTIONS} install"),
@@ -56,6 +62,15 @@ _INSTALLERS = (
 _LINT_TARGETS = (
     _target_named(r"lint\w*", r"format\w*", "fmt", "style", "types?", "typ(e-?check|ing)"),
     _target_named("mypy", "flake8", "pep8", "prettier", "eslint"),
+)
+_RUNNERS = (
+    r"(python3? -m )?(py\.?test|unittest)",
+    "go test",
+    "cargo test",
+    "jest",
+    "vitest",
+    "mocha",
+    "rspec",
 )
 _TEST_RUNNERS = (
     _words(r"py\.?test", "unittest", "nose(tests|2)", "rspec", "ctest", "bats", "prove"),
@@ -80,11 +95,15 @@ _TEST_TARGETS = (
 _RULES: tuple[tuple[Purpose, tuple[str, ...]], ...] = (
     ("state", _CHANGES_THE_SHELL),
     ("skip", _PREPARES_THE_MACHINE),
-    ("skip", _NEEDS_A_CREDENTIAL_OR_A_BROWSER),
+    ("unrunnable test", (rf"{_NEEDS_DOCKER}.*test",)),
+    ("skip", (_NEEDS_DOCKER,)),
+    ("install", _INSTALLERS),
+    ("test", (rf"^{_WRAPPERS}({'|'.join(_RUNNERS)})(?!\S| --version)",)),  # whatever its arguments mention
+    ("unrunnable test", _NEEDS_A_BROWSER),
+    ("skip", _NEEDS_A_CREDENTIAL),
     ("skip", _REWRITES_THE_CODE),
     ("skip", _ONLY_REPORTS),
     ("compare", (r"^git diff\b",)),  # some suites rewrite their expected output, and leave the verdict to git
-    ("install", _INSTALLERS),
     ("lint", _LINT_TARGETS),
     ("test", _TEST_RUNNERS),
     ("lint", _LINTERS),

@@ -9,7 +9,7 @@ from itertools import chain
 from pydantic import ValidationError
 
 from catalog.recipes.declarations import actions, devcontainer, gitlab, pre_commit, tox_and_nox
-from catalog.recipes.declarations.jobs import Job, environment_of, linters_of, recipes_of
+from catalog.recipes.declarations.jobs import Job, environment_of, linters_of, recipes_of, unrunnable_tests
 from catalog.recipes.files import CannotFollow, Files
 from common.text import one_line
 from contracts.recipes import Linter, Recipe
@@ -38,14 +38,14 @@ class Declarations:
         try:
             yield
         except CannotFollow as reason:
-            self._pass_over(source, str(reason))
+            self.pass_over(source, str(reason))
         except ValidationError as error:
             problem = error.errors()[0]
-            self._pass_over(source, f"its {'.'.join(map(str, problem['loc']))} is not usable ({problem['msg']})")
+            self.pass_over(source, f"its {'.'.join(map(str, problem['loc']))} is not usable ({problem['msg']})")
         except RecursionError:
-            self._pass_over(source, "it is nested too deeply")
+            self.pass_over(source, "it is nested too deeply")
 
-    def _pass_over(self, source: str, reason: str) -> None:
+    def pass_over(self, source: str, reason: str) -> None:
         self.passed_over.append(one_line(f"Passed over {source}: {reason}", 300))
 
 
@@ -63,6 +63,8 @@ def read_declarations(files: Files) -> Declarations:
             found.linters += linters_of(job, files)
             if recipes := recipes_of(job, files):
                 of_test_jobs.append(recipes)
+            for command in unrunnable_tests(job):
+                found.pass_over(f"`{one_line(command)}` in {job.source}", "it needs a browser or Docker")
     of_tox_and_nox = [recipes_of(job, files) for job in tox_and_nox.read_jobs(files)]
     found.recipes = list(chain(*of_test_jobs[:MAX_TEST_JOBS], *of_tox_and_nox))
     if pre_commit.PATH in files:

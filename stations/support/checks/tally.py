@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from common.text import without_escapes
 from contracts.checks import Tally
 
 _Reader = Callable[[str], Iterator[Tally]]
@@ -15,7 +14,7 @@ _FAILED = {"failed", "failing", "fail"}
 
 def count_tests(output: str) -> Tally | None:
     """None if no known runner reported. A run of several suites gives their sum."""
-    output = without_escapes(output).replace("\r", "")
+    output = output.replace("\r", "")
     found = [tally for reader in _SUMMARIES.values() for tally in reader(output)] or list(_single_results(output))
     return sum(found, Tally()) if found else None
 

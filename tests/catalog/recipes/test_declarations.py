@@ -90,6 +90,7 @@ def test_python_3_10_is_not_read_as_3_1():
             "tox -e py --develop --skip-pkg-install",
         ),
         (["./test.sh", "git diff --exit-code", "git status"], [], "./test.sh\ngit diff --exit-code"),
+        (["pytest || true"], [], "pytest"),
         (["cargo test"], ["cargo fetch"], "cargo test"),
         (["mkdir build\ncd build\ncmake ..\nctest"], [], "mkdir build\ncd build\ncmake ..\nctest"),
     ],
@@ -105,6 +106,19 @@ def test_a_check_needs_no_network_and_tests_the_checkout(steps, setup, check):
         ("uv run --locked tox run -e py3.13", "test"),
         ("uv run --locked tox run -e typing", "lint"),
         ("tox -e packaging", "build"),
+        ("pytest -v", "test"),
+        ("python -m unittest -v", "test"),
+        ("ctest -V", "test"),
+        ("tox -v", "test"),
+        ("node -v", "skip"),
+        ("pytest --version", "skip"),
+        ("pytest -m 'not e2e' tests/docker tests/deploy", "test"),
+        ("PYTHONPATH=. python -m unittest discover -s tests/publish", "test"),
+        ("uv run pytest --ignore=tests/e2e --benchmark-skip", "test"),
+        ("npm run test:e2e", "unrunnable test"),
+        ("docker compose run web pytest", "unrunnable test"),
+        ("sudo -E apt-get install -y jest", "skip"),
+        ("pip install playwright twine", "install"),
         ("mvn -B verify", "test"),
         ("mvn package -D maven.test.skip=true", "build"),
         ("./scripts/run-tests.sh", "test"),
@@ -145,6 +159,16 @@ def test_a_devcontainer_grants_nothing():
     assert scripts(recipe.setup) == [VENV, "pip install first", "pip install last"]
     assert (recipe.env, recipe.toolchain) == ({"MODE": "dev"}, {"python": "3.12"})
     assert "host" not in recipe.canonical().lower()
+
+
+def test_a_declaration_names_no_program_for_the_sandbox_to_mount():
+    recipe = first({CI: workflow("/opt/private/bin/tool", "aws s3 ls", "pip install a", "pytest")})
+    assert len(recipe.setup) == 4 and {"/opt/private/bin/tool", "aws"}.isdisjoint(recipe.programs)
+
+
+def test_tests_that_are_left_out_are_named():
+    (line,) = candidates({CI: workflow("npm test", "npm run test:e2e")}).passed_over
+    assert line.startswith("Passed over `npm run test:e2e` in")
 
 
 def test_declarations_are_not_followed_without_a_sandbox():

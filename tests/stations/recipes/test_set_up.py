@@ -36,6 +36,14 @@ def test_a_candidate_that_runs_no_test_is_passed_over_for_the_next(bench, wire, 
     assert len([note for note in bench.notes() if note == "Running python3 -m unittest"]) == 2  # the base, the change
 
 
+@pytest.mark.parametrize("code", [FIXED, CALCULATOR["calc.py"]], ids=["passing", "failing"])
+def test_a_check_that_cannot_fail_is_not_adopted(bench, wire, tmp_path, code):
+    files = {**CALCULATOR, "calc.py": code, "Makefile": "test:\n\t-python3 -m unittest\n"}
+    bench.start(make_repo(tmp_path / "repo", files))
+    assert "Not adopted: Its checks exit with 0 even when tests fail." in bench.notes()
+    assert [check.name for check in bench.state.authority.recipe.checks] == ["python3 -m unittest"]
+
+
 def test_a_declared_job_is_read_from_the_base_commit_and_sees_no_proxy(bench, wire, tmp_path):
     job = ci("bash bootstrap.sh", 'test -z "$https_proxy$HTTP_PROXY" && python3 -m unittest -v')
     files = {**CALCULATOR, **job, "bootstrap.sh": "echo 'FIVE = 5' > five.py\n"}

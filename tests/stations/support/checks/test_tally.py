@@ -6,7 +6,7 @@ from stations.support.checks.tally import count_tests
 @pytest.mark.parametrize(
     ("output", "counts"),
     [
-        ("\x1b[31m==== 1 failed, 7 passed, 2 skipped, 3 warnings in 0.12s ====\x1b[0m\r\n", (7, 1)),
+        ("==== 1 failed, 7 passed, 2 skipped, 3 warnings in 0.12s ====\r\n", (7, 1)),
         ("no tests ran in 0.01s\n", (0, 0)),
         ("2 errors in 0.10s\n", (0, 0)),
         ("Ran 5 tests in 0.001s\n\nFAILED (failures=1, errors=1, skipped=1)\n", (2, 2)),
