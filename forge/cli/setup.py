@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forge.cli.common import REFUSED, AsJson, SettingsFile, execute, with_application
+from forge.cli.model_options import Model, run_flags
 from forge.terminal import say, say_json, warn
 
 if TYPE_CHECKING:
@@ -85,6 +86,7 @@ def check(
 def doctor(
     repo: Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help="Also set it up and run its checks.")] = None,
     agent: WithAgent = False,
+    model: Model = None,
     settings: SettingsFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -97,7 +99,7 @@ def doctor(
         if agent and repo is None:
             raise BadInput("--agent sets a repository up. Give --repo too.")
         diagnostics = []
-        async for diagnostic in Doctor(app).examine(repo, with_agent=agent):
+        async for diagnostic in Doctor(app.with_flags(run_flags(model, None))).examine(repo, with_agent=agent):
             diagnostics.append(diagnostic)
             if not as_json:
                 source = f"[{diagnostic.source}] " if diagnostic.source else ""

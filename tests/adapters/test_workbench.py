@@ -90,6 +90,15 @@ def test_setup_runs_on_the_agents_changes_only_with_leave(bench, wire, repo, ans
         )
 
 
+@pytest.mark.parametrize(("mode", "pause"), [("local", None), ("shared", "approval")])
+def test_only_a_local_run_adds_a_dependency_without_asking(bench, wire, repo, mode, pause):
+    wire.play(call("write_file", path="requirements.txt", content="right\n"), call("run_setup", reason="I need it."))
+    wire.play(FIX, finish())
+    status = bench.run(repo, mode=mode)
+    assert status.pause == pause
+    assert pause or status.new_dependencies == ("right (requirements.txt)",)
+
+
 def test_a_setup_that_the_agent_broke_is_its_own_to_mend(bench, wire, repo):
     wire.play(
         call("run_command", argv=["rm", "requirements.txt", "uv.lock"]),

@@ -91,7 +91,9 @@ class Chaos:
             "duplicate writes": self._twins(ended),
             "lost edits": self._lost_edits(),
             "model calls": len(self.model.calls),
-            "repeated though journalled": len(self.model.repeated(asyncio.run(self._journalled()))),
+            "repeated though journalled": len(
+                self.model.repeated(asyncio.run(self._journalled()), self.fleet.once_frozen)
+            ),
             "faults": dict(self.dealt),
             "takeover seconds": self.takeovers,
             "seconds": round(time.monotonic() - began),

@@ -24,6 +24,7 @@ class Fleet:
         self.forge.env["DATABASE"] = f"{postgres.url}/postgres"
         self.forge.configure(temporal={"address": address}, memory={"database_url_env": "DATABASE"})
         self.processes, self.frozen, self.kept_down = {}, {}, None
+        self.once_frozen = set()
 
     def start(self, name):
         """Each worker has a model key of its own, so the model's endpoint can tell who is asking."""
@@ -54,6 +55,7 @@ class Fleet:
 
     def freeze(self, name):
         self._signal(name, signal.SIGSTOP)
+        self.once_frozen.add(name)
         self.frozen[name] = time.monotonic() + FREEZE_SECONDS
 
     def restart_postgres(self):

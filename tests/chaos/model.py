@@ -54,7 +54,11 @@ class Model(Wire):
             each for each in self.calls[-50:] if each.reply is None and time.monotonic() - each.at < self.seconds / 2
         ]
 
-    def repeated(self, journalled):
-        """The calls that were asked again although an earlier reply to them is in the journal."""
+    def repeated(self, journalled, once_frozen):
+        """The calls that were asked again although an earlier reply to them is in the journal.
+
+        A frozen worker that wakes may still send the one call that it was about to. The fence drops that reply.
+        """
         kept = {each.question: each.at for each in reversed(self.calls) if each.reply in journalled}
-        return [each for each in self.calls if each.at > kept.get(each.question, each.at)]
+        later = [each for each in self.calls if each.at > kept.get(each.question, each.at)]
+        return [each for each in later if each.reply in journalled or each.worker not in once_frozen]

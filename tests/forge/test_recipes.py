@@ -61,7 +61,8 @@ class Environment(unittest.TestCase):
 """
     repo = make_repo(tmp_path / "repo", {"test_a.py": tests, CI: json.dumps({"on": "push", "jobs": {"test": job}})})
     wire.otherwise = finish()
-    parts = of_the_repository(forge.json("doctor", "--repo", repo))
+    parts = of_the_repository(forge.json("doctor", "--repo", repo, "--model", "other"))
+    assert {request["model"] for request in wire.requests} == {"other"}
     assert parts["check"]["tests"] == {"passed": 2, "failed": 0}
     assert {each["source"] for each in parts.values()} == {f"{CI} (job test)"}
     assert parts["toolchain"]["detail"] == "python 3.10, redis-server 7"
