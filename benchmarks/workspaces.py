@@ -6,7 +6,7 @@ import time
 from adapters.git import source
 from benchmarks.rig import ratio
 from benchmarks.turns import FILES, play
-from contracts.checks import Invocation
+from contracts.checks import SetupStep
 from contracts.recipes import Recipe
 from contracts.settings import Settings
 from tests.support.repos import make_repo
@@ -46,7 +46,7 @@ def dependencies(rig):
 async def _dependencies(folder):
     repository = (await source.inspect(str(make_repo(folder / "files", FILES)), None)).repository
     bare = Recipe(origin="settings", programs=["python3"])
-    installed = bare.but(setup=[Invocation(name="install", argv=["python3", "-c", _INSTALL])])
+    installed = bare.but(setup=[SetupStep(name="install", argv=["python3", "-c", _INSTALL])])
     services = Services(Settings(version=1), folder / "home")
 
     async def start_ms(recipe, proof, *, committed):
