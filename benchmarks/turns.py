@@ -112,7 +112,7 @@ def _page_ms(forge):
             browser.post("/sign-in", data={"token": "benchmark-token"})
             return 1000 * browser.get(f"/runs/{run}").raise_for_status().elapsed.total_seconds()
     finally:
-        gateway.kill()
+        forge.kill(gateway)
 
 
 def starting(rig):

@@ -17,6 +17,7 @@ from contracts.errors import InfrastructureError
 from contracts.ports.sandbox import HOME, Mount
 from contracts.settings.workbench import SandboxLimits
 
+REMOVAL_WAITS_SECONDS = (0.1, 0.5, 1)
 LABEL = "forge.worker"
 
 Namespaces = dict[str, Any]  # the part of a specification that places a container's users and network
@@ -115,7 +116,14 @@ async def reap(engine: Engine) -> None:
 
 
 async def _remove(engine: Engine, container: str) -> None:
-    await engine.call("delete", f"/containers/{container}", force="true", depend="true", timeout="0")
+    """Podman refuses if the container ends by itself just as it is being stopped. It can be removed a moment later."""
+    remove = partial(engine.call, "delete", f"/containers/{container}", force="true", depend="true", timeout="0")
+    for seconds in REMOVAL_WAITS_SECONDS:
+        with suppress(InfrastructureError):
+            await remove()
+            return
+        await asyncio.sleep(seconds)
+    await remove()
 
 
 def _identity(process: psutil.Process) -> str:
