@@ -75,7 +75,7 @@ def webhooks(rig):
                 )
                 (read,) = store.execute("SELECT count(*) FROM deliveries WHERE outcome = 'read'").fetchone()
         finally:
-            gateway.kill()
+            forge.kill(gateway)
     median, slow = (1000 * delays[int(len(delays) * share)] for share in (0.5, 0.99))
     answered = f"answered in a median of {median:.0f} ms, 99% within {slow:.0f} ms"
     measured = f"{read:,} of {RATE * SECONDS:,} stored and read; {answered}"
