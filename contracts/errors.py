@@ -6,6 +6,8 @@ from typing import Literal
 from common.errors import BadInput as BadInput
 from common.errors import ForgeError as ForgeError
 
+LOG_END_CHARS = 2500
+
 PauseKind = Literal[
     "approval",
     "authority_changed",
@@ -59,7 +61,7 @@ class EnvironmentFailure(NeedsPerson):
     def __init__(self, message: str, log: str) -> None:
         self.summary = message
         self.log = log
-        self.log_end = log.strip()[-2500:]
+        self.log_end = log.strip()[-LOG_END_CHARS:]
         super().__init__("environment", f"{message}\nThe log ends:\n{self.log_end}")
 
 

@@ -12,6 +12,7 @@ from contracts.values import Digest, Value
 Origin = Literal["flag", "settings", "declared", "detected", "agent", "none"]
 Part = Literal["toolchain", "setup", "services", "env", "checks", "linters"]
 SETTINGS = "the settings"  # the source of a part that the operator gave
+SETUP_TIMEOUT_MS = 1_800_000  # of a step that the operator did not write
 
 
 class Recipe(Value):

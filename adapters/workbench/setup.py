@@ -10,14 +10,13 @@ from adapters.workbench.layers import Layers, copy
 from adapters.workspace.tree import Tree
 from adapters.workspace.workspace import GitWorkspace
 from adapters.workspace.workspaces import GitWorkspaces
-from contracts.errors import SetupFailure
+from contracts.errors import LOG_END_CHARS, SetupFailure
 from contracts.ports.sandbox import Exit
 from contracts.ports.workbench import Announce, SetupReport
 from contracts.run import Repository
 from contracts.values import canonical_json, digest_of
 
 LOG_CHARS = 200_000
-LOG_END_CHARS = 2500
 LOCK_FILES = "updates"  # the folder of a cache entry that has the dependency files as setup left them
 MAX_LOCK_FILE_BYTES = 100_000_000
 

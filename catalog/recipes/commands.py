@@ -6,8 +6,8 @@ from typing import NamedTuple
 from common.shell import argv_of
 from common.text import one_line
 from contracts.checks import Check, SetupStep
+from contracts.recipes import SETUP_TIMEOUT_MS
 
-SETUP_TIMEOUT_MS = 1_800_000
 VENV = "python3 -m venv .venv"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 
 from adapters.git import source
-from contracts.errors import ForgeError
+from contracts.errors import LOG_END_CHARS, ForgeError
 from contracts.recipes import SETTINGS
 from forge.setup.diagnostics import Diagnostic
 from forge.terminal import warn
@@ -11,7 +11,7 @@ from forge.units import duration
 from runs.rehearsal import Rehearsal
 from stations.recipes.description import describe
 from stations.recipes.search import SearchResult
-from stations.recipes.trial import LOG_END_CHARS, Trial
+from stations.recipes.trial import Trial
 from stations.support.checks.runner import CheckOutcome
 
 

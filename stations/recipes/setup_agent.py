@@ -13,7 +13,7 @@ from contracts.errors import ToolchainUnavailable
 from contracts.ports.agent import Agent, Allowance, Report, Task
 from contracts.ports.store import Journal
 from contracts.ports.workspace import Workspace
-from contracts.recipes import Part, Recipe, RecipeCandidates
+from contracts.recipes import SETUP_TIMEOUT_MS, Part, Recipe, RecipeCandidates
 from contracts.settings import Settings
 from contracts.toolchain import ANY_VERSION, describe_toolchain
 from stations.recipes.trial import Trial
@@ -25,7 +25,6 @@ ROLE = "setup"
 SOURCE = "the set-up agent"
 MAX_PROPOSALS = 4
 MAX_TRIALS_SHOWN = 4
-SETUP_TIMEOUT_MS = 1_800_000
 
 
 class ProposedService(BaseModel):
