@@ -60,6 +60,7 @@ class Trials:
                 each.passed and each.tally and each.tally.failed for each in outcomes
             ):
                 problem = _CANNOT_FAIL
+                trial = replace(trial, is_blind=True)  # so that no resume goes on with it
             if candidate.origin == "agent" and edited:
                 problem = f"It edits tracked files: {', '.join(list(dict.fromkeys(edited))[:10])}."
             trial = replace(trial, outcomes=outcomes, refused=list(bench.refused), problem=problem)

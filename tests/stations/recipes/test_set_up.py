@@ -108,3 +108,10 @@ def test_a_run_whose_tests_cannot_start_pauses_unpaid_and_a_resume_goes_on_to_re
     assert "No module named 'lost'" in status.reason and "--check" in status.reason
     wire.play(FIX, finish())
     assert bench.resume().verified
+
+
+def test_a_resume_does_not_go_on_with_a_check_that_cannot_fail(bench, wire, tmp_path):
+    bench.configure(limits={"max_setup_turns": 0})
+    repo = make_repo(tmp_path / "repo", {"Makefile": "test:\n\t@echo '1 failed, 1 passed in 0.1s'\n"})
+    assert "exit with 0 even when tests fail" in bench.run(repo).reason
+    assert bench.resume().pause == "environment" and not wire.requests
