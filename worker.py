@@ -28,8 +28,8 @@ from adapters.providers.operations import operations
 from adapters.sandbox import choose_sandbox, wants_podman
 from adapters.skills import merge_skills
 from adapters.store import SqlStore
+from adapters.store.fleet.presence import SqlPresence
 from adapters.store.notifications import ObservedRuns, SqlUnsentEffects
-from adapters.store.presence import SqlPresence
 from adapters.temporal import Temporal, has_search_attributes
 from adapters.temporal_activities import TemporalActivities
 from adapters.temporal_schedules import TemporalSchedules
@@ -42,6 +42,7 @@ from agent.tools.discovery import discover
 from agent.tools.plugins import plugin_tools
 from catalog.roles import SHIPPED_TOOLS, resolve_roles
 from common.text import Redactor
+from common.worker_id import worker_id
 from contracts.errors import BadInput
 from contracts.ports.agent import Role
 from contracts.ports.agent.tools import SHELL, Plugin
@@ -71,7 +72,7 @@ from runs.migration import Migrations
 from runs.recovery import Recovery
 from runs.rehearsal import Rehearsal
 from runs.steps.runner import StepRunner
-from runs.takeover import Takeover, worker_id
+from runs.takeover import Takeover
 from stations.support.images import show_image
 from tickets.admission import Admitter
 from tickets.conversation.interpreter import Interpreter
@@ -317,7 +318,7 @@ class Services:
 
     def takeover(self, task_queue: str) -> Takeover:
         presence = SqlPresence(self.store.database, task_queue, worker_id())
-        return Takeover(presence, TemporalActivities(self.temporal, task_queue), self.store.runs)
+        return Takeover(presence, TemporalActivities(self.temporal, task_queue), self.store.held_work)
 
     @cached_property
     def definitions(self) -> Definitions:

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from common.worker_id import worker_id
 from contracts.ports.takeover import Heartbeat
-from runs.takeover import worker_id
 
 HEARTBEAT_SECONDS = 0.5
 

@@ -17,6 +17,11 @@ class TemporalActivities:
     temporal: Temporal
     task_queue: str
 
+    async def new_workflows(self, latest: int) -> list[str]:
+        async with self.temporal.calling() as client:
+            listed = client.list_workflows("ExecutionStatus = 'Running'", limit=latest, page_size=latest)
+            return [each.id async for each in listed]
+
     async def of(self, workflow_id: str) -> list[RunningActivity]:
         from temporalio.api.enums.v1 import PendingActivityState
 

@@ -1,6 +1,7 @@
 """How soon a killed worker's step goes on, and whether a busy or stalled worker keeps its steps."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -12,9 +13,16 @@ import sqlalchemy as sa
 
 from adapters.store import SqlStore
 from benchmarks.rig import Row
+from contracts.tickets.labels import MANAGED
+from contracts.tickets.observations import InboxItem
+from contracts.tickets.providers import Hint
 from tests.support.common import wait_until
+from tests.support.desk import connect
+from tests.support.github import GitHub
+from tests.support.lossy import Proxy
 from tests.support.postgres import from_programs
-from tests.support.repos import make_repo
+from tests.support.repos import CALCULATOR, make_repo
+from tests.support.team import Replies
 from tests.support.wire import Hold, Wire, call, finish
 
 TARGET_SECONDS = 5
@@ -24,12 +32,21 @@ SLOTS = 4
 STALLS = 4
 STALL_SECONDS = 5
 AFTERMATH_SECONDS = 12  # past the heartbeat's timeout
+TICKET_REQUESTS = {  # in the order in which they first come
+    "the reading of a webhook's ticket": r"GET .*/issues/1",
+    "an admission": r"GET .*/repos/[^/]+/[^/]+",
+    "a write to the tracker": r"POST .*/issues/1/comments",
+}
 
 
 def takeover(rig):
     yield _timed("From a SIGKILL until `forge resume` asks the model again", _resumes(rig))
     with _fleet(rig, "killed") as fleet:
         yield _timed("From a SIGKILL until another worker of a fleet asks again", _kills(fleet))
+    with _fleet(rig, "ticket") as fleet, GitHub(rig.folder / "github") as github, Proxy(github.url) as proxy:
+        for what, seconds in _kills_on_a_ticket(fleet, github, proxy):
+            measure = f"From a SIGKILL in {what} until another worker repeats the request"
+            yield Row(measure, f"{seconds:.1f} s", f"{TARGET_SECONDS} s", seconds <= TARGET_SECONDS)
     with _fleet(rig, "loaded") as fleet:
         count = _false_takeovers(fleet)
     measure = f"False takeovers under full load, in {STALLS} stalls of {STALL_SECONDS} s and a restart of PostgreSQL"
@@ -64,6 +81,7 @@ def _resumes(rig):
 
 
 def _kills(fleet):
+    fleet.add_workers(WORKERS)
     fleet.wire.play(first := Hold())
     fleet.start_run()
     first.wait()
@@ -71,12 +89,55 @@ def _kills(fleet):
     for _ in range(KILLS):
         victim = fleet.workers.pop(fleet.wire.headers[-1]["authorization"].removeprefix("Bearer "))
         seconds.append(_seconds_until_asked_again(fleet.wire, lambda victim=victim: victim.send_signal(signal.SIGKILL)))
-        fleet.add_worker()
+        fleet.add_workers(1)
     return seconds
+
+
+def _kills_on_a_ticket(fleet, github, proxy):
+    """One worker's request is left unanswered. A second worker is then started, and the first is killed."""
+    repository = github.repository("shop", CALCULATOR)
+    fleet.wire.otherwise = Replies()
+    fleet.forge.configure(
+        connections={"work": connect(github, "work", fleet.forge.env, proxy.url)},
+        projects={"shop": {"tracker": "work", "repositories": [repository], "poll_seconds": 0}},
+    )
+    requests = _HeldRequests(TICKET_REQUESTS)
+    proxy.meddle = requests.meddle
+    fleet.add_workers(1)
+    hint = Hint(kind="ticket", scope=repository, key=github.open(repository, "Fix add", labels=[MANAGED]))
+    fleet.deliver(InboxItem(connection="work", source="webhook", hint=hint))
+    for what, arrivals in requests.arrivals.items():
+        wait_until(lambda arrivals=arrivals: arrivals)
+        _, victim = fleet.workers.popitem()
+        fleet.add_workers(1)
+        killed_at = time.perf_counter()
+        victim.send_signal(signal.SIGKILL)
+        wait_until(lambda arrivals=arrivals: arrivals[1:])
+        assert arrivals[1] > killed_at, f"{what} was repeated before the kill"
+        yield what, arrivals[1] - killed_at
+
+
+class _HeldRequests:
+    """Notes when each kind of request arrives. The first of a kind is dropped when the second comes."""
+
+    def __init__(self, patterns):
+        self._patterns = patterns
+        self.arrivals = {what: [] for what in patterns}
+
+    def meddle(self, request, forward):
+        for what, pattern in self._patterns.items():
+            if re.fullmatch(pattern, f"{request.method} {request.path}"):
+                arrivals = self.arrivals[what]
+                arrivals.append(time.perf_counter())
+                if len(arrivals) == 1:
+                    wait_until(lambda arrivals=arrivals: arrivals[1:])
+                    return None
+        return forward()
 
 
 def _false_takeovers(fleet):
     """Every slot runs commands as fast as it can. While PostgreSQL restarts, every slot is in a model call instead."""
+    fleet.add_workers(WORKERS)
     wire = fleet.wire
     holding = threading.Event()
     wire.otherwise = lambda _: Hold(finish()) if holding.is_set() else call("shell", command=f"echo {uuid.uuid4()}")
@@ -132,10 +193,14 @@ class _Fleet:
         )
         self.forge.env["DATABASE"] = f"{postgres.url}/postgres"
 
-    def add_worker(self):
-        key = f"key-{uuid.uuid4().hex}"
-        self.workers[key] = self.forge.start("worker", FORGE_HOME=str(self._rig.folder / key[:12]), MODEL_KEY=key)
-        self.workers[key].stdout.readline()
+    def add_workers(self, count):
+        for _ in range(count):
+            key = f"key-{uuid.uuid4().hex}"
+            self.workers[key] = self.forge.start("worker", FORGE_HOME=str(self._rig.folder / key[:12]), MODEL_KEY=key)
+            self.workers[key].stdout.readline()
+
+    def deliver(self, item):
+        self._rig.wait(self.store.inbox.receive([item]))
 
     def start_run(self):
         request = {"goal": "Go.", "repo": str(self._repo)}
@@ -152,6 +217,4 @@ def _fleet(rig, name):
         fleet = _Fleet(rig, name, stack.enter_context(closing(Wire())), stack.enter_context(from_programs()))
         stack.callback(fleet.store.database.engine.dispose)
         stack.callback(fleet.forge.close)
-        for _ in range(WORKERS):
-            fleet.add_worker()
         yield fleet

@@ -109,6 +109,10 @@ class StoreUnavailable(NeedsPerson):
         super().__init__("store_unavailable", message)
 
 
+class OlderReleaseConnected(StoreUnavailable):
+    """Stand by: the store is migrated only when no process of an older release uses it."""
+
+
 class ProviderRefusal(NeedsPerson):
     """Pause: a tracker or code host said no, and would say so again."""
 

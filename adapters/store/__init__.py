@@ -6,6 +6,7 @@ from adapters.store.blobs import SqlBlobs
 from adapters.store.brakes import SqlBrakes
 from adapters.store.database import Database
 from adapters.store.effects import SqlEffects
+from adapters.store.fleet.held_work import SqlHeldWork
 from adapters.store.inbox import SqlInbox
 from adapters.store.journals import SqlJournals
 from adapters.store.ledger import SqlLedger
@@ -34,6 +35,7 @@ class SqlStore:
         self.effects = SqlEffects(self.database)
         self.ledger = SqlLedger(self.database)
         self.inbox = SqlInbox(self.database)
+        self.held_work = SqlHeldWork(self.database)
         self.brakes = SqlBrakes(self.database)
         self.upkeep = SqlUpkeep(self.database)
         self.retention = SqlRetention(self.database)

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
+from adapters.store.fleet.releases import marking_statement, require_no_older_release
 from adapters.store.schema import REVISION
 from common import clock
 from common.text import one_line
@@ -42,15 +43,17 @@ class Database:
         """Like `asyncio.to_thread`, but on the store's own threads."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, contextvars.copy_context().run, work)
 
+    def ensure_migrated(self) -> None:
+        with self._migrating, self.translating_errors():
+            self._migrated = self._migrated or self._migrate()
+
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        with self.translating_errors():
-            with self._migrating:
-                self._migrated = self._migrated or self._migrate()
-            with self.engine.begin() as connection:
-                if connection.dialect.name == "postgresql":  # SQLite is on this machine, and has the same clock
-                    clock.follow(lambda: connection.exec_driver_sql("SELECT clock_timestamp()").scalar_one())
-                yield connection
+        self.ensure_migrated()
+        with self.translating_errors(), self.engine.begin() as connection:
+            if connection.dialect.name == "postgresql":  # SQLite is on this machine, and has the same clock
+                clock.follow(lambda: connection.exec_driver_sql("SELECT clock_timestamp()").scalar_one())
+            yield connection
 
     @contextmanager
     def translating_errors(self) -> Iterator[None]:
@@ -70,6 +73,8 @@ class Database:
             found = connection.scalar(sa.text("SELECT version_num FROM alembic_version")) if exists else None
             if found and found > REVISION:
                 raise StoreUnavailable(f"The store has schema {found}, and this Forge knows {REVISION}. Upgrade Forge.")
+            if found and found < REVISION and connection.dialect.name == "postgresql":
+                require_no_older_release(connection, REVISION)
             if found != REVISION:
                 _upgrade(connection)
         return True
@@ -149,6 +154,7 @@ def _postgresql(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
+        connection.execute(marking_statement(REVISION))
         # A worker that freezes inside a transaction must not keep its locks from the one that takes over.
         connection.execute(f"SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
         connection.commit()

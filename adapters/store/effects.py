@@ -9,12 +9,14 @@ import sqlalchemy as sa
 from adapters.store.database import StorePart, transaction
 from adapters.store.schema import effect_attempts, effects
 from common import clock
+from common.worker_id import worker_id
 from contracts.effects import Effect, EffectAttempt, EffectRecord, EffectStatus
 from contracts.errors import Superseded
 from contracts.tickets.providers import Receipt
 
 _effect = effects.c
 _attempt = effect_attempts.c
+_UNLEASED = dict.fromkeys(("lease", "leased_until", "worker"))
 
 
 class SqlEffects(StorePart):
@@ -36,8 +38,8 @@ class SqlEffects(StorePart):
     def lease(self, connection: sa.Connection, key: str, seconds: float) -> tuple[int, EffectRecord] | None:
         now = clock.now()
         until = now + timedelta(seconds=seconds)
-        taking = effects.update().where(_effect.key == key, is_unleased(now)).values(leased_until=until)
-        if not connection.execute(taking).rowcount:
+        taking = effects.update().where(_effect.key == key, is_unleased(now))
+        if not connection.execute(taking.values(leased_until=until, worker=worker_id())).rowcount:
             return None
         row = {"key": key, "at": now, "result": "looking"}
         lease = int(connection.execute(effect_attempts.insert().returning(_attempt.id), row).scalar_one())
@@ -78,9 +80,7 @@ class SqlEffects(StorePart):
         )
         values = {"status": status, "evidence": evidence, "receipt": receipt and receipt.model_dump_json()}
         doubt = now if in_doubt else None
-        _under_lease(
-            connection, key, lease, **values, in_doubt_since=doubt, lease=None, leased_until=None, updated_at=now
-        )
+        _under_lease(connection, key, lease, **values, **_UNLEASED, in_doubt_since=doubt, updated_at=now)
 
     @transaction
     def find(self, connection: sa.Connection, reference: str) -> list[EffectRecord]:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from adapters.store.database import StorePart, transaction
 from adapters.store.schema import cursors, deliveries, pulls
 from common import clock
+from common.worker_id import worker_id
 from contracts.tickets.observations import InboxItem, WatchedPull
 from contracts.tickets.providers import scope_of
 
@@ -51,9 +52,8 @@ class SqlInbox(StorePart):
         if not due:
             return []
         claiming = deliveries.update().where(_delivery.id.in_(due), _delivery.due_at <= now)
-        rows = connection.execute(
-            claiming.values(due_at=now + timedelta(seconds=seconds)).returning(_delivery.id, _delivery.body)
-        )
+        claiming = claiming.values(due_at=now + timedelta(seconds=seconds), worker=worker_id())
+        rows = connection.execute(claiming.returning(_delivery.id, _delivery.body))
         return [InboxItem.model_validate_json(body).but(id=number) for number, body in sorted(map(tuple, rows))]
 
     @transaction

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0010"
+REVISION = "0011"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -157,6 +157,7 @@ effects = sa.Table(
     sa.Column("sends", sa.Integer, nullable=False),
     sa.Column("lease", sa.BigInteger),
     sa.Column("leased_until", Instant),
+    sa.Column("worker", sa.Integer, index=True),  # who holds the lease
     sa.Column("in_doubt_since", Instant),
     sa.Column("evidence", sa.Text),
     sa.Column("receipt", sa.Text),
@@ -181,6 +182,7 @@ deliveries = sa.Table(
     sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("at", Instant, nullable=False),
     sa.Column("due_at", Instant, index=True),  # null once it has been dealt with
+    sa.Column("worker", sa.Integer),  # who claimed it last
     sa.Column("outcome", sa.Text),
     sa.Column("body", sa.Text, nullable=False),
 )

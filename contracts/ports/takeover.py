@@ -1,5 +1,6 @@
-"""The ports through which a dead worker is noticed, and its activities are given to others."""
+"""The ports through which a dead worker is noticed, and its work is given to others."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
@@ -31,8 +32,21 @@ class Presence(Protocol):
     async def leave(self) -> None: ...
 
 
+class HeldWork(Protocol):
+    """Every method raises StoreUnavailable when it cannot commit."""
+
+    async def workflows(self, latest: int) -> list[str]:
+        """Those of the running runs, and of the `latest` runs to stop, whose tickets may still be getting the news."""
+
+    async def release(self, workers: Collection[int]) -> None:
+        """Ends their leases on effects, and their claims on deliveries."""
+
+
 class RunningActivities(Protocol):
     """Every method raises InfrastructureError when Temporal cannot be reached."""
+
+    async def new_workflows(self, latest: int) -> list[str]:
+        """The open ones that started last. A poll or an admission has no run in the store."""
 
     async def of(self, workflow_id: str) -> list[RunningActivity]:
         """Empty for a workflow of another task queue."""

@@ -7,10 +7,12 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
+from itertools import count
 from typing import Literal
 
+from adapters.store.database import Database
 from adapters.temporal import has_search_attributes
-from contracts.errors import StoreUnavailable
+from contracts.errors import OlderReleaseConnected, StoreUnavailable
 from forge.application import Application
 from forge.local.worker_lock import WorkerLock
 from forge.server import loops, schedules
@@ -24,6 +26,7 @@ REVIVE_SECONDS = 60
 HOLDS_SECONDS = 5
 NOTIFY_SECONDS = 10  # between looks for notifications that are unsent; a new one goes out at once
 RELOAD_SECONDS = 1
+STAND_BY_SECONDS = 0.5
 CLEAN_UP_SECONDS = 3600
 Work = Literal["all", "sandbox", "control"]
 
@@ -39,13 +42,12 @@ async def serve(app: Application, *, work: Work | None, listen: tuple[str, int] 
             from forge.server.gateway.app import bound
 
             socket = parts.enter_context(bound(*listen))  # first, so that a port in use is the first thing said
-        jobs: list[Awaitable[None]] = []
+        takeover = services.takeover(services.settings.temporal.task_queue)
+        await parts.enter_async_context(takeover.present())
         if work:
-            takeover = services.takeover(services.settings.temporal.task_queue)
-            await parts.enter_async_context(takeover.present())
+            await _stand_by_for_older_release(services.store.database)
             await parts.enter_async_context(_worker(services, work))
-            jobs.append(takeover.watch())
-        jobs += _background_jobs(app, work, parts)
+        jobs = [takeover.watch(look_at_once=bool(work)), *_background_jobs(app, work, parts)]
         if listen:
             from forge.server.gateway.app import run_gateway
 
@@ -58,6 +60,21 @@ async def serve(app: Application, *, work: Work | None, listen: tuple[str, int] 
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _stand_by_for_older_release(database: Database) -> None:
+    """In a rolling upgrade the older workers do all the work, until the last process of their release has stopped."""
+    for look in count():
+        try:
+            await database.in_thread(database.ensure_migrated)
+        except OlderReleaseConnected as older:
+            if look == 0:
+                say(f"This worker stands by. {older}")
+            await asyncio.sleep(STAND_BY_SECONDS)
+        except StoreUnavailable:
+            return  # the work waits for the store, and says so
+        else:
+            return
 
 
 def _background_jobs(app: Application, work: Work | None, parts: AsyncExitStack) -> list[Awaitable[None]]:

@@ -20,7 +20,7 @@ LONG_SECONDS = 12  # past the heartbeat's timeout and an effect's lease
 SHARE_OF_LONG_DISTURBANCES = 0.02
 SCAN_SECONDS = 0.3  # between looks at the workers' processes, which are dear
 
-UPGRADE = "upgrade from 90a1246"
+UPGRADE = "rolling upgrade from 90a1246"
 FULL_DISK = "fill a disk"
 WRONG_CLOCK = "set a clock a minute off"
 

@@ -1,16 +1,17 @@
-"""Begins work on the released code, and then upgrades the fleet by the steps in docs/operations.md."""
+"""Begins work on the released code, and then replaces the fleet's processes one at a time."""
 
 import subprocess
 import sys
 import tarfile
 import threading
 import time
+from functools import partial
 from io import BytesIO
+from itertools import cycle
 
 from tests.chaos.faults import UPGRADE, Fault
 from tests.chaos.machines import Unavailable
 from tests.support.common import ROOT
-from tests.support.postgres import programs_folder
 
 RELEASE = "90a1246"
 STOP_SECONDS = 150
@@ -25,22 +26,28 @@ class Upgrade:
         with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
             files.extractall(folder / "released", filter="data")
         self._fleet = fleet
-        self._folder = folder
         for node in fleet.nodes:
             node.forge.command = (sys.executable, "-P", folder / "released" / "forge" / "__main__.py")
 
     def carry_out(self, team, model, wait):
-        """One ticket is then waiting for approval, and another is in its implementer's call."""
+        """One ticket waits for approval throughout. Before each worker is replaced, another reaches its implementer."""
         done = threading.Event()
         team.open("plain", may_approve=done.is_set)
-        team.open("plain")
-        team.open("untested")
-        wait(lambda: sum(each.implements for each in model.calls) > 2)
         began = time.monotonic()
-        for node in self._fleet.nodes:
-            node.stop(STOP_SECONDS)
-            node.forge.command = None
-        backup = ["--file", self._folder / "backup.sql", f"{self._fleet.postgres.url}/postgres"]
-        subprocess.run([programs_folder() / "pg_dump", *backup], check=True)
+        for worker, flavour in zip(self._fleet.workers, cycle(["plain", "untested"])):
+            team.open(flavour)
+            wait(partial(_is_implementing, model, team.tickets[-1]))
+            _replace(worker)
+            wait(lambda worker=worker: worker.process and "stands by" in worker.process.stdout.tail())
+        _replace(self._fleet.gateway)
         done.set()
         return Fault(UPGRADE, None, began, time.monotonic() - began, may_cost_a_call=False)
+
+
+def _is_implementing(model, ticket):
+    return any(call.implements and call.ticket == ticket.number for call in model.calls)
+
+
+def _replace(node):
+    node.stop(STOP_SECONDS)
+    node.forge.command = None

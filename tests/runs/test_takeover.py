@@ -1,13 +1,13 @@
 import asyncio
 from datetime import timedelta
-from types import SimpleNamespace
 
 import pytest
 
+from common.worker_id import worker_id
 from contracts.errors import InfrastructureError, StoreUnavailable
 from contracts.ports.takeover import Heartbeat, RunningActivity
 from runs import takeover
-from runs.takeover import Takeover, worker_id
+from runs.takeover import Takeover
 from tests.support.runs import NOW
 
 OTHER = -1
@@ -23,6 +23,7 @@ class Fleet:
         self.meanwhile = lambda: None
         self.looks = 0
         self.given_up = []
+        self.released = set()
         self.takeover = Takeover(self, self, self)
 
     async def attend(self):
@@ -34,14 +35,20 @@ class Fleet:
         self.looks += 1
         if self.looks > 1:
             self.meanwhile()
-        return [self.activity]
+        return [self.activity] if self.activity and workflow_id == self.activity.workflow_id else []
 
     async def give_up(self, activity):
         self.given_up.append(activity)
         return True
 
-    async def matching(self, statuses):
-        return [SimpleNamespace(workflow_id="run")]
+    async def workflows(self, latest):
+        return ["run"]
+
+    async def new_workflows(self, latest):
+        return ["run", "poll"]
+
+    async def release(self, workers):
+        self.released |= workers
 
     def beat(self):
         self.activity = self.activity._replace(heard_at=NOW + timedelta(seconds=1))
@@ -73,7 +80,15 @@ def test_an_absent_workers_activity_is_given_up(runner, is_certain, looks):
     fleet = Fleet(is_certain=is_certain)
     fleet.present.remove(OTHER)
     runner.run(fleet.takeover.rescue(["run"]))
-    assert (fleet.given_up, fleet.looks) == ([fleet.activity], looks)
+    assert (fleet.given_up, fleet.released, fleet.looks) == ([fleet.activity], {OTHER}, looks)
+
+
+def test_the_leases_of_a_dead_process_with_no_activity_are_ended(runner):
+    fleet = Fleet()
+    fleet.activity = None
+    fleet.present.remove(OTHER)
+    runner.run(fleet.takeover.rescue(["run"], gone={OTHER}))
+    assert fleet.released == {OTHER}
 
 
 @pytest.mark.parametrize("meanwhile", [Fleet.beat, Fleet.reconnect, Fleet.lose_the_store, Fleet.lose_temporal])
@@ -81,24 +96,26 @@ def test_a_lost_connection_alone_is_not_taken_for_death(runner, meanwhile):
     fleet = Fleet()
     fleet.present.remove(OTHER)
     fleet.meanwhile = lambda: meanwhile(fleet)
-    runner.run(fleet.takeover.rescue(["run"]))
-    assert fleet.given_up == []
+    runner.run(fleet.takeover.rescue(["run"], gone={OTHER}))
+    assert (fleet.given_up, fleet.released) == ([], set())
 
 
-def test_a_worker_asks_temporal_only_at_first_and_when_another_has_gone(runner):
+@pytest.mark.parametrize("workflow_id", ["run", "poll"])
+def test_a_worker_asks_temporal_only_at_first_and_when_another_has_gone(runner, workflow_id):
     fleet = Fleet(is_certain=True)
+    fleet.activity = fleet.activity._replace(workflow_id=workflow_id)
 
     async def turns():
         for _ in range(10):
             await asyncio.sleep(0)
 
     async def story():
-        watching = asyncio.create_task(fleet.takeover.watch())
+        watching = asyncio.create_task(fleet.takeover.watch(look_at_once=True))
         await turns()
-        assert (fleet.looks, fleet.given_up) == (1, [])
+        assert (fleet.looks, fleet.given_up) == (2, [])
         fleet.present.remove(OTHER)
         await turns()
-        assert (fleet.looks, fleet.given_up) == (2, [fleet.activity])
+        assert (fleet.looks, fleet.given_up) == (4, [fleet.activity])
         watching.cancel()
 
     runner.run(story())

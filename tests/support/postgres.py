@@ -4,10 +4,11 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from adapters.programs.ports import free_port
+from contracts.errors import OlderReleaseConnected
 from tests.support.common import missing
 
 IMAGE = os.environ.get("FORGE_TEST_POSTGRES_IMAGE", "postgres:16")
@@ -33,6 +34,14 @@ def _in_a_container(stack):
     except DockerException:
         return None
     return f"postgresql://forge@127.0.0.1:{port}"
+
+
+def can_migrate(store):
+    """A session that was closed is listed until its server process has exited."""
+    with suppress(OlderReleaseConnected):
+        store.database.ensure_migrated()
+        return True
+    return False
 
 
 def programs_folder():

@@ -1,18 +1,8 @@
-"""One suite for SQLite and PostgreSQL."""
-
 import asyncio
 import contextvars
-import shutil
-import signal
-import subprocess
-import sys
 import threading
-import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
-from unittest.mock import Mock
 
 import pytest
 import sqlalchemy as sa
@@ -20,8 +10,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from adapters.store import SqlStore, database, schema
-from adapters.store.presence import SqlPresence
-from common import clock
 from contracts.conversation import Note, Reply, Usage
 from contracts.effects import CommitPlan, Effect, MoveTicket, Push
 from contracts.errors import BadInput, InfrastructureError, InvariantViolation, StoreUnavailable, Superseded
@@ -32,50 +20,9 @@ from contracts.tickets.observations import ApplyEffect, InboxItem, LedgerEntry, 
 from contracts.tickets.providers import Hint, Place
 from runs.queue import RunQueue
 from tests.support.bench import IMPLEMENT_ONLY
-from tests.support.common import ROOT, wait_until
-from tests.support.postgres import postgres_server
+from tests.support.common import wait_until
+from tests.support.postgres import can_migrate
 from tests.support.runs import DIGEST, NOW, define, first_event
-
-ANOTHER_WORKER = """
-import asyncio, signal, sys
-from adapters.store.database import Database
-from adapters.store.presence import SqlPresence
-
-presence = SqlPresence(Database(sys.argv[1]), "forge", 2)
-asyncio.run(presence.attend())
-signal.pause()
-"""
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with postgres_server() as address:
-        yield address
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def url(request, tmp_path):
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/forge.db"
-    address, name = request.getfixturevalue("postgres"), f"test_{uuid.uuid4().hex}"
-    engine = sa.create_engine(f"{address}/postgres", isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-    return f"{address}/{name}"
-
-
-@pytest.fixture
-def store(url):
-    store = SqlStore(url)
-    yield store
-    store.database.engine.dispose()
-
-
-@pytest.fixture
-def run_id(store, runner):
-    event = first_event(define(IMPLEMENT_ONLY))
-    runner.run(store.runs.append(event.body.spec.run_id, [event], "running"))
-    return event.body.spec.run_id
 
 
 def started(number, step="implement"):
@@ -114,10 +61,13 @@ def test_a_store_of_the_first_schema_keeps_its_runs_and_effects(store, url, runn
     sent = {"key": "old", "status": "applied", "sends": 1, "updated_at": NOW, "body": effect.model_dump_json()}
     with monkeypatch.context() as earlier:
         earlier.setattr(database, "REVISION", "0001")
-        with SqlStore(url).database.transaction() as connection:
+        older = database.Database(url)
+        with older.transaction() as connection:
             for name, row in {"runs": run, "effects": sent}.items():
                 table = sa.Table(name, sa.MetaData(), autoload_with=connection)
                 connection.execute(table.insert(), {"run_id": spec.run_id, **row})
+    older.engine.dispose()
+    wait_until(lambda: can_migrate(store))
 
     assert [(each.run_id, each.title) for each in runner.run(store.runs.starting_with())] == [(spec.run_id, "Old")]
     for found in (
@@ -357,66 +307,3 @@ def test_the_stores_threads_see_the_callers_context_variables(tmp_path):
         return await database.Database(f"sqlite:///{tmp_path}/forge.db").in_thread(variable.get)
 
     assert asyncio.run(read_in_a_thread()) == "the caller's"
-
-
-def test_a_worker_is_present_on_its_queue_until_its_process_dies_or_it_leaves(store, url, runner):
-    ours = SqlPresence(store.database, "forge", 1)
-    elsewhere = SqlPresence(store.database, "another", 3)
-    assert (runner.run(elsewhere.attend()), runner.run(ours.attend())) == ({3}, {1})
-
-    other = subprocess.Popen([sys.executable, "-c", ANOTHER_WORKER, url], cwd=ROOT)
-    try:
-        wait_until(lambda: runner.run(ours.attend()) == {1, 2})
-        other.send_signal(signal.SIGSTOP)
-        assert runner.run(ours.attend()) == {1, 2}
-    finally:
-        other.kill()
-        other.wait()
-    wait_until(lambda: runner.run(ours.attend()) == {1})
-
-    runner.run(elsewhere.leave())
-    newcomer = SqlPresence(store.database, "another", 4)
-    wait_until(lambda: runner.run(newcomer.attend()) == {4})
-    runner.run(newcomer.leave())
-    runner.run(ours.leave())
-
-
-@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
-def test_a_live_worker_stays_present_through_an_error_and_a_deleted_folder(store, runner, tmp_path, monkeypatch):
-    ours, theirs = (SqlPresence(store.database, "forge", worker) for worker in (1, 2))
-    runner.run(ours.attend())
-    with monkeypatch.context() as patch, pytest.raises(StoreUnavailable):
-        patch.setattr("adapters.store.presence._is_held", Mock(side_effect=OSError("Too many open files")))
-        runner.run(ours.attend())
-    assert runner.run(theirs.attend()) == {1, 2}
-    shutil.rmtree(tmp_path / "forge-workers")
-    runner.run(ours.attend())
-    assert runner.run(theirs.attend()) == {1, 2}
-    runner.run(ours.leave())
-    runner.run(theirs.leave())
-
-
-@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
-def test_a_worker_whose_session_was_ended_is_present_again_after_one_error(store, runner):
-    presence = SqlPresence(store.database, "forge", 1)
-    runner.run(presence.attend())
-    with store.database.engine.begin() as connection:
-        connection.exec_driver_sql("SELECT pg_terminate_backend(pid, 30000) FROM pg_locks WHERE locktype = 'advisory'")
-    with pytest.raises(StoreUnavailable):
-        runner.run(presence.attend())
-    assert runner.run(presence.attend()) == {1}
-    runner.run(presence.leave())
-
-
-@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
-def test_a_worker_whose_clock_is_a_minute_ahead_takes_nobodys_claim(store, runner, monkeypatch):
-    hint = Hint(kind="ticket", scope="acme/shop", key="acme/shop#1")
-    runner.run(store.inbox.receive([InboxItem(connection="work", source="webhook", hint=hint)]))
-    assert runner.run(store.inbox.claim(55, 1))
-    with monkeypatch.context() as ahead:
-        ahead.setattr(clock, "time", SimpleNamespace(time=lambda: time.time() + 60, monotonic=time.monotonic))
-        ahead.setattr(clock, "datetime", SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(minutes=1)))
-        ahead.setattr(clock, "TOLERANCE_SECONDS", 20)  # a loaded machine reads the store's clock slowly
-        ahead.setattr(clock, "now", (own := clock.Clock()).now)
-        ahead.setattr(clock, "follow", own.follow)
-        assert runner.run(store.inbox.claim(55, 1)) == []
