@@ -107,13 +107,6 @@ class SqlRuns(StorePart):
         return _events(connection, run_id, after), read_attempts(connection, run_id, since)
 
     @transaction
-    def length(self, connection: sa.Connection, run_id: str) -> int:
-        return (
-            connection.scalar(sa.select(sa.func.max(schema.events.c.number)).where(schema.events.c.run_id == run_id))
-            or 0
-        )
-
-    @transaction
     def starting_with(self, connection: sa.Connection, prefix: str = "") -> list[RunRecord]:
         return _records(connection, schema.runs.c.run_id.startswith(prefix, autoescape=True))
 

@@ -1,30 +1,23 @@
 """Begins work on the released code, and then replaces the fleet's processes one at a time."""
 
-import subprocess
 import sys
-import tarfile
 import threading
 import time
 from functools import partial
-from io import BytesIO
 from itertools import cycle
 
 from tests.chaos.faults import UPGRADE, Fault
 from tests.chaos.machines import Unavailable
-from tests.support.common import ROOT
+from tests.support.release import RELEASE, unpack_release
 
-RELEASE = "90a1246"
 STOP_SECONDS = 150
 
 
 class Upgrade:
     def __init__(self, fleet, folder):
         """The fleet's processes will start as the release."""
-        archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
-        if archive.returncode:
+        if not unpack_release(folder / "released"):
             raise Unavailable(f'The commit {RELEASE} is missing. Use a full clone, or give --without "{UPGRADE}".')
-        with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
-            files.extractall(folder / "released", filter="data")
         self._fleet = fleet
         for node in fleet.nodes:
             node.forge.command = (sys.executable, "-P", folder / "released" / "forge" / "__main__.py")

@@ -98,7 +98,8 @@ class Office:
         return first.body.spec.run_id
 
     def add(self, run_id, body, status):
-        event = events.Event(number=self.wait(self.store.runs.length(run_id)) + 1, at=datetime.now(UTC), body=body)
+        number = len(self.wait(self.store.runs.events(run_id))) + 1
+        event = events.Event(number=number, at=datetime.now(UTC), body=body)
         self.wait(self.store.runs.append(run_id, [event], status))
 
     def spend(self, run_id, cost, days_ago=0):

@@ -4,10 +4,7 @@ import compileall
 import json
 import re
 import signal
-import subprocess
 import sys
-import tarfile
-from io import BytesIO
 from pathlib import Path
 
 import httpx
@@ -16,11 +13,11 @@ import pytest
 from tests.support.cli import Forge
 from tests.support.common import ROOT, missing
 from tests.support.desk import SECRET, connect
+from tests.support.release import RELEASE, unpack_release
 from tests.support.repos import CALCULATOR, FIX, FIXED, forge_branches, git, make_repo
 from tests.support.stories import start_up, until
 from tests.support.wire import Hold, call, finish
 
-RELEASE = "90a1246"
 PAUSED = 3  # the exit status of a command whose run needs a person
 TOKEN = "the-token-of-the-operator"
 EDITS = [call("write_file", path="notes.txt", content="kept\n"), FIX, finish()]
@@ -62,12 +59,9 @@ class Model:
 
 @pytest.fixture
 def source(tmp_path):
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
-    if archive.returncode:
-        missing(f"the commit {RELEASE}")
     folder = tmp_path / "released"
-    with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
+    if not unpack_release(folder):
+        missing(f"the commit {RELEASE}")
     compileall.compile_dir(folder, quiet=1, rx=re.compile(r"/released/(tests|benchmarks)/"))
     return folder
 

@@ -81,7 +81,7 @@ class History:
         return attempt
 
     def add(self, run_id, status, *bodies, at=NOW):
-        length = self.wait(self.store.runs.length(run_id))
+        length = len(self.wait(self.store.runs.events(run_id)))
         events = [Event(number=number, at=at, body=body) for number, body in enumerate(bodies, length + 1)]
         for _ in range(2):  # as when an activity is retried
             self.wait(self.store.runs.append(run_id, events, status))

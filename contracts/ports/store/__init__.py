@@ -82,9 +82,6 @@ class Runs(Protocol):
     ) -> tuple[list[Event], list[Attempt]]:
         """`events` and `Journals.attempts` in one transaction, because an agent reads both before each call."""
 
-    async def length(self, run_id: str) -> int:
-        """How many events it has."""
-
     async def starting_with(self, prefix: str = "") -> list[RunRecord]:
         """Newest first."""
 

@@ -83,7 +83,7 @@ class Agent:
     async def _ask(self, task, conversation):
         """Like the product's loop, it consults the run's controls and the brakes before the call."""
         prompt = await Prompt.of(task)
-        events_stored = await self._runner.store.runs.length(self._run_id)
+        events_stored = len(await self._runner.store.runs.events(self._run_id))
         steers = await self._controls.check()
         await self._throttle.require_may_spend()
         call = Call(prompt.text, now(), self._run_id, events_stored, frozenset(steers))

@@ -64,9 +64,6 @@ class Runs:
         """The simulated agent has no budget, and so no use for the attempts."""
         return self.events(run_id, after), []
 
-    def length(self, run_id):
-        return len(self._rows[run_id].events)
-
     def of_ticket(self, ticket, project=None):
         return [each.record for each in reversed(self._rows.values()) if each.record.ticket == ticket]
 
