@@ -1,4 +1,4 @@
-"""The number by which other processes know this one."""
+"""The number by which workers and gateways know this process."""
 
 import secrets
 from functools import cache

@@ -109,8 +109,8 @@ class StoreUnavailable(NeedsPerson):
         super().__init__("store_unavailable", message)
 
 
-class OlderReleaseConnected(StoreUnavailable):
-    """Stand by: the store is migrated only when no process of an older release uses it."""
+class MigrationBlocked(StoreUnavailable):
+    """Stand by: the store cannot be migrated while an older release, or another client's transaction, uses it."""
 
 
 class ProviderRefusal(NeedsPerson):

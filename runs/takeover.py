@@ -1,11 +1,13 @@
 """Gives a dead worker's work to other workers, without waiting for a heartbeat's timeout or the end of a lease.
 
-1. A worker is present while it holds a lock that is released when its process dies. A stall does not release it.
-2. Each heartbeat names its worker and its attempt, and each lease in the store names its worker.
-3. An absent worker's leases are ended, and its attempts are failed. Temporal then retries them.
-4. A live worker is absent from PostgreSQL while it reconnects. So there it must stay absent, and send no heartbeat.
+1. A worker or gateway is present while it holds a lock that ends with its process. A stall does not release it.
+2. Each heartbeat names its process and its attempt. Each lease and claim in the store names its process too.
+3. An absent process's claims on deliveries are ended, since reading a ticket twice does no harm.
+4. A dead process's leases are ended, and its attempts are failed. Temporal then retries them.
+5. A live process is absent from PostgreSQL while it reconnects. So there it counts as dead only if it has an activity
+   whose heartbeats have stopped.
 
-A worker that is frozen or cut off stays present, and is left to the timeouts.
+A worker that is frozen, or whose machine is lost, stays present. It is left to the timeouts.
 """
 
 import asyncio
@@ -42,28 +44,35 @@ class Takeover:
             await self.presence.leave()
 
     async def watch(self, *, look_at_once: bool) -> None:
-        """Looks for abandoned work whenever a worker has gone, and after an outage of the store. It never returns."""
-        before: set[int] | None = None if look_at_once else set()
+        """Looks for abandoned work whenever a process has gone, and after an outage of the store. It never returns."""
+        must_look = look_at_once
+        before: set[int] = set()
         async with asyncio.TaskGroup() as rescues:
             while True:
-                present = await self._who_is_present()
-                if present:
-                    gone = (before or set()) - present
-                    if before is None or (gone and worker_id() in sorted(present)[:RESCUERS]):
+                if present := await self._who_is_present():
+                    gone = before - present
+                    is_rescuer = worker_id() in sorted(present)[:RESCUERS]
+                    if must_look or (gone and is_rescuer):
                         rescues.create_task(self._rescue_everywhere(gone))
+                must_look = not present
                 before = present
                 await asyncio.sleep(WATCH_SECONDS)
 
     async def rescue(self, workflow_ids: Iterable[str], gone: Set[int] = frozenset()) -> None:
-        """Frees the work of the dead among `gone` and the workers of these workflows.
+        """Frees the work of those who are absent, among `gone` and the workers of these workflows.
 
         If the store or Temporal is away, that work is left to the timeouts.
         """
         with suppress(StoreUnavailable, InfrastructureError):
             running = await self._activities_of(workflow_ids)
-            dead = await self._dead_among(gone | _workers_of(running), running)
-            if dead:
-                await self.held_work.release(dead)
+            at_work = _workers_of(running)
+            present = await self.presence.attend()  # read second, so that a worker that has just started is in it
+            absent = (at_work | gone) - present
+            if not absent:
+                return
+            await self.held_work.end_claims(absent)
+            dead = absent if self.presence.is_certain else await self._silent_among(absent & at_work, running)
+            await self.held_work.end_leases(dead)
             for activity in running:
                 worker = activity.heartbeat.worker
                 if worker in dead and await self.activities.give_up(activity):
@@ -78,23 +87,21 @@ class Takeover:
         except Exception as error:  # it must not stop this worker
             log.error("%s", error, exc_info=not isinstance(error, StoreUnavailable))
 
-    async def _dead_among(self, workers: Set[int], running: set[RunningActivity]) -> Set[int]:
-        """Call it after reading `running`, so that a worker that has just started is found present."""
-        absent = workers - await self.presence.attend()
-        if not absent or self.presence.is_certain:
-            return absent
+    async def _silent_among(self, workers: set[int], running: set[RunningActivity]) -> set[int]:
+        """Those that are still absent after a wait, with an activity that has neither beaten nor ended meanwhile."""
         await asyncio.sleep(SILENCE_SECONDS)
-        theirs = {each.workflow_id for each in running if each.heartbeat.worker in absent}
-        heard = _workers_of(await self._activities_of(theirs) - running)
-        return absent - heard - await self.presence.attend()
+        later = await self._activities_of({each.workflow_id for each in running if each.heartbeat.worker in workers})
+        silent = _workers_of(later & running) - _workers_of(later - running)
+        return (workers & silent) - await self.presence.attend()
 
     async def _activities_of(self, workflow_ids: Iterable[str]) -> set[RunningActivity]:
         return {activity for each in workflow_ids for activity in await self.activities.of(each)}
 
-    async def _who_is_present(self) -> set[int] | None:
+    async def _who_is_present(self) -> set[int]:
+        """Empty while the store is away."""
         with suppress(StoreUnavailable):
             return await self.presence.attend()
-        return None
+        return set()
 
 
 def _workers_of(activities: set[RunningActivity]) -> set[int]:

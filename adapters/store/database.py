@@ -6,7 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
-from adapters.store.fleet.releases import marking_statement, require_no_older_release
+from adapters.store.fleet.releases import marking_statement, migrating_alone
 from adapters.store.schema import REVISION
 from common import clock
 from common.text import one_line
@@ -73,10 +73,10 @@ class Database:
             found = connection.scalar(sa.text("SELECT version_num FROM alembic_version")) if exists else None
             if found and found > REVISION:
                 raise StoreUnavailable(f"The store has schema {found}, and this Forge knows {REVISION}. Upgrade Forge.")
-            if found and found < REVISION and connection.dialect.name == "postgresql":
-                require_no_older_release(connection, REVISION)
             if found != REVISION:
-                _upgrade(connection)
+                may_be_shared = found and connection.dialect.name == "postgresql"
+                with migrating_alone(connection, REVISION) if may_be_shared else nullcontext():
+                    _upgrade(connection)
         return True
 
     @contextmanager

@@ -16,7 +16,7 @@ from contracts.tickets.providers import Receipt
 
 _effect = effects.c
 _attempt = effect_attempts.c
-_UNLEASED = dict.fromkeys(("lease", "leased_until", "worker"))
+UNLEASED = dict.fromkeys(("lease", "leased_until", "worker"))
 
 
 class SqlEffects(StorePart):
@@ -80,7 +80,7 @@ class SqlEffects(StorePart):
         )
         values = {"status": status, "evidence": evidence, "receipt": receipt and receipt.model_dump_json()}
         doubt = now if in_doubt else None
-        _under_lease(connection, key, lease, **values, **_UNLEASED, in_doubt_since=doubt, updated_at=now)
+        _under_lease(connection, key, lease, **values, **UNLEASED, in_doubt_since=doubt, updated_at=now)
 
     @transaction
     def find(self, connection: sa.Connection, reference: str) -> list[EffectRecord]:

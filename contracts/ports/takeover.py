@@ -38,8 +38,11 @@ class HeldWork(Protocol):
     async def workflows(self, latest: int) -> list[str]:
         """Those of the running runs, and of the `latest` runs to stop, whose tickets may still be getting the news."""
 
-    async def release(self, workers: Collection[int]) -> None:
-        """Ends their leases on effects, and their claims on deliveries."""
+    async def end_leases(self, workers: Collection[int]) -> None:
+        """Frees the effects that they hold. A send that had begun stays in doubt."""
+
+    async def end_claims(self, workers: Collection[int]) -> None:
+        """Makes the deliveries that they have not finished reading due again."""
 
 
 class RunningActivities(Protocol):

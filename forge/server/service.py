@@ -7,18 +7,17 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
-from itertools import count
 from typing import Literal
 
-from adapters.store.database import Database
 from adapters.temporal import has_search_attributes
-from contracts.errors import OlderReleaseConnected, StoreUnavailable
+from contracts.errors import StoreUnavailable
 from forge.application import Application
 from forge.local.worker_lock import WorkerLock
 from forge.server import loops, schedules
 from forge.server.cleanup import clean_up
 from forge.server.preparation import Preparer
 from forge.server.reload import SettingsWatcher
+from forge.server.stand_by import stand_by
 from forge.terminal import say, warn
 from worker import Services
 
@@ -26,7 +25,6 @@ REVIVE_SECONDS = 60
 HOLDS_SECONDS = 5
 NOTIFY_SECONDS = 10  # between looks for notifications that are unsent; a new one goes out at once
 RELOAD_SECONDS = 1
-STAND_BY_SECONDS = 0.5
 CLEAN_UP_SECONDS = 3600
 Work = Literal["all", "sandbox", "control"]
 
@@ -45,7 +43,6 @@ async def serve(app: Application, *, work: Work | None, listen: tuple[str, int] 
         takeover = services.takeover(services.settings.temporal.task_queue)
         await parts.enter_async_context(takeover.present())
         if work:
-            await _stand_by_for_older_release(services.store.database)
             await parts.enter_async_context(_worker(services, work))
         jobs = [takeover.watch(look_at_once=bool(work)), *_background_jobs(app, work, parts)]
         if listen:
@@ -60,21 +57,6 @@ async def serve(app: Application, *, work: Work | None, listen: tuple[str, int] 
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def _stand_by_for_older_release(database: Database) -> None:
-    """In a rolling upgrade the older workers do all the work, until the last process of their release has stopped."""
-    for look in count():
-        try:
-            await database.in_thread(database.ensure_migrated)
-        except OlderReleaseConnected as older:
-            if look == 0:
-                say(f"This worker stands by. {older}")
-            await asyncio.sleep(STAND_BY_SECONDS)
-        except StoreUnavailable:
-            return  # the work waits for the store, and says so
-        else:
-            return
 
 
 def _background_jobs(app: Application, work: Work | None, parts: AsyncExitStack) -> list[Awaitable[None]]:
@@ -131,6 +113,7 @@ async def _worker(services: Services, work: Work) -> AsyncIterator[None]:
     client = await services.temporal.client()
     if not await has_search_attributes(client):
         warn("This cluster lacks Forge's search attributes, so runs cannot be filtered by them. See docs/temporal.md.")
+    await stand_by(services.store.database)  # after the checks, so that a worker which cannot work never migrates
     settings = services.settings
     queue = settings.temporal.task_queue
     grace = timedelta(milliseconds=settings.worker.shutdown_grace_ms)

@@ -23,7 +23,8 @@ class Fleet:
         self.meanwhile = lambda: None
         self.looks = 0
         self.given_up = []
-        self.released = set()
+        self.leases_ended = set()
+        self.claims_ended = set()
         self.takeover = Takeover(self, self, self)
 
     async def attend(self):
@@ -47,8 +48,14 @@ class Fleet:
     async def new_workflows(self, latest):
         return ["run", "poll"]
 
-    async def release(self, workers):
-        self.released |= workers
+    async def end_leases(self, workers):
+        self.leases_ended |= workers
+
+    async def end_claims(self, workers):
+        self.claims_ended |= workers
+
+    def finish(self):
+        self.activity = None
 
     def beat(self):
         self.activity = self.activity._replace(heard_at=NOW + timedelta(seconds=1))
@@ -80,24 +87,29 @@ def test_an_absent_workers_activity_is_given_up(runner, is_certain, looks):
     fleet = Fleet(is_certain=is_certain)
     fleet.present.remove(OTHER)
     runner.run(fleet.takeover.rescue(["run"]))
-    assert (fleet.given_up, fleet.released, fleet.looks) == ([fleet.activity], {OTHER}, looks)
+    assert (fleet.given_up, fleet.leases_ended, fleet.looks) == ([fleet.activity], {OTHER}, looks)
 
 
-def test_the_leases_of_a_dead_process_with_no_activity_are_ended(runner):
-    fleet = Fleet()
+@pytest.mark.parametrize(("is_certain", "leases_ended"), [(True, {OTHER}), (False, set())])
+def test_a_process_with_no_heartbeat_to_miss_keeps_its_leases_if_it_may_be_reconnecting(
+    runner, is_certain, leases_ended
+):
+    fleet = Fleet(is_certain=is_certain)
     fleet.activity = None
     fleet.present.remove(OTHER)
     runner.run(fleet.takeover.rescue(["run"], gone={OTHER}))
-    assert fleet.released == {OTHER}
+    assert (fleet.claims_ended, fleet.leases_ended) == ({OTHER}, leases_ended)
 
 
-@pytest.mark.parametrize("meanwhile", [Fleet.beat, Fleet.reconnect, Fleet.lose_the_store, Fleet.lose_temporal])
+@pytest.mark.parametrize(
+    "meanwhile", [Fleet.beat, Fleet.finish, Fleet.reconnect, Fleet.lose_the_store, Fleet.lose_temporal]
+)
 def test_a_lost_connection_alone_is_not_taken_for_death(runner, meanwhile):
     fleet = Fleet()
     fleet.present.remove(OTHER)
     fleet.meanwhile = lambda: meanwhile(fleet)
     runner.run(fleet.takeover.rescue(["run"], gone={OTHER}))
-    assert (fleet.given_up, fleet.released) == ([], set())
+    assert (fleet.given_up, fleet.leases_ended) == ([], set())
 
 
 @pytest.mark.parametrize("workflow_id", ["run", "poll"])

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from adapters.programs.ports import free_port
-from contracts.errors import OlderReleaseConnected
+from contracts.errors import MigrationBlocked
 from tests.support.common import missing
 
 IMAGE = os.environ.get("FORGE_TEST_POSTGRES_IMAGE", "postgres:16")
@@ -38,7 +38,7 @@ def _in_a_container(stack):
 
 def can_migrate(store):
     """A session that was closed is listed until its server process has exited."""
-    with suppress(OlderReleaseConnected):
+    with suppress(MigrationBlocked):
         store.database.ensure_migrated()
         return True
     return False

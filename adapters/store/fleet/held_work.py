@@ -5,6 +5,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from adapters.store.database import StorePart, transaction
+from adapters.store.effects import UNLEASED
 from adapters.store.schema import deliveries, effects, runs
 from common import clock
 
@@ -22,11 +23,13 @@ class SqlHeldWork(StorePart):
         return [*connection.scalars(ids.where(is_running)), *connection.scalars(stopped_last.limit(latest))]
 
     @transaction
-    def release(self, connection: sa.Connection, workers: Collection[int]) -> None:
-        now = clock.now()
+    def end_leases(self, connection: sa.Connection, workers: Collection[int]) -> None:
         leased = effects.update().where(_effect.worker.in_(workers))
         # The request may have left just before the worker died, so the provider's time to settle counts from now.
-        connection.execute(leased.where(_effect.status == "sending").values(in_doubt_since=now))
-        connection.execute(leased.values(leased_until=None, worker=None))
-        claimed = deliveries.update().where(_delivery.due_at > now, _delivery.worker.in_(workers))
+        connection.execute(leased.where(_effect.status == "sending").values(in_doubt_since=clock.now()))
+        connection.execute(leased.values(UNLEASED))
+
+    @transaction
+    def end_claims(self, connection: sa.Connection, workers: Collection[int]) -> None:
+        claimed = deliveries.update().where(_delivery.due_at > clock.now(), _delivery.worker.in_(workers))
         connection.execute(claimed.values(due_at=_delivery.at, worker=None))

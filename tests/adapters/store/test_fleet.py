@@ -13,11 +13,12 @@ import psycopg
 import pytest
 
 from adapters.store import database, schema
+from adapters.store.fleet import releases
 from adapters.store.fleet.presence import SqlPresence
 from common import clock
 from common.worker_id import worker_id
 from contracts.effects import Comment, Effect
-from contracts.errors import OlderReleaseConnected, StoreUnavailable, Superseded
+from contracts.errors import MigrationBlocked, StoreUnavailable, Superseded
 from contracts.tickets.observations import InboxItem
 from contracts.tickets.providers import Hint, Place
 from tests.support.bench import IMPLEMENT_ONLY
@@ -104,15 +105,15 @@ def test_only_a_dead_workers_lease_is_ended_and_its_send_stays_in_doubt(store, r
     runner.run(store.effects.intend(Effect(key="it", run_id=None, step=None, intent=comment)))
     lease, _ = runner.run(store.effects.lease("it", 600))
     runner.run(store.effects.sending("it", lease))
-    runner.run(store.held_work.release([worker_id() ^ 1]))
+    runner.run(store.held_work.end_leases([worker_id() ^ 1]))
     assert runner.run(store.effects.lease("it", 600)) is None
 
     (before,) = runner.run(store.effects.find("it"))
-    runner.run(store.held_work.release([worker_id()]))
-    _, after = runner.run(store.effects.lease("it", 600))
-    assert after.status == "sending" and after.in_doubt_since > before.in_doubt_since
+    runner.run(store.held_work.end_leases([worker_id()]))
     with pytest.raises(Superseded):
         runner.run(store.effects.sending("it", lease))
+    _, after = runner.run(store.effects.lease("it", 600))
+    assert after.status == "sending" and after.in_doubt_since > before.in_doubt_since
 
 
 def test_a_dead_workers_unread_deliveries_are_due_again(store, runner):
@@ -120,9 +121,9 @@ def test_a_dead_workers_unread_deliveries_are_due_again(store, runner):
     runner.run(store.inbox.receive([InboxItem(connection="work", source="webhook", hint=hint) for hint in hints]))
     read, unread = runner.run(store.inbox.claim(600, 2))
     runner.run(store.inbox.finish([read.id], "read"))
-    runner.run(store.held_work.release([worker_id() ^ 1]))
+    runner.run(store.held_work.end_claims([worker_id() ^ 1]))
     assert runner.run(store.inbox.claim(600, 2)) == []
-    runner.run(store.held_work.release([worker_id()]))
+    runner.run(store.held_work.end_claims([worker_id()]))
     assert runner.run(store.inbox.claim(600, 2)) == [unread]
 
 
@@ -150,7 +151,7 @@ def schema_of(engine):
 @pytest.mark.parametrize("url", ["postgresql"], indirect=True)
 def test_the_store_is_not_migrated_under_an_older_release_but_other_applications_do_not_count(store, url):
     older = make_released_schema(url)
-    with pytest.raises(OlderReleaseConnected, match="an older Forge still uses it"):
+    with pytest.raises(MigrationBlocked, match="an older Forge still uses it"):
         store.database.ensure_migrated()
     assert schema_of(older) == "0003"
     with psycopg.connect(url, application_name="psql"):
@@ -160,13 +161,31 @@ def test_the_store_is_not_migrated_under_an_older_release_but_other_applications
 
 
 @pytest.mark.parametrize("url", ["postgresql"], indirect=True)
+def test_a_migration_does_not_hang_on_a_clients_open_transaction(store, url, monkeypatch):
+    monkeypatch.setattr(releases, "LOCK_TIMEOUT_MS", 50)
+    make_released_schema(url).dispose()
+
+    def blames_the_transaction():
+        with pytest.raises(MigrationBlocked) as blocked:
+            store.database.ensure_migrated()
+        return "transaction holds one of its tables" in str(blocked.value)
+
+    with psycopg.connect(url, application_name="psql") as client:
+        client.execute("SELECT * FROM effects")
+        wait_until(blames_the_transaction)
+        assert schema_of(store.database.engine) == "0003"
+    store.database.ensure_migrated()
+
+
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
 def test_a_new_worker_stands_by_until_the_older_release_has_gone(forge, url):
     make_released_schema(url).dispose()
     forge.env["DATABASE"] = url
     forge.configure(memory={"database_url_env": "DATABASE"}, temporal={"task_queue": "rolling"})
     with psycopg.connect(url):  # as 90a1246 connects
+        assert "MODEL_KEY is not set" in forge("worker", expect=2, MODEL_KEY="").stderr
         worker = forge.start("worker")
         assert worker.stdout.readline().startswith("This worker stands by.")
         assert "an older Forge still uses it" in forge("list", expect=2).stderr
-    assert worker.stdout.readline().startswith("Working on the task queue")
+    wait_until(lambda: "Working on the task queue" in worker.stdout.tail())
     assert forge.json("list") == []
