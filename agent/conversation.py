@@ -43,6 +43,7 @@ class Conversation:
         self.refused_hosts: tuple[str, ...] = ()
         self.summary: Summary | None = None  # the latest
         self.tools: tuple[ToolSpec, ...] | None = None  # None until they are recorded
+        self.unsummarised_chars = 0
         # The messages since the last keyed prompt or resume. The turn limit and the loop detection count only these.
         self.recent: list[Message] = []
         self.replies: list[Reply] = []  # among the recent messages
@@ -97,11 +98,14 @@ class Conversation:
     def _track_what_is_sent(self, position: int, message: Message) -> None:
         if isinstance(message, ChatMessage) and position >= OPENING:
             self._chat.append((position, message))
+            self.unsummarised_chars += message.chars
         if isinstance(message, Summary):
             self.summary = message
             self._chat = [(at, chat) for at, chat in self._chat if at >= message.watermark]
         if isinstance(message, Elision):
             self._chat = [(at, elided(chat) if at < message.watermark else chat) for at, chat in self._chat]
+        if isinstance(message, Summary | Elision):
+            self.unsummarised_chars = sum(chat.chars for _, chat in self._chat)
         if isinstance(message, ToolList):
             self.tools = message.tools
         if isinstance(message, Omission):

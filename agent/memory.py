@@ -40,7 +40,7 @@ class Memory:
     def is_due(self) -> bool:
         """The opening and the last turn do not count towards the size, because a summary never replaces them."""
         earlier, last_turn = self._split()
-        size = _size(message for _, message in earlier)
+        size = self.conversation.unsummarised_chars - _size(message for _, message in last_turn)
         too_many = self._is_too_many(len(earlier) + len(last_turn))
         return size > self.settings.local_trigger_chars or (too_many and size > 2 * SMALLEST_WORTH_COMPACTING)
 
@@ -96,8 +96,7 @@ class Memory:
     def _split(self) -> tuple[list[tuple[int, ChatMessage]], list[tuple[int, ChatMessage]]]:
         """The last turn is the last reply and its results, which the model has not read yet."""
         recent = self.conversation.unsummarised()
-        replies = [index for index, (_, message) in enumerate(recent) if isinstance(message, Reply)]
-        start = replies[-1] if replies else 0
+        start = next((index for index in reversed(range(len(recent))) if isinstance(recent[index][1], Reply)), 0)
         return recent[:start], recent[start:]
 
     async def _summarise(self, watermark: int) -> None:

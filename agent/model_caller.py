@@ -67,7 +67,7 @@ class ModelCaller:
         return await self.ask_once(messages, tools)
 
     async def ask_once(self, messages: Sequence[ChatMessage], tools: Sequence[ToolSpec] = ()) -> Reply:
-        request = ModelRequest(
+        request = ModelRequest.model_construct(  # validation would visit every message of the conversation again
             model=self.name,
             messages=tuple(messages),
             tools=tuple(tools),

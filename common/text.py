@@ -18,7 +18,7 @@ SHORTEST_SECRET = 8
 
 def storable(text: str) -> str:
     """Replaces the NULs and lone surrogates that JSON or PostgreSQL refuse."""
-    return _UNSTORABLE.sub(_mended, text)
+    return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub(_mended, text)
 
 
 def _mended(match: re.Match[str]) -> str:

@@ -24,7 +24,7 @@ class FencedJournal:
         return [await self._with_images(message) for message in messages]
 
     def as_stored(self, message: Message) -> Message:
-        return redacted(message.but(resumes=self.call.resumes), self.redact)
+        return redacted(message.model_copy(update={"resumes": self.call.resumes}), self.redact)
 
     async def append(self, conversation: str, message: Message) -> Message:
         blobs = [image.content for image in images_of(message)]
@@ -53,7 +53,7 @@ class FencedJournal:
 
 
 def redacted(message: Message, redact: Redactor) -> Message:
-    if isinstance(message, ModelOutput):
+    if isinstance(message, ModelOutput) and any(redact(call.arguments) != call.arguments for call in message.calls):
         calls = [call.but(redacted=redact(call.arguments) != call.arguments) for call in message.calls]
         message = message.but(calls=calls)
     stored = type(message).model_validate(redact.json(message.plain(exclude_defaults=True)))
