@@ -1,15 +1,17 @@
-"""A turn that runs a command. Contenders take turns over several rounds, since the machine's speed drifts."""
+"""A turn that runs a command."""
 
 import os
 import statistics
+from functools import partial
 
 from benchmarks import peers
+from benchmarks.alternation import alternating
 from benchmarks.endpoint import Endpoint
 from benchmarks.rig import Row, ratio
 from benchmarks.turns import FILES, TURNS, play
 from tests.support.repos import make_repo
 
-ROUNDS = 5
+ROUNDS = 7
 
 
 def line(number):
@@ -27,19 +29,25 @@ def run_command(number):
 
 def commands(rig):
     folder = make_repo(rig.folder / "theirs", FILES)
-    done = ("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
-    theirs = []
-    ours = {shell: [], run_command: []}
-    for _ in range(ROUNDS):
-        with Endpoint(TURNS, lambda number: ("bash", {"command": line(number)}), done) as endpoint:
-            peer = f"mini-swe-agent {peers.run('mini_swe', folder, endpoint.url)}"
-        theirs.append(endpoint)
-        for tool, endpoints in ours.items():
-            endpoints.append(play(rig, tool, sandbox={"kind": "bubblewrap"})[0])
-    for tool, endpoints in ours.items():
+    for tool in (shell, run_command):
+        ours, theirs = [], []
+        for _ in range(ROUNDS):
+            forge, (mini_swe, peer) = alternating(TURNS, partial(_forge, rig, tool), partial(_mini_swe, folder))
+            ours.append(forge)
+            theirs.append(mini_swe)
         measure = f"A `{tool.__name__}` turn in bubblewrap"
-        yield ratio(f"{measure}, by the mean", _mean(endpoints), _mean(theirs), 1.0, peer)
-        yield ratio(f"{measure}, by the median", _median(endpoints), _median(theirs), 0.7, peer)
+        yield ratio(f"{measure}, by the mean", _mean(ours), _mean(theirs), 1.0, peer)
+        yield ratio(f"{measure}, by the median", _median(ours), _median(theirs), 0.7, peer)
+
+
+def _forge(rig, tool, on_turn):
+    return play(rig, tool, on_turn=on_turn, sandbox={"kind": "bubblewrap"})[0]
+
+
+def _mini_swe(folder, on_turn):
+    done = ("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
+    with Endpoint(TURNS, lambda number: ("bash", {"command": line(number)}), done, on_turn) as endpoint:
+        return endpoint, f"mini-swe-agent {peers.run('mini_swe', folder, endpoint.url)}"
 
 
 def podman(rig):
@@ -56,8 +64,8 @@ def podman(rig):
 
 
 def _mean(endpoints):
-    return statistics.median(endpoint.mean_ms() for endpoint in endpoints)
+    return statistics.mean(endpoint.mean_ms() for endpoint in endpoints)
 
 
 def _median(endpoints):
-    return statistics.median(endpoint.median_ms() for endpoint in endpoints)
+    return statistics.median(ms for endpoint in endpoints for ms in endpoint.turns_ms())

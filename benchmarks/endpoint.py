@@ -1,7 +1,6 @@
 """A model that answers at once, and notes when each request arrived and each reply left."""
 
 import json
-import statistics
 import time
 
 from tests.support.loopback import Loopback, Response
@@ -35,9 +34,9 @@ class Endpoint(Loopback):
         assert self.number > last, f"it stopped after {self.number} turns"
         return 1000 * sum(seconds for number, seconds in self.overheads if first <= number <= last) / (last - first + 1)
 
-    def median_ms(self):
+    def turns_ms(self):
         assert self.number > self._turns, f"it stopped after {self.number} turns"
-        return 1000 * statistics.median(seconds for number, seconds in self.overheads if number <= self._turns)
+        return [1000 * seconds for number, seconds in self.overheads if number <= self._turns]
 
 
 def _reply(number, called, *, streamed):

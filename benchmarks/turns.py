@@ -28,8 +28,8 @@ def _repo(rig):
     return rig.folder / "files" if (rig.folder / "files").exists() else make_repo(rig.folder / "files", FILES)
 
 
-def play(rig, turn, turns=TURNS, repo=None, **settings):
-    with Endpoint(turns, turn, FINISH) as endpoint:
+def play(rig, turn, turns=TURNS, repo=None, on_turn=lambda number: None, **settings):
+    with Endpoint(turns, turn, FINISH, on_turn) as endpoint:
         status = rig.forge(url=endpoint.url, **settings).json(
             "run", "Read.", "--repo", repo or _repo(rig), timeout=1800
         )
