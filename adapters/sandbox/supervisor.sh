@@ -23,6 +23,9 @@ forge_start_runner() {
 
 # forge_report_end TOKEN: is the runner's parent, and says how it ended. `forge_runner` holds the text of runner.sh.
 forge_report_end() {
+    # bash builds a large table in its first `wait`. This one comes before the command, so the report is not delayed.
+    : &
+    wait $!
     $forge_job_control
     (
         trap - INT QUIT # a shell makes its background jobs ignore these
