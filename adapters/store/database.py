@@ -129,6 +129,25 @@ def transaction(
     return run
 
 
+def lookup(
+    method: Callable[Concatenate[PartType, sa.Connection, Arguments], Result],
+) -> Callable[Concatenate[PartType, Arguments], Coroutine[Any, Any, Result]]:
+    """A `transaction` that only reads a few rows. On SQLite it takes no thread, whose waking would cost more.
+
+    With a write-ahead log, a reader does not wait for a writer.
+    """
+    on_a_thread = transaction(method)
+
+    @wraps(method)
+    async def run(part: PartType, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if part.database.engine.dialect.name != "sqlite":
+            return await on_a_thread(part, *arguments, **keywords)
+        with part.database.transaction() as connection:
+            return method(part, connection, *arguments, **keywords)
+
+    return run
+
+
 def _create_engine(url: sa.URL | str) -> sa.Engine:
     try:
         parsed = sa.make_url(url)

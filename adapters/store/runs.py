@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from adapters.store import schema
-from adapters.store.database import StorePart, transaction
+from adapters.store.database import StorePart, lookup, transaction
 from adapters.store.journals import copy_entries, read_attempts
 from adapters.store.reporting.audit import record_decisions
 from adapters.store.reporting.outcomes import read_outcome, reports_merge, requester_of
@@ -100,7 +100,7 @@ class SqlRuns(StorePart):
     def events(self, connection: sa.Connection, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]:
         return _events(connection, run_id, after, limit)
 
-    @transaction
+    @lookup
     def events_and_attempts(
         self, connection: sa.Connection, run_id: str, after: int, since: datetime | None
     ) -> tuple[list[Event], list[Attempt]]:
