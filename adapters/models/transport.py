@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, Protocol
 
-from pydantic_core import to_json
+import msgspec
 
 from adapters.models.clouds import CloudEndpoint
 from adapters.models.connection import connection_error, http_client
@@ -94,7 +94,8 @@ class HttpEndpoint:
     async def post(self, body: Json, headers: Mapping[str, str] = {}) -> AsyncIterator["Response"]:
         self._client = self._client or http_client()
         merged = _merged_headers(self._headers, headers)
-        async with self._client.stream("POST", self.address, content=to_json(body), headers=merged) as response:
+        content = msgspec.json.encode(body)  # every request holds the whole conversation, so speed matters
+        async with self._client.stream("POST", self.address, content=content, headers=merged) as response:
             yield response
 
     async def close(self) -> None:
