@@ -299,9 +299,10 @@ def test_the_store_commits_while_slow_tools_fill_the_default_thread_pool(store):
     assert asyncio.run(commit_beside_a_slow_tool()) == b"committed"
 
 
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 def test_a_lookup_does_not_wait_for_a_writer(store, runner, run_id):
     with store.database.transaction() as writer:
-        writer.execute(schema.events.delete())
+        writer.exec_driver_sql("BEGIN EXCLUSIVE")
         events, _ = runner.run(store.runs.events_and_attempts(run_id, 0, None))
     assert [event.number for event in events] == [1]
 
