@@ -43,6 +43,15 @@ class Database:
         """Like `asyncio.to_thread`, but on the store's own threads."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, contextvars.copy_context().run, work)
 
+    async def read(self, query: Callable[[sa.Connection], Result], *, is_small: bool) -> Result:
+        """SQLite answers a small query sooner than a thread would wake, and its readers do not wait for a writer."""
+
+        def work() -> Result:
+            with self.transaction() as connection:
+                return query(connection)
+
+        return work() if is_small and self.engine.dialect.name == "sqlite" else await self.in_thread(work)
+
     def ensure_migrated(self) -> None:
         with self._migrating, self.translating_errors():
             self._migrated = self._migrated or self._migrate()
@@ -125,25 +134,6 @@ def transaction(
                 return method(part, connection, *arguments, **keywords)
 
         return await part.database.in_thread(work)
-
-    return run
-
-
-def lookup(
-    method: Callable[Concatenate[PartType, sa.Connection, Arguments], Result],
-) -> Callable[Concatenate[PartType, Arguments], Coroutine[Any, Any, Result]]:
-    """A `transaction` that only reads a few rows. On SQLite it takes no thread, whose waking would cost more.
-
-    With a write-ahead log, a reader does not wait for a writer.
-    """
-    on_a_thread = transaction(method)
-
-    @wraps(method)
-    async def run(part: PartType, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        if part.database.engine.dialect.name != "sqlite":
-            return await on_a_thread(part, *arguments, **keywords)
-        with part.database.transaction() as connection:
-            return method(part, connection, *arguments, **keywords)
 
     return run
 

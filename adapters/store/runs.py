@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from adapters.store import schema
-from adapters.store.database import StorePart, lookup, transaction
+from adapters.store.database import StorePart, transaction
 from adapters.store.journals import copy_entries, read_attempts
 from adapters.store.reporting.audit import record_decisions
 from adapters.store.reporting.outcomes import read_outcome, reports_merge, requester_of
@@ -100,11 +100,14 @@ class SqlRuns(StorePart):
     def events(self, connection: sa.Connection, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]:
         return _events(connection, run_id, after, limit)
 
-    @lookup
-    def events_and_attempts(
-        self, connection: sa.Connection, run_id: str, after: int, since: datetime | None
+    async def events_and_attempts(
+        self, run_id: str, after: int, since: datetime | None
     ) -> tuple[list[Event], list[Attempt]]:
-        return _events(connection, run_id, after), read_attempts(connection, run_id, since)
+        def query(connection: sa.Connection) -> tuple[list[Event], list[Attempt]]:
+            return _events(connection, run_id, after), read_attempts(connection, run_id, since)
+
+        # The first reading has the whole history. After a retry, part of an attempt is counted from its journal.
+        return await self.database.read(query, is_small=after > 0 and since is None)
 
     @transaction
     def starting_with(self, connection: sa.Connection, prefix: str = "") -> list[RunRecord]:

@@ -300,11 +300,19 @@ def test_the_store_commits_while_slow_tools_fill_the_default_thread_pool(store):
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
-def test_a_lookup_does_not_wait_for_a_writer(store, runner, run_id):
+@pytest.mark.parametrize(("after", "since", "takes_a_thread"), [(1, None, False), (0, None, True), (1, NOW, True)])
+def test_only_a_small_read_takes_no_thread_and_none_waits_for_a_writer(
+    store, runner, run_id, after, since, takes_a_thread
+):
+    runner.run(store.runs.append(run_id, [started(2)], "running"))
+    readers = set()
     with store.database.transaction() as writer:
         writer.exec_driver_sql("BEGIN EXCLUSIVE")
-        events, _ = runner.run(store.runs.events_and_attempts(run_id, 0, None))
-    assert [event.number for event in events] == [1]
+        sa.event.listen(store.database.engine, "begin", lambda _: readers.add(threading.current_thread()))
+        events, _ = runner.run(store.runs.events_and_attempts(run_id, after, since))
+
+    assert events[-1].number == 2
+    assert [reader is not threading.current_thread() for reader in readers] == [takes_a_thread]
 
 
 def test_the_stores_threads_see_the_callers_context_variables(tmp_path):
