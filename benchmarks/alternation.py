@@ -1,11 +1,10 @@
 """Contenders alternate every few turns, so that a drift in the machine's speed affects each alike."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from threading import Barrier
 
 STINT = 10  # turns
-WAIT_SECONDS = 120
 
 
 def alternating(turns, *contenders):
@@ -13,7 +12,7 @@ def alternating(turns, *contenders):
 
     One works at a time. The others' endpoints hold their replies meanwhile, which is not timed.
     """
-    end_of_stint = Barrier(len(contenders), timeout=WAIT_SECONDS)
+    end_of_stint = Barrier(len(contenders))
 
     def wait_for_others(place, number):
         if number == 1:
@@ -27,4 +26,9 @@ def alternating(turns, *contenders):
 
     with ThreadPoolExecutor(len(contenders)) as threads:
         running = [threads.submit(play, partial(wait_for_others, place)) for place, play in enumerate(contenders)]
+        try:
+            for each in as_completed(running):
+                each.result()  # raises the first failure
+        finally:
+            end_of_stint.abort()  # or the others would wait for ever
         return [each.result() for each in running]
