@@ -6,12 +6,15 @@ from functools import cache, partial
 import sqlalchemy as sa
 
 from adapters.store import SqlStore, schema
+from adapters.store.database import Database
 
 
 def empty_sql_store(faults):
     store, wipe = _store()
     wipe()
     store.database.in_thread = faults.transaction
+    # Small reads meet faults too, as they do on PostgreSQL.
+    store.database.read = lambda query, is_small: Database.read(store.database, query, is_small=False)
     return store
 
 
