@@ -15,6 +15,7 @@ MEASURES = {
         turns.reading,
         commands.commands,
         commands.podman,
+        turns.late_turns,
         turns.long_run,
         workflows.steps,
         workspaces.editing,

@@ -15,9 +15,11 @@ def alternating(turns, *contenders):
     end_of_stint = Barrier(len(contenders))
 
     def wait_for_others(place, number):
-        if number == 1:
+        if not 1 <= number <= turns + 1:  # before or after the turns that count
+            stints = 0
+        elif number == 1:
             stints = place + 1  # everyone's start-up counts as one
-        elif number > turns:
+        elif number == turns + 1:
             stints = len(contenders) - place
         else:
             stints = len(contenders) if number % STINT == 1 else 0

@@ -4,17 +4,20 @@ import sqlite3
 import statistics
 import time
 from contextlib import closing
+from functools import partial
 
 import httpx
 import psutil
 
 from benchmarks import peers
+from benchmarks.alternation import alternating
 from benchmarks.endpoint import Endpoint
-from benchmarks.rig import Row, ratio
+from benchmarks.rig import Rig, Row, ratio
 from tests.support.repos import make_repo
 from tests.support.stories import start_up
 
 TURNS = 100
+COMPACTING = {"local_trigger_chars": 100_000}
 BYTES_A_BYTE = 4  # as Python objects, a transcript is larger than as JSON
 FILES = {f"f{number}.txt": f"{number:>79}\n" * 50 for number in range(TURNS)}  # 4 kB each
 FINISH = ("finish", {"status": "completed", "summary": "Done."})
@@ -61,6 +64,19 @@ def reading(rig):
     )
 
 
+def late_turns(rig):
+    def last_fifty_ms(turns, on_turn):
+        before = turns - 50
+        folder = rig.folder / str(turns)
+        folder.mkdir()
+        with closing(Rig(folder)) as own:
+            endpoint, _ = play(own, read, turns, on_turn=lambda number: on_turn(number - before), compaction=COMPACTING)
+        return endpoint.mean_ms(before + 1, turns)
+
+    late, early = alternating(50, partial(last_fifty_ms, 1000), partial(last_fifty_ms, 100))
+    yield ratio("Turns 951 to 1,000, with compaction", late, early, 1.5, "turns 51 to 100")
+
+
 def long_run(rig):
     sizes, process = {}, None
 
@@ -74,18 +90,11 @@ def long_run(rig):
             sizes[number] = psutil.Process(process.pid).memory_info().rss, pages * 4096, transcript
 
     with Endpoint(1000, read, FINISH, note) as endpoint:
-        forge = rig.forge("long", endpoint.url, compaction={"local_trigger_chars": 100_000})
+        forge = rig.forge("long", endpoint.url, compaction=COMPACTING)
         process = forge.start("run", "Read.", "--repo", _repo(rig))
         forge.finish(process, timeout=1800)
     _require_no_tool_failed(forge.home, forge.json("list")[0]["run_id"])
     assert len(endpoint.overheads) > 1002, "too few summaries"
-    yield ratio(
-        "Turns 951 to 1,000, with compaction",
-        endpoint.mean_ms(951, 1000),
-        endpoint.mean_ms(51, 100),
-        1.5,
-        "turns 51 to 100",
-    )
     memory, store, transcript = ((late - early) / 1e6 for early, late in zip(sizes[100], sizes[1000], strict=True))
     at_first = (sizes[100][1] - sizes[1][1]) / (sizes[100][2] - sizes[1][2])
     measured = (
@@ -128,10 +137,8 @@ def starting(rig):
         return time.perf_counter() - began
 
     cold = statistics.median(to_the_first_request(f"cold-{number}") for number in range(3))
-    warm, helped = (
-        statistics.median(to_the_first_request("cold-0") for _ in range(3)),
-        statistics.median(for_help() for _ in range(5)),
-    )
+    warm = statistics.median(to_the_first_request("cold-0") for _ in range(9))
+    helped = statistics.median(for_help() for _ in range(5))
     yield Row("`forge run` to its first request, Temporal up", f"{warm:.1f} s", "3 s", warm <= 3)
     yield Row("The same in a new home", f"{cold:.1f} s", "6 s", cold <= 6)
     yield Row("`forge --help`", f"{helped:.2f} s", "0.3 s", helped <= 0.3)
