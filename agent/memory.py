@@ -38,22 +38,22 @@ class Memory:
     instructions: str
 
     def is_due(self) -> bool:
-        """The opening and the last turn do not count towards the size, because a summary never replaces them."""
-        earlier, last_turn = self._split()
-        size = self.conversation.unsummarised_chars - _size(message for _, message in last_turn)
-        too_many = self._is_too_many(len(earlier) + len(last_turn))
-        return size > self.settings.local_trigger_chars or (too_many and size > 2 * SMALLEST_WORTH_COMPACTING)
+        size = self._earlier_chars()
+        return size > self.settings.local_trigger_chars or (self._has_too_many() and size > 2 * SMALLEST_WORTH_COMPACTING)
 
     async def compact(self) -> None:
-        earlier, last_turn = self._split()
         watermark = self._watermark()
-        size = _size(message for _, message in earlier)
-        elision_cannot_help = self._is_too_many(len(earlier) + len(last_turn))
-        if elision_cannot_help or not await self._elide_if_it_halves(size, watermark):
+        elision_cannot_help = self._has_too_many()
+        if elision_cannot_help or not await self._elide_if_it_halves(self._earlier_chars(), watermark):
             await self._summarise(watermark)
 
-    def _is_too_many(self, count: int) -> bool:
-        return self.max_messages is not None and count > self.max_messages
+    def _earlier_chars(self) -> int:
+        """The opening and the last turn do not count, because a summary never replaces them."""
+        _, last_turn = self._split()
+        return self.conversation.unsummarised_chars - _size(message for _, message in last_turn)
+
+    def _has_too_many(self) -> bool:
+        return self.max_messages is not None and len(self.conversation.unsummarised()) > self.max_messages
 
     def _watermark(self) -> int:
         """The position of the first message that stays as it is."""
@@ -63,7 +63,7 @@ class Memory:
             recent_count = min(recent_count, self.max_messages // 2)
         keep_count = recent_count - len(last_turn)
         kept = earlier[-keep_count:] if keep_count > 0 else []
-        max_kept_chars = _size(message for _, message in earlier) // 4
+        max_kept_chars = self._earlier_chars() // 4
         # A result is never kept without its call.
         while kept and (isinstance(kept[0][1], ToolResult) or _size(message for _, message in kept) > max_kept_chars):
             kept = kept[1:]

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -45,12 +45,17 @@ class Database:
 
     async def read(self, query: Callable[[sa.Connection], Result], *, is_small: bool) -> Result:
         """SQLite answers a small query sooner than a thread would wake, and its readers do not wait for a writer."""
+        if is_small and self.engine.dialect.name == "sqlite":
+            return self._in_transaction(query)
+        return await self.transact(query)
 
-        def work() -> Result:
-            with self.transaction() as connection:
-                return query(connection)
+    async def transact(self, work: Callable[[sa.Connection], Result]) -> Result:
+        """Does the work in one transaction, on a thread, so that heartbeats go on meanwhile."""
+        return await self.in_thread(partial(self._in_transaction, work))
 
-        return work() if is_small and self.engine.dialect.name == "sqlite" else await self.in_thread(work)
+    def _in_transaction(self, work: Callable[[sa.Connection], Result]) -> Result:
+        with self.transaction() as connection:
+            return work(connection)
 
     def ensure_migrated(self) -> None:
         with self._migrating, self.translating_errors():
@@ -125,15 +130,11 @@ class StorePart:
 def transaction(
     method: Callable[Concatenate[PartType, sa.Connection, Arguments], Result],
 ) -> Callable[Concatenate[PartType, Arguments], Coroutine[Any, Any, Result]]:
-    """Runs the method in one transaction, on a thread, so that heartbeats go on meanwhile."""
+    """Runs the method through `Database.transact`."""
 
     @wraps(method)
     async def run(part: PartType, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        def work() -> Result:
-            with part.database.transaction() as connection:
-                return method(part, connection, *arguments, **keywords)
-
-        return await part.database.in_thread(work)
+        return await part.database.transact(lambda connection: method(part, connection, *arguments, **keywords))
 
     return run
 

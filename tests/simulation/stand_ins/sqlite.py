@@ -6,7 +6,6 @@ from functools import cache, partial
 import sqlalchemy as sa
 
 from adapters.store import SqlStore, schema
-from adapters.store.database import Database
 
 
 def empty_sql_store(faults):
@@ -14,7 +13,7 @@ def empty_sql_store(faults):
     wipe()
     store.database.in_thread = faults.transaction
     # Small reads meet faults too, as they do on PostgreSQL.
-    store.database.read = lambda query, is_small: Database.read(store.database, query, is_small=False)
+    store.database.read = lambda query, is_small: store.database.transact(query)
     return store
 
 
