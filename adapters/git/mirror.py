@@ -52,7 +52,13 @@ class Mirror:
         return Git(self.folder, as_user=True, config=config, env=self.git.env, retry_outages=bool(config))
 
     async def has(self, commit: str) -> bool:
-        return bool(await self.git.ask("rev-parse", "--verify", "--quiet", f"refs/forge/{commit}"))
+        """Nearly every use of the mirror asks this, so git is started only if the files leave a doubt."""
+        ref = f"refs/forge/{commit}"
+        with suppress(OSError):
+            is_whole = (self.folder / "HEAD").stat().st_size > 0 and (self.folder / "objects").is_dir()
+            if is_whole and (self.folder / ref).read_bytes() == f"{commit}\n".encode():
+                return True
+        return bool(await self.git.ask("rev-parse", "--verify", "--quiet", ref))
 
     async def fill(self, commit: str | None = None) -> "Mirror":
         commit = commit or self.repository.base
