@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -14,6 +15,7 @@ from contracts.errors import ToolError
 from contracts.ports.agent.tools import Manifest, Parameter
 
 AS_JSON = "Write it as JSON."
+CACHED_MODELS = 256  # every conversation needs the same few, and building one takes milliseconds
 _TYPES: dict[str, Any] = {
     "string": str,
     "integer": int,
@@ -30,17 +32,8 @@ class ManifestArguments:
     def __init__(
         self, manifest: Manifest, allowed_commands: Sequence[str], writable_paths: Sequence[str] | None
     ) -> None:
-        fields: dict[str, Any] = {}
-        # Aliases, because a parameter may be called `json` or `copy`, as pydantic's own methods are.
-        for index, (name, parameter) in enumerate(_parameters(manifest).items()):
-            annotation = _TYPES[parameter.type]
-            if parameter.type == "writable_path" and writable_paths:
-                annotation = Literal.__getitem__(tuple(writable_paths))
-            description = parameter.description.replace("{allowed_commands}", ", ".join(allowed_commands))
-            default = ... if parameter.required else None
-            fields[f"field_{index}"] = (annotation, Field(default, alias=name, description=description))
-        config = ConfigDict(extra="forbid", allow_inf_nan=False)
-        self._model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
+        parameters = tuple(_parameters(manifest).items())
+        self._model = _model_of(parameters, tuple(allowed_commands), tuple(writable_paths or ()))
 
     @property
     def json_schema(self) -> Schema:
@@ -50,7 +43,27 @@ class ManifestArguments:
         return validate_as(self._model, given).model_dump(by_alias=True, exclude_none=True)
 
 
+@lru_cache(CACHED_MODELS)
+def _model_of(
+    parameters: tuple[tuple[str, Parameter], ...], allowed_commands: tuple[str, ...], writable_paths: tuple[str, ...]
+) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    # Aliases, because a parameter may be called `json` or `copy`, as pydantic's own methods are.
+    for index, (name, parameter) in enumerate(parameters):
+        annotation = _TYPES[parameter.type]
+        if parameter.type == "writable_path" and writable_paths:
+            annotation = Literal.__getitem__(writable_paths)
+        description = parameter.description.replace("{allowed_commands}", ", ".join(allowed_commands))
+        default = ... if parameter.required else None
+        fields[f"field_{index}"] = (annotation, Field(default, alias=name, description=description))
+    config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
+    return model
+
+
+@lru_cache(CACHED_MODELS)
 def schema_of(model: type[BaseModel]) -> Schema:
+    """Callers share the result, and must not change it."""
     schema = model.model_json_schema()
     return _simplified(schema, schema.get("$defs", {}))
 
