@@ -17,11 +17,13 @@ _NEVER_PROXIED = ("http://localhost", "http://127.0.0.1", "http://[::1]")  # suc
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # an https address for a server of plain HTTP
 
 
-def http_client() -> "AsyncClient":
+def http_client(*, needs_tls: bool = True) -> "AsyncClient":
+    """Without `needs_tls` it trusts no server's certificate, which saves reading the machine's."""
     import httpx2
 
     try:
         return httpx2.AsyncClient(
+            verify=True if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             timeout=httpx2.Timeout(None, connect=20),
             limits=httpx2.Limits(max_connections=None),
             mounts=dict.fromkeys(_NEVER_PROXIED),

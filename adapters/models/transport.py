@@ -92,7 +92,7 @@ class HttpEndpoint:
 
     @asynccontextmanager
     async def post(self, body: Json, headers: Mapping[str, str] = {}) -> AsyncIterator["Response"]:
-        self._client = self._client or http_client()
+        self._client = self._client or http_client(needs_tls=not self.address.startswith("http://"))
         merged = _merged_headers(self._headers, headers)
         content = msgspec.json.encode(body)  # every request holds the whole conversation, so speed matters
         async with self._client.stream("POST", self.address, content=content, headers=merged) as response:

@@ -4,8 +4,6 @@ import re
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-
 from common.markdown import MAX_READ_CHARS
 
 OPENING = "<!-- forge:begin Forge rewrites this part, down to its next marker. Write above or below it. -->"
@@ -68,6 +66,8 @@ def mentions_forge(markdown: str, account: str = "forge") -> bool:
     mention = re.compile(rf"(?<![\w@/.-])@(?:{names})(?![\w@-]|[./]\w)", re.IGNORECASE | re.ASCII)
     if not mention.search(markdown):
         return False
+    from markdown_it import MarkdownIt
+
     quotes = 0
     for token in MarkdownIt().parse(markdown[:MAX_READ_CHARS]):
         if token.type.startswith("blockquote"):

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from tap.parser import Parser
-
 from adapters.reports.cases import Case, CaseStatus, UnusableReport
 
 _VERSION = re.compile(r"^TAP version \d+$", re.MULTILINE)
@@ -22,6 +20,8 @@ def is_tap(text: str) -> bool:
 
 def read_tap(text: str) -> Iterator[Case]:
     """The text may hold several streams, and other output between their lines."""
+    from tap.parser import Parser
+
     parser = Parser()
     lines = [parser.parse_line(line.replace("\\#", "\N{NUMERO SIGN}")) for line in _LINE.findall(text)]
     results = [line for line in lines if line.category == "test"]

@@ -34,7 +34,7 @@ class ToolchainFinder:
         new = [name for name in names if name not in cached]
         self._found |= zip(new, await asyncio.gather(*map(_resolve_shim, new)), strict=True)
         found = list(filter(None, map(self._found.get, names)))
-        folders = [folder for program in found for folder in _installations(program) if not _is_system(folder)]
+        folders = [folder for program in found for folder in _installations(program)]
         own = [str(program.parent) for program in found if str(program.parent) not in SYSTEM_PATH]
         return HostToolchain(found, list(dict.fromkeys(folders)), [*dict.fromkeys(own), *SYSTEM_PATH])
 
@@ -62,10 +62,14 @@ async def _resolve_shim(name: str) -> Path | None:
 
 
 def _installations(program: Path) -> Iterator[Path]:
-    """The program's prefix, and that of each link on the way to the real file, as in a virtual environment."""
+    """The program's prefix, and that of each link on the way to the real file, as in a virtual environment.
+
+    The system's folders are left out, since every sandbox has them.
+    """
     for _ in range(20):
         prefix = program.parent.parent
-        yield prefix if program.parent.name == "bin" and _is_installation(prefix) else program
+        if not _is_system(program):
+            yield prefix if program.parent.name == "bin" and _is_installation(prefix) else program
         if (prefix / "pyvenv.cfg").exists() and not program.name.startswith("python"):
             yield from _installations(program.with_name("python"))  # a script, such as one that pipx installed
         if not program.is_symlink():
@@ -82,4 +86,4 @@ def _is_installation(prefix: Path) -> bool:
 
 
 def _is_system(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in SYSTEM_FOLDERS)
+    return str(path).startswith(tuple(f"{folder}/" for folder in SYSTEM_FOLDERS))

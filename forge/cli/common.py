@@ -1,6 +1,8 @@
 """Options that commands share, and the one place where errors become messages and exit codes."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+import gc
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
@@ -41,14 +43,26 @@ def with_application(
     if_interrupted: str = "Stopped.",
 ) -> Result:
     async def opened() -> Result:
-        from forge.application import Application
-        from forge.configuration import find_configuration
-        from forge.tracing import exporting_traces
+        with _without_collecting():
+            from forge.application import Application
+            from forge.configuration import find_configuration
+            from forge.tracing import exporting_traces
 
         with exporting_traces():
             return await command(Application(find_configuration(settings, unconfirmed)))
 
     return execute(opened(), if_interrupted=if_interrupted)
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Imports make objects that all stay, so the garbage collector need not visit them, now or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def execute(command: Coroutine[Any, Any, Result], *, if_interrupted: str = "Stopped.") -> Result:
