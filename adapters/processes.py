@@ -109,7 +109,12 @@ async def run_process(
 
 async def until_any(seconds: float, event: asyncio.Event, other: asyncio.Event | None = None) -> bool:
     """Waits for either event, but no longer than `seconds`, and says whether the first one happened."""
-    waits = [asyncio.create_task(each.wait()) for each in (event, other) if each]
+    if other is None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await event.wait()
+        return event.is_set()
+    waits = [asyncio.create_task(each.wait()) for each in (event, other)]
     try:
         await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
     finally:

@@ -44,7 +44,7 @@ class ChatCompletions(OpenAIDialect):
         tools = [
             {
                 "type": "function",
-                "function": tool.model_dump() | {"parameters": strict(tool.parameters), "strict": True},
+                "function": {**vars(tool), "parameters": strict(tool.parameters), "strict": True},
             }
             for tool in request.tools
         ]
@@ -149,7 +149,8 @@ def _parts(text: str, images: Iterable[Image]) -> list[Json]:
 
 
 def _reply(reply: Reply, model: str) -> Json:
-    fields, *call_fields = reply.native_items(PORTABLE, model) or reply.native_items(KIND, model) or [{}]
+    native = reply.native and (reply.native_items(PORTABLE, model) or reply.native_items(KIND, model))
+    fields, *call_fields = native or [{}]
     if not reply.calls:
         return {"role": "assistant", "content": reply.text or "(nothing)", **fields}
     calls = list(map(_call, reply.calls))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
@@ -14,22 +15,25 @@ from contracts.settings.models import ProviderSettings
 from contracts.values import digest_of
 
 ID_CHARS = 9  # Mistral accepts no other length
+NAMES_CACHED = 100  # every request repeats the name of every earlier call
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def sendable(request: ModelRequest, provider: ProviderSettings) -> Iterator[ChatMessage]:
-    for message in _with_usable_ids(request):
-        if isinstance(message, ModelInput) and not provider.vision:
-            yield message.without_images("this model cannot see images")
-        else:
-            yield message
+    messages = _with_usable_ids(request)
+    return messages if provider.vision else map(_without_images, messages)
+
+
+def _without_images(message: ChatMessage) -> ChatMessage:
+    return message.without_images("this model cannot see images") if isinstance(message, ModelInput) else message
 
 
 def call_id(seed: str) -> str:
     return digest_of(seed)[:ID_CHARS]
 
 
+@lru_cache(NAMES_CACHED)
 def valid_name(name: str) -> str:
     return _NOT_IN_A_NAME.sub("_", name[:64]) or "unnamed"
 

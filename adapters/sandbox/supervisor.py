@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 import shlex
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,14 +50,14 @@ class Supervisor:
     def __init__(self, connection: Connection) -> None:
         self._reader = connection.reader
         self._writer = connection.writer
-        self._env: Mapping[str, str] = {}  # of every command
+        self._variables = ""  # of every command, quoted
         self._jobs: dict[str, Job] = {}
         self._spare: Job | None = None  # a runner that waits for its command
 
     async def begin(self, env: Mapping[str, str], max_processes: int | None) -> None:
         self._writer.write(_SCRIPT.read_bytes())
         self._write(f"forge_runner={shlex.quote(_RUNNER.read_text())}")
-        self._env = env
+        self._variables = _quoted(_assignments(env))
         if max_processes:
             self._call("forge_limit_processes", str(max_processes))
         self._call("forge_serve")
@@ -113,18 +113,22 @@ class Supervisor:
         job = Job()
         self._jobs[job.token] = job
         self._call("forge_start_runner", job.token)
-        self._call("forge_begin", job.token, *_assignments(self._env))
+        self._write(f"forge_begin {job.token} {self._variables}")
         return job
 
     def _call(self, *words: str) -> None:
         if self._spare:  # it would take the call for its command
             self._spare = None
             self._write("")
-        self._write(shlex.join(words).replace("\n", _NEWLINE))
+        self._write(_quoted(words))
 
     def _write(self, line: str) -> None:
         if not self._writer.is_closing():
             self._writer.write(os.fsencode(line) + b"\n")
+
+
+def _quoted(words: Iterable[str]) -> str:
+    return shlex.join(words).replace("\n", _NEWLINE)
 
 
 def _assignments(env: Mapping[str, str]) -> list[str]:

@@ -54,6 +54,8 @@ class GitWorkspace:
     def resolve(self, path: str) -> str:
         if "\0" in path or len(path) > MAX_PATH_CHARS:
             raise ToolError(f"A path can hold no NUL and {MAX_PATH_CHARS:,} characters at most.")
+        if path == ".":
+            return path
         seen_at, tree = self._tree_of(path)
         resolved = tree.resolve(PurePosixPath(path), seen_at)
         if resolved is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from common.text import Redactor
-from contracts.conversation import Image, Message, ModelInput, ModelOutput, TreeRecord, images_of
+from contracts.conversation import Image, Message, ModelInput, ModelOutput, ToolCall, TreeRecord, images_of
 from contracts.errors import InfrastructureError
 from contracts.ports.store import Blobs, Journals, conversation_prefix
 from contracts.station import StationCall
@@ -53,8 +53,11 @@ class FencedJournal:
 
 
 def redacted(message: Message, redact: Redactor) -> Message:
-    if isinstance(message, ModelOutput) and any(redact(call.arguments) != call.arguments for call in message.calls):
-        calls = [call.but(redacted=redact(call.arguments) != call.arguments) for call in message.calls]
-        message = message.but(calls=calls)
+    if isinstance(message, ModelOutput):
+        message = message.model_copy(update={"calls": tuple(_flagged(call, redact) for call in message.calls)})
     stored = type(message).model_validate(redact.json(message.plain(exclude_defaults=True)))
     return stored.but(images=images) if (images := images_of(message)) else stored
+
+
+def _flagged(call: ToolCall, redact: Redactor) -> ToolCall:
+    return call if redact(call.arguments) == call.arguments else call.but(redacted=True)
