@@ -43,7 +43,7 @@ def takeover(rig):
     yield _timed("From a SIGKILL until `forge resume` asks the model again", _resumes(rig))
     with _fleet(rig, "killed") as fleet:
         yield _timed("From a SIGKILL until another worker of a fleet asks again", _kills(fleet))
-    with _fleet(rig, "ticket") as fleet, GitHub(rig.folder / "github") as github, Proxy(github.url) as proxy:
+    with _fleet(rig, "ticket") as fleet, GitHub(rig.folder / "github") as github, Proxy(github) as proxy:
         for what, seconds in _kills_on_a_ticket(fleet, github, proxy):
             measure = f"From a SIGKILL in {what} until another worker repeats the request"
             yield Row(measure, f"{seconds:.1f} s", f"{TARGET_SECONDS} s", seconds <= TARGET_SECONDS)

@@ -93,7 +93,7 @@ class Chaos:
         return self._report(stopped_by)
 
     def _connect_gitea(self, stack, network):
-        proxy = stack.enter_context(Proxy(self._gitea.url))
+        proxy = stack.enter_context(Proxy(self._gitea))
         proxy.meddle = self._pass_to_gitea
         url = f"http://127.0.0.1:{network.link('Gitea', proxy.server_port)}"
         connection = connect(self._gitea, "work", {}, url) | {"settle_ms": 1000}

@@ -26,11 +26,14 @@ def need(program):
 
 
 def wait_until(condition, seconds=90, every=0.05, failure=lambda: "the condition never came true"):
+    """A costly condition is asked less often, so that asking does not slow down what it waits for."""
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        asked_at = time.monotonic()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, failure()
-        time.sleep(every)
-    return result
+        time.sleep(max(every, min(time.monotonic() - asked_at, 1)))
 
 
 def processes_with(word):

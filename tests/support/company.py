@@ -7,7 +7,6 @@ import socket
 import socketserver
 import subprocess
 import tempfile
-import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from shutil import which
@@ -17,6 +16,7 @@ from adapters.egress.certificates import interception_context
 from adapters.network import BUNDLE_VARIABLES
 from adapters.programs.ports import free_port
 from tests.support.common import missing, wait_until
+from tests.support.loopback import InBackground
 
 HOST = "server.company.test"
 PASSWORD = "proxy-password-91c4"
@@ -66,11 +66,8 @@ class Company:
     def publish(self, url):
         """Serves a loopback server over TLS as HOST, and gives its address there."""
         with _TlsFront(self.tls, urlsplit(url).port) as front:
-            threading.Thread(target=front.serve_forever, args=(0.01,), daemon=True).start()
-            try:
-                yield f"https://{HOST}:{front.server_address[1]}{urlsplit(url).path}"
-            finally:
-                front.shutdown()
+            front.start()
+            yield f"https://{HOST}:{front.server_address[1]}{urlsplit(url).path}"
 
 
 @contextmanager
@@ -99,7 +96,7 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-class _TlsFront(socketserver.ThreadingTCPServer):
+class _TlsFront(InBackground, socketserver.ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(self, tls, port):

@@ -1,5 +1,6 @@
 """Tickets with all of Forge but Temporal: intake, outbox, driver, stations and journal take turns in this process."""
 
+import asyncio
 from contextlib import suppress
 
 import tomlkit
@@ -40,6 +41,7 @@ class _InTemporalsPlace:
 
     def __init__(self, desk):
         self.desk, self.workflows = desk, {}
+        self._signalling = asyncio.Lock()  # the outbox sends several at once, and each would run the same activity
 
     async def start_ticket(self, workflow_id, request):
         await self.admit(Admission(**dict(request), run_id=request.label.run_id, workflow_id=workflow_id))
@@ -54,8 +56,9 @@ class _InTemporalsPlace:
         return self.workflows[workflow_id].status if workflow_id in self.workflows else "closed"
 
     async def signal(self, workflow_id, command):
-        self.workflows[workflow_id].signal(command)
-        await self.workflows[workflow_id].work(stop=lambda job: True)
+        async with self._signalling:
+            self.workflows[workflow_id].signal(command)
+            await self.workflows[workflow_id].work(stop=lambda job: True)
 
     async def client(self):
         return None
@@ -79,7 +82,7 @@ class Desk:
         self.repositories = [self.host.repository(*each) for each in (repositories or {"shop": CALCULATOR}).items()]
         self.repository = self.repositories[0]
         self.scope = tracker.project_key or self.repository
-        self.proxy, self.app, self.temporal = Proxy(tracker.url), None, _InTemporalsPlace(self)
+        self.proxy, self.app, self.temporal = Proxy(tracker), None, _InTemporalsPlace(self)
         environment = {"MODEL_KEY": KEY, "FORGE_HOME": str(folder / "home")}
         connections = {"work": connect(tracker, "work", environment, self.proxy.url)}
         table = {"tracker": "work", "repositories": self.repositories}

@@ -128,7 +128,7 @@ class Gitea(People):
         return self.repository("shop", CALCULATOR if with_code else {})  # a push is slow
 
     def proxy(self):
-        return NewerGitea(self.url)
+        return NewerGitea(self)
 
     def shrink_pages(self, proxy):
         small = Response(200, {"max_response_items": 3})

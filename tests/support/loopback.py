@@ -1,7 +1,9 @@
 """A small threaded HTTP server, for the stand-ins and the proxies."""
 
 import json
+import socket
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -31,8 +33,27 @@ class Response(NamedTuple):
     body: object = None  # bytes, or JSON values
     headers: dict | None = None
 
+    def as_bytes(self):
+        if isinstance(self.body, bytes):
+            return Response(self.status, self.body, self.headers or {})
+        content = b"" if self.body is None else json.dumps(self.body).encode()
+        return Response(self.status, content, {"content-type": "application/json", **(self.headers or {})})
 
-class Loopback(ThreadingHTTPServer):
+
+class InBackground:
+    """Mixed into a socket server. It serves on a thread, from `start` until the end of its `with` block."""
+
+    def start(self):
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *failure):
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)  # wakes the thread, which would take half a second to notice
+        self.shutdown()
+        self.server_close()
+
+
+class Loopback(InBackground, ThreadingHTTPServer):
     """`answer` returns a Response, or None to hang up."""
 
     daemon_threads, request_queue_size = True, 128
@@ -40,11 +61,7 @@ class Loopback(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *failure):
-        self.shutdown()
-        self.server_close()
+        self.start()
 
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""
@@ -66,14 +83,9 @@ class _Handler(BaseHTTPRequestHandler):
         if response is None:
             self.close_connection = True
             return
-        raw = isinstance(response.body, bytes)
-        content = response.body if raw else b"" if response.body is None else json.dumps(response.body).encode()
-        self.send_response(response.status)
-        for name, value in {
-            **({} if raw else {"content-type": "application/json"}),
-            **(response.headers or {}),
-            "content-length": len(content),
-        }.items():
+        status, content, headers = response.as_bytes()
+        self.send_response(status)
+        for name, value in {**headers, "content-length": len(content)}.items():
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":

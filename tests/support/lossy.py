@@ -30,6 +30,7 @@ class Proxy(Loopback):
     """`meddle(request, forward)` may stand in for the exchange."""
 
     def __init__(self, upstream):
+        """`upstream` is a Gitea, or a stand-in, which is called without a second connection."""
         super().__init__()
         self.upstream, self.requests, self.lost = upstream, [], []
         self.meddle = lambda request, forward: forward()
@@ -37,7 +38,12 @@ class Proxy(Loopback):
 
     def answer(self, request):
         self.requests.append(request)
-        return self.meddle(request, lambda: _forward(self._client, self.upstream + request.target, request))
+        return self.meddle(request, lambda: self._pass_on(request))
+
+    def _pass_on(self, request):
+        if isinstance(self.upstream, Loopback):
+            return self.upstream.answer(request).as_bytes()
+        return _forward(self._client, self.upstream.url + request.target, request)
 
     def lose_first_replies(self):
         """Each write lands. Its sender gets a 502, or nothing at all, by turns."""

@@ -2,21 +2,18 @@
 
 import email
 import email.policy
-import threading
 from socketserver import StreamRequestHandler, TCPServer
 
+from tests.support.loopback import InBackground
 
-class Mail(TCPServer):
+
+class Mail(InBackground, TCPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Session)
         port = self.server_address[1]
         self.address = f"mailto://127.0.0.1:{port}?from=forge@example.com&to=team@example.com&mode=insecure"
         self.messages = []
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *failure):
-        self.shutdown()
-        self.server_close()
+        self.start()
 
 
 class _Session(StreamRequestHandler):

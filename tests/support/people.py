@@ -54,7 +54,7 @@ class People:
         return self.project_key or self.repository("shop", CALCULATOR)
 
     def proxy(self):
-        proxy = lossy.Proxy(self.url)
+        proxy = lossy.Proxy(self)
         self.site = proxy.url
         return proxy
 

@@ -6,8 +6,10 @@ import threading
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
 
+from tests.support.loopback import InBackground
 
-class ForwardedSocket(ThreadingUnixStreamServer):
+
+class ForwardedSocket(InBackground, ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = 64
 
@@ -15,11 +17,7 @@ class ForwardedSocket(ThreadingUnixStreamServer):
         super().__init__(str(path), _Handler)
         self.target = f"{os.environ['XDG_RUNTIME_DIR']}/podman/podman.sock"
         self.url = f"unix://{path}"
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        self.start()
 
 
 class _Handler(BaseRequestHandler):

@@ -6,18 +6,18 @@ import json
 import ssl
 import subprocess
 import tarfile
-import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.common import need
+from tests.support.loopback import InBackground
 from tests.support.wire import Hold
 
 PASSWORD = "index-password-7d41"
 AUTHORIZATION = "Basic " + base64.b64encode(f"builder:{PASSWORD}".encode()).decode()
 
 
-class Site(ThreadingHTTPServer):
+class Site(InBackground, ThreadingHTTPServer):
     daemon_threads = True
 
     def __init__(self, authorization=None, certificate=None):
@@ -29,11 +29,7 @@ class Site(ThreadingHTTPServer):
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate)
             self.socket = context.wrap_socket(self.socket, server_side=True)
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        self.start()
 
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""

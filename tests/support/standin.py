@@ -10,7 +10,7 @@ import threading
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from urllib.parse import unquote
 
 import httpx
@@ -147,10 +147,16 @@ def _errors(kind, holder, value, *, whole):
     schema = _resolved(kind, holder).get("content", {}).get("application/json", {}).get("schema")
     if schema is None:
         return [] if value is None else ["a body where the spec has none"]
+    return _errors_in_json(kind, json.dumps(schema), json.dumps(value), whole)
+
+
+@lru_cache(maxsize=1000)
+def _errors_in_json(kind, schema, value, whole):
+    """Most replies are the same as an earlier one, and validation is slow."""
     validator = jsonschema.Draft4Validator(
-        {"allOf": [_strict(schema, whole=whole)], "components": _components(kind, whole)}
+        {"allOf": [_strict(json.loads(schema), whole=whole)], "components": _components(kind, whole)}
     )
-    best = jsonschema.exceptions.best_match(validator.iter_errors(value))
+    best = jsonschema.exceptions.best_match(validator.iter_errors(json.loads(value)))
     return [f"{best.json_path}: {best.message[:300]}"] if best else []
 
 

@@ -6,6 +6,8 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.loopback import InBackground
+
 
 @dataclass
 class Reply:
@@ -51,7 +53,7 @@ def last_text(request):
     return request["messages"][-1]["content"]
 
 
-class Wire(ThreadingHTTPServer):
+class Wire(InBackground, ThreadingHTTPServer):
     """Each entry of the script is a Reply, a Raw, a Hold, or a function from the request to one of them."""
 
     daemon_threads = True
@@ -61,7 +63,7 @@ class Wire(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.headers, self.script, self.otherwise = [], [], [], None
         self.numbers, self.holds = itertools.count(1), []
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self.start()
 
     def play(self, *replies):
         self.script.extend(replies)
@@ -69,8 +71,7 @@ class Wire(ThreadingHTTPServer):
     def close(self):
         for hold in self.holds:
             hold.released.set()
-        self.shutdown()
-        self.server_close()
+        self.__exit__()
 
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""

@@ -52,7 +52,7 @@ def test_a_failing_pull_request_is_repaired_on_a_bad_network_with_nothing_twice(
     pull = Pull(gitea.propose(repository, "topic", "Tidy add", "My words."), "topic", "", "")
     assert not gitea.run_ci(pull, TESTS)
     request = gitea.say(pull.key, "@forge-bot please fix CI")
-    with Proxy(gitea.url) as proxy:
+    with Proxy(gitea) as proxy:
         proxy.lose_first_replies()
         forge.configure(
             connections={"work": connect(gitea, "work", forge.env, proxy.url)},

@@ -22,7 +22,7 @@ def test_a_task_ends_the_same_by_webhook_by_polling_and_by_both_on_a_bad_network
     ways = {"webhook": 0, "polling": 2, "lossy": 6}
     repositories = {name: gitea.repository(name, CALCULATOR) for name in ("webhook", "polling")}
     repositories["lossy"], leads = gitea.organisation(CALCULATOR)
-    with Proxy(gitea.url) as proxy, Relay(None) as relay:
+    with Proxy(gitea) as proxy, Relay(None) as relay:
         proxy.lose_first_replies()
         forge.configure(
             connections={
@@ -127,8 +127,8 @@ def test_jira_with_github_on_a_bad_network_creates_each_child_once(forge, own_ho
     )
     first, second = (github.repository(name, CALCULATOR) for name in ("shop", "till"))
     with (
-        Proxy(jira.url) as to_jira,
-        Proxy(github.url) as to_github,
+        Proxy(jira) as to_jira,
+        Proxy(github) as to_github,
         Relay(None) as from_jira,
         Relay(None) as from_github,
     ):
