@@ -61,11 +61,14 @@ def _model_of(
     return model
 
 
-@lru_cache(CACHED_MODELS)
 def schema_of(model: type[BaseModel]) -> Schema:
-    """Callers share the result, and must not change it."""
-    schema = model.model_json_schema()
+    schema = _full_schema(model)
     return _simplified(schema, schema.get("$defs", {}))
+
+
+@lru_cache(CACHED_MODELS)
+def _full_schema(model: type[BaseModel]) -> Schema:
+    return model.model_json_schema()
 
 
 def decode_arguments(text: str) -> dict[str, Any]:

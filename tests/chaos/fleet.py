@@ -33,13 +33,13 @@ class Node:
         self.log = folder / f"{name}.log"
         self.process = None
         self.orphans = []  # all that it had started, each time that it was killed
-        self.own_exits = 0
+        self.own_exits = []  # the last line that it printed, each time
         self._arguments = arguments
         self._due_at = 0
 
     def supervise(self):
         if self.process and self.process.poll() is not None:
-            self.own_exits += 1
+            self.own_exits.append(self.process.stderr.tail().strip().rpartition("\n")[2][:200])
             self._forget_process()
         if not self.process and time.monotonic() > self._due_at:
             self.process = self.forge.start(*self._arguments)

@@ -99,7 +99,9 @@ def of_processes(fleet, is_idle):
         wait_until(lambda: not leaked(), LEAK_SECONDS, every=1)
     return {
         "leaked processes": leaked(),
-        "processes that exited by themselves": sum(each.own_exits for each in fleet.nodes),
+        "processes that exited by themselves": [
+            f"{node.name}: {why}" for node in fleet.nodes for why in node.own_exits
+        ],
         "tracebacks in the logs": sum(log.read_text().count("Traceback (") for log in logs),
     }
 
