@@ -55,8 +55,9 @@ class Mirror:
         """Nearly every use of the mirror asks this, so git is started only if the files leave a doubt."""
         ref = f"refs/forge/{commit}"
         with suppress(OSError):
-            is_whole = (self.folder / "HEAD").stat().st_size > 0 and (self.folder / "objects").is_dir()
-            if is_whole and (self.folder / ref).read_bytes() == f"{commit}\n".encode():
+            has_head = (self.folder / "HEAD").read_bytes().startswith(b"ref: refs/")
+            is_a_repository = has_head and (self.folder / "objects").is_dir()
+            if is_a_repository and (self.folder / ref).read_bytes() == f"{commit}\n".encode():
                 return True
         return bool(await self.git.ask("rev-parse", "--verify", "--quiet", ref))
 

@@ -4,18 +4,13 @@ import io
 import os
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from adapters.git.command import Git, nul_terminated, object_format
 from adapters.git.mirror import SUBMODULE, Mirror, TreeEntry
-from adapters.home import subfolder
 from contracts.effects import CommitPlan
 from contracts.ports.store import Blobs
 from contracts.ports.workspace import UNCHANGED, File, FileChange, FileMode, FileVersion, Snapshot
-
-# A folder in the mirror, with a link to each tree's loose object. If git prunes that object, the link leads nowhere.
-_WRITTEN_TREES = "written-trees-v1"
 
 
 async def load(blobs: Blobs, digest: str | None) -> Snapshot:
@@ -34,22 +29,10 @@ def mode_of(git_mode: str) -> FileMode:
 
 
 async def write_tree(mirror: Mirror, blobs: Blobs, snapshot: str | None) -> str:
-    """The tree of the base commit with the snapshot laid over it. The mirror remembers each that was written to it."""
     base = mirror.repository.base
     files = (await load(blobs, snapshot)).files
     if not files:
         return f"{base}^{{tree}}"
-    link = subfolder(mirror.folder, _WRITTEN_TREES) / f"{base}-{snapshot}"
-    if link.exists():
-        return "".join(link.readlink().parts[-2:])
-    tree = await _build_tree(mirror, blobs, files)
-    with suppress(FileExistsError):
-        link.symlink_to(f"../objects/{tree[:2]}/{tree[2:]}")
-    return tree
-
-
-async def _build_tree(mirror: Mirror, blobs: Blobs, files: Mapping[str, FileVersion | None]) -> str:
-    base = mirror.repository.base
     with tempfile.TemporaryDirectory() as scratch:
         kept = {path: version for path, version in files.items() if version}
         for version in kept.values():

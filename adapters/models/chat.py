@@ -149,8 +149,7 @@ def _parts(text: str, images: Iterable[Image]) -> list[Json]:
 
 
 def _reply(reply: Reply, model: str) -> Json:
-    native = reply.native and (reply.native_items(PORTABLE, model) or reply.native_items(KIND, model))
-    fields, *call_fields = native or [{}]
+    fields, *call_fields = reply.native_items(PORTABLE, model) or reply.native_items(KIND, model) or [{}]
     if not reply.calls:
         return {"role": "assistant", "content": reply.text or "(nothing)", **fields}
     calls = list(map(_call, reply.calls))

@@ -18,12 +18,13 @@ _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # an https address 
 
 
 def http_client(*, needs_tls: bool = True) -> "AsyncClient":
-    """Without `needs_tls` it trusts no server's certificate, which saves reading the machine's."""
+    """Reading the machine's certificates is slow, so a client for plain HTTP gets none."""
     import httpx2
 
+    trusts_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         return httpx2.AsyncClient(
-            verify=True if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=True if needs_tls else trusts_nobody,
             timeout=httpx2.Timeout(None, connect=20),
             limits=httpx2.Limits(max_connections=None),
             mounts=dict.fromkeys(_NEVER_PROXIED),

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -62,7 +63,7 @@ def _model_of(
 
 
 def schema_of(model: type[BaseModel]) -> Schema:
-    schema = _full_schema(model)
+    schema = deepcopy(_full_schema(model))
     return _simplified(schema, schema.get("$defs", {}))
 
 

@@ -43,7 +43,7 @@ def with_application(
     if_interrupted: str = "Stopped.",
 ) -> Result:
     async def opened() -> Result:
-        with _without_collecting():
+        with _never_collected():
             from forge.application import Application
             from forge.configuration import find_configuration
             from forge.tracing import exporting_traces
@@ -55,8 +55,8 @@ def with_application(
 
 
 @contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Imports make objects that all stay, so the garbage collector need not visit them, now or later."""
+def _never_collected() -> Iterator[None]:
+    """For imports, whose objects all stay. The garbage collector never visits what exists at the block's end."""
     gc.disable()
     try:
         yield
