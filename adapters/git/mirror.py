@@ -54,10 +54,10 @@ class Mirror:
     async def has(self, commit: str) -> bool:
         """Nearly every use of the mirror asks this, so git is started only if the files leave a doubt."""
         ref = f"refs/forge/{commit}"
+        beginnings = {"HEAD": b"ref: refs/", "config": b"[", ref: f"{commit}\n".encode()}
         with suppress(OSError):
-            has_head = (self.folder / "HEAD").read_bytes().startswith(b"ref: refs/")
-            is_a_repository = has_head and (self.folder / "objects").is_dir()
-            if is_a_repository and (self.folder / ref).read_bytes() == f"{commit}\n".encode():
+            look_whole = all((self.folder / name).read_bytes().startswith(each) for name, each in beginnings.items())
+            if look_whole and (self.folder / "objects").is_dir():
                 return True
         return bool(await self.git.ask("rev-parse", "--verify", "--quiet", ref))
 

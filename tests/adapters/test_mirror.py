@@ -15,6 +15,7 @@ DAMAGE = {
     "without objects": lambda folder: shutil.rmtree(folder / "objects"),
     "with an empty HEAD": lambda folder: (folder / "HEAD").write_text(""),
     "with a garbled HEAD": lambda folder: (folder / "HEAD").write_bytes(bytes(23)),
+    "with a garbled config": lambda folder: (folder / "config").write_bytes(bytes(66)),
     "collected": lambda folder: git(folder, "gc", "--quiet"),
     "pruned": lambda folder: git(folder, "gc", "--quiet", "--prune=now"),
 }
