@@ -33,16 +33,25 @@ BUNDLE = "/etc/forge-ca.pem"
 MAX_REFUSALS = 200  # noted between two commands
 
 # Runs inside the namespace, hands its sockets to the worker, and lives until the worker hangs up.
+# Every cell waits for it, and importing `socket` and `os` would more than double its time.
 _LISTENER_SCRIPT = f"""
-import contextlib, fcntl, os, socket, struct, sys
+import _socket as socket, fcntl, posix, struct, sys
 worker = socket.socket(fileno=int(sys.argv[1]))
-with socket.socket() as any_socket, contextlib.suppress(PermissionError):  # then it is up already
-    fcntl.ioctl(any_socket, 0x8914, struct.pack("16sH22x", b"lo", 1))  # bring the loopback up
-listener = socket.create_server(("127.0.0.1", {PROXY_PORT}), backlog=512)
+listener = socket.socket()
 name_server = socket.socket(type=socket.SOCK_DGRAM)
-with contextlib.suppress(PermissionError):  # then look-ups fail all the same, unnoted
+try:
+    fcntl.ioctl(listener, 0x8914, struct.pack("16sH22x", b"lo", 1))  # bring the loopback up
+except PermissionError:
+    pass  # it is up already
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+listener.bind(("127.0.0.1", {PROXY_PORT}))
+listener.listen(512)
+try:
     name_server.bind(("127.0.0.1", 53))
-socket.send_fds(worker, [str(os.getpid()).encode()], [listener.fileno(), name_server.fileno()])
+except PermissionError:
+    pass  # look-ups fail all the same, unnoted
+descriptors = struct.pack("2i", listener.fileno(), name_server.fileno())
+worker.sendmsg([str(posix.getpid()).encode()], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)])
 worker.recv(1)
 """
 
