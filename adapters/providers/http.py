@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import os
+import ssl
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 import httpx
@@ -63,7 +66,7 @@ class Api:
         self._interval = write_interval_ms / 1000
         common = {"Accept": "application/json", "User-Agent": "forge-workflow", **(headers or {})}
         try:
-            self._client = httpx.AsyncClient(headers=common, timeout=self._timeout)
+            self._client = httpx.AsyncClient(headers=common, timeout=self._timeout, verify=_tls())
         except (OSError, ImportError, ValueError, httpx.InvalidURL) as error:
             raise NoConnection(error) from None
         self._cache: OrderedDict[str, HttpResponse] = OrderedDict()
@@ -246,3 +249,13 @@ def _message(text: str) -> str:
         parts = (body.get(key) for key in _ERROR_FIELDS)
         return " ".join(part if isinstance(part, str) else json.dumps(part) for part in parts if part)
     return text
+
+
+def _tls() -> ssl.SSLContext:
+    return _tls_trusting(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _tls_trusting(bundle: str | None, folder: str | None) -> ssl.SSLContext:
+    """Reading certificates is slow, so all clients share a context. httpx reads the two variables itself."""
+    return httpx.create_ssl_context()
