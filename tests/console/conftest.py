@@ -52,7 +52,7 @@ def gateway(listening_gateway):
 
 
 @pytest.fixture
-def office(tmp_path, runner, monkeypatch):
+def office(tmp_path, home_with_a_store, runner, monkeypatch):
     office = Office(tmp_path, runner, monkeypatch)
     yield office
     office.store.database.engine.dispose()
