@@ -125,13 +125,18 @@ class Mirror:
         return entries
 
     async def read(self, paths: Sequence[str]) -> dict[str, str]:
-        texts = {}
-        for path in paths:
-            name = f"{self.repository.base}:{path}"
-            size = await self.git.ask("cat-file", "-s", name)
-            if size and int(size) <= MAX_READ_BYTES:
-                texts[path] = (await self.git("cat-file", "blob", name)).decode("utf-8-sig", errors="replace")
-        return texts
+        """The text of each path that is a file of at most MAX_READ_BYTES in the base commit."""
+        if not paths:
+            return {}
+        git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
+        small = {}
+        for record in await git.records("ls-tree", "--long", "-z", self.repository.base, "--", *paths):
+            fields, path = record.split("\t", 1)
+            _, kind, object_id, size = fields.split()
+            if kind == "blob" and int(size) <= MAX_READ_BYTES:
+                small[path] = object_id
+        contents = await git.blobs(list(small.values()))
+        return {path: contents[small[path]].decode("utf-8-sig", errors="replace") for path in paths if path in small}
 
     async def _prepare(self) -> None:
         if await self.git.ask("rev-parse", "--git-dir") is None:

@@ -1,6 +1,5 @@
 """Snapshots in the store, and the git trees and commits that they stand for."""
 
-import io
 import os
 import tempfile
 from collections.abc import Mapping
@@ -67,19 +66,10 @@ async def changes_between(git: Git, old_tree: str, new_tree: str) -> dict[str, F
         old_mode, new_mode, old_id, new_id, _ = about[1:].split()
         if SUBMODULE not in (old_mode, new_mode):
             sides[path] = (TreeEntry(old_mode, old_id), TreeEntry(new_mode, new_id))
-    files = await _read_files(git, [entry for both in sides.values() for entry in both if int(entry.mode)])
+    entries = [entry for both in sides.values() for entry in both if int(entry.mode)]
+    contents = await git.blobs([entry.object_id for entry in entries])
+    files = {entry: File(mode_of(entry.mode), contents[entry.object_id]) for entry in entries}
     return {path: FileChange(files.get(old), files.get(new)) for path, (old, new) in sides.items()}
-
-
-async def _read_files(git: Git, entries: list[TreeEntry]) -> dict[TreeEntry, File]:
-    wanted = "".join(f"{entry.object_id}\n" for entry in entries).encode()
-    stream = io.BytesIO(await git("cat-file", "--batch=%(objectsize)", stdin=wanted))
-    files = {}
-    for entry in entries:
-        size = int(stream.readline())
-        files[entry] = File(mode_of(entry.mode), stream.read(size))
-        stream.readline()
-    return files
 
 
 async def write_commit(mirror: Mirror, blobs: Blobs, plan: CommitPlan) -> str:

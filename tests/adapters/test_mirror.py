@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from adapters.git import source
-from adapters.git.mirror import mirror_folder
+from adapters.git.mirror import MAX_READ_BYTES, mirror_folder
 from contracts.ports.workspace import File
-from tests.support.repos import FIXED, git
+from tests.support.repos import FIXED, commit, git
 
 DAMAGE = {
     "none": lambda folder: None,
@@ -30,3 +30,15 @@ def test_a_diff_is_the_same_after_damage_to_the_mirror(bench, repo, damage):
     assert b"+    return a + b" in before
     DAMAGE[damage](mirror_folder(bench.home, repository))
     assert bench.wait(workspaces.diff(repository, snapshot)) == before
+
+
+def test_only_small_files_are_read_and_in_the_order_asked(bench, repo):
+    names = ["z.txt", "a b/\u00e9\n.txt", ":(top)x", "-*"]
+    commit(repo, {name: f"\ufeff{name}" for name in names} | {"large": "x" * (MAX_READ_BYTES + 1), "-other": ""})
+    repository = bench.wait(source.inspect(str(repo), None)).repository
+
+    def read(*paths):
+        return list(bench.wait(bench.services.workspaces.read(repository, paths)).items())
+
+    assert read("absent", "large", "a b", *names) == [(name, name) for name in names]
+    assert read("absent") == read() == []
