@@ -117,10 +117,10 @@ def _remove_unused_folder(folder: Path) -> None:
 
 
 def _bytes_in(entry: Path) -> int:
-    paths = (Path(parent, name) for parent, folders, files in os.walk(entry) for name in (*folders, *files))
+    paths = (f"{parent}/{name}" for parent, folders, files in os.walk(entry) for name in (*folders, *files))
     blocks = {}  # by inode, so that a file with several links counts once
-    for path in [entry] if entry.is_file() else paths:
+    for path in [str(entry)] if entry.is_file() else paths:
         with suppress(OSError):
-            status = path.lstat()
+            status = os.lstat(path)
             blocks[status.st_ino] = status.st_blocks
     return _BLOCK_BYTES * sum(blocks.values())

@@ -24,7 +24,8 @@ class Package(NamedTuple):
 KNOWN_PACKAGES: Mapping[str, Package] = {
     "python": Package(
         ("python3", "python", "pip", "pip3", "pytest", "tox", "nox"),
-        "python3 -c 'import ensurepip, sys; print(sys.version)'",  # Debian's may be unable to make an environment
+        # Debian's may lack ensurepip, and then cannot make an environment.
+        """python3 -c 'import importlib.util as u, sys; assert u.find_spec("ensurepip"); print(sys.version)'""",
         default="3.12",
     ),
     "uv": Package(("uv", "uvx"), "uv --version", needs=("python",)),
