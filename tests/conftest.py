@@ -22,7 +22,7 @@ from tests.support.jira import Jira
 from tests.support.jira_dc import JiraDataCenter
 from tests.support.linear import Linear
 from tests.support.process import Process, started_in_this_test
-from tests.support.repos import make_repo
+from tests.support.repos import QUICK_CHECK, make_repo
 from tests.support.selection import select
 from tests.support.site import Site
 from tests.support.wire import Wire
@@ -42,6 +42,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     gc.set_threshold(50_000, 10, 10)  # as the `forge` command does
     config.addinivalue_line("markers", "slow: left out by --quick, whatever its fixtures")
+    config.addinivalue_line("markers", "quick_check: `bench` and `forge` check with grep, not the repository's tests")
     config.addinivalue_line("markers", "demo_model: runs only with --demo-model")
     config.addinivalue_line("markers", "npm_agents: runs only with --npm-agents")
     config.addinivalue_line("markers", "podman: needs rootless Podman")
@@ -175,9 +176,15 @@ def runner():
 
 
 @pytest.fixture
-def bench(home_with_a_store, wire, runner, monkeypatch):
+def marked_settings(request):
+    is_quick = request.node.get_closest_marker("quick_check")
+    return {"checks": {"commands": [QUICK_CHECK]}} if is_quick else {}
+
+
+@pytest.fixture
+def bench(home_with_a_store, wire, runner, monkeypatch, marked_settings):
     monkeypatch.setenv("MODEL_KEY", KEY)
-    bench = Bench(home_with_a_store, wire, runner)
+    bench = Bench(home_with_a_store, wire, runner, **marked_settings)
     yield bench
     bench.close()
 
@@ -203,10 +210,11 @@ def own_home(tmp_path):
 
 
 @pytest.fixture
-def forge(request, tmp_path, wire):
+def forge(request, tmp_path, wire, marked_settings):
     """In the home that tests share, unless the test asks for `own_home`."""
     home = request.getfixturevalue("own_home" if "own_home" in request.fixturenames else "shared_home")
     forge = Forge(home, tmp_path, wire)
+    forge.configure(**marked_settings)
     yield forge
     forge.close()
 

@@ -11,6 +11,8 @@ from tests.support.common import KEY
 from tests.support.repos import CALCULATOR, FIX, FIXED, commit, forge_branches, git, make_repo, write_files
 from tests.support.wire import call, finish
 
+pytestmark = pytest.mark.quick_check
+
 
 def shell(script):
     return call("run_command", argv=["sh", "-c", script])

@@ -4,6 +4,8 @@ from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.repos import FIX
 from tests.support.wire import call, error, finish
 
+pytestmark = pytest.mark.quick_check
+
 OVERLOADED = error(529, "Overloaded", {"retry-after": "0"})
 
 

@@ -11,6 +11,8 @@ from tests.support.repos import FIX, FIXED, commit, forge_branches, git, write_f
 from tests.support.wire import Hold, Reply, call, error, finish, last_text
 from views.transcript import in_brief, is_readable
 
+pytestmark = pytest.mark.quick_check
+
 READ = call("read_file", path="calc.py")
 
 
@@ -103,7 +105,7 @@ def test_schema_replies_are_generated_from_the_grants_and_unwrapped_with_care(be
 
 def test_small_model_settings_offer_only_existing_paths_and_end_on_passing_checks(bench, wire, repo):
     role = {"tools": ["write_file"], "create_files": False, "until": "checks_pass"}
-    bench.configure(agents={"implementer": role}, workspace={"frozen_paths": ["test_*"]})
+    bench.configure(agents={"implementer": role}, workspace={"frozen_paths": ["test_*"]}, checks=None)
     wire.play(call("write_file", path="calc.py", content="def add(a, b): return 0"), FIX)
     assert bench.run(repo).verified
     (tool,) = wire.requests[0]["tools"]

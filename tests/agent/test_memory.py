@@ -8,6 +8,8 @@ from tests.support.bench import IMPLEMENT_ONLY
 from tests.support.repos import FIX, commit
 from tests.support.wire import Reply, call, error, finish
 
+pytestmark = pytest.mark.quick_check
+
 OVERFLOW = error(400, "too many tokens", code="context_length_exceeded")
 
 

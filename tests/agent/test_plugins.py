@@ -11,6 +11,8 @@ from tests.support.common import KEY, PODMAN, ROOT, sandbox_settings
 from tests.support.repos import FIX, git, write_files
 from tests.support.wire import Hold, call, finish
 
+pytestmark = pytest.mark.quick_check
+
 ATTEMPTS = """
 import subprocess, sys, urllib.request
 def attempt(action):

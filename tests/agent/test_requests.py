@@ -19,6 +19,8 @@ from tests.support.dialects import FINISH, OPENING, streamed
 from tests.support.repos import FIX, commit
 from tests.support.wire import Raw, call, error, finish
 
+pytestmark = pytest.mark.quick_check
+
 WRONG_KEY = error(401, "Wrong key")
 READ = call("read_file", path="calc.py")
 IMAGE = Image(digest=digest_of("png"), media_type="image/png", width=1, height=1, base64="cG5n")

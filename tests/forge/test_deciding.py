@@ -1,7 +1,11 @@
+import pytest
+
 from tests.support.repos import FIX, FIXED, forge_branches, git, make_repo
 from tests.support.task import task_reply
 from tests.support.team import Replies
 from tests.support.wire import Hold, call, finish, last_text
+
+pytestmark = pytest.mark.quick_check
 
 
 def test_steer_and_pause_reach_the_agent_before_its_next_call(forge, wire, repo):

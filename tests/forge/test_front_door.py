@@ -11,6 +11,8 @@ from tests.support.common import ROOT, wait_until
 from tests.support.repos import forge_branches
 from tests.support.task import task_reply
 
+pytestmark = pytest.mark.quick_check
+
 REVISION_1 = """
 version = 1
 name = "careful"

@@ -1,9 +1,13 @@
 import threading
 from itertools import count, pairwise
 
+import pytest
+
 from adapters.programs.temporal import EmbeddedTemporal
 from tests.support.repos import FIX, commit, forge_branches
 from tests.support.wire import Reply, call, finish, last_text
+
+pytestmark = pytest.mark.quick_check
 
 
 def test_500_turns_with_compaction_leave_a_small_history_and_stable_prefixes(forge, wire, repo, runner):

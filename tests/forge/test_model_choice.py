@@ -14,6 +14,8 @@ from tests.support.common import KEY
 from tests.support.repos import FIX
 from tests.support.wire import call, error, finish
 
+pytestmark = pytest.mark.quick_check
+
 OWN = {"kind": "anthropic", "base_url": "https://llm.example.com"}
 SERVER = {"kind": "openai-chat", "base_url": "http://127.0.0.1:8080/v1", "default_model": "m"}
 

@@ -45,7 +45,8 @@ def test_a_change_that_needs_a_new_dependency_reaches_a_verified_branch(forge, o
     need("npm")
     _, temporal = runner.run(EmbeddedTemporal(own_home).connect())
     postgres = programs_folder()
-    package = {"scripts": {"test": "tsc --strict --outDir /tmp/out label.ts && node /tmp/out/label.js"}}
+    compile_it = "tsc --strict --lib es5 --skipLibCheck --outDir /tmp/out label.ts"
+    package = {"scripts": {"test": f"{compile_it} && node /tmp/out/label.js"}}
     package["devDependencies"] = {"typescript": "5.6.3", "nosy": "1.0.0"}
     files = {
         "service/requirements.txt": "",

@@ -18,6 +18,8 @@ from tests.support.runs import define, first_event
 from tests.support.task import task_reply
 from tests.support.wire import finish
 
+pytestmark = pytest.mark.quick_check
+
 COMMANDS = ("approve", "revise", "ask", "choose", "draft", "waive", "retry", "resume", "pause", "steer", "cancel")
 
 

@@ -10,6 +10,8 @@ from tests.support.repos import FIX
 from tests.support.terminal import Terminal
 from tests.support.wire import Hold, Reply, call, finish, last_text
 
+pytestmark = pytest.mark.quick_check
+
 READ = call("read_file", path="calc.py")
 
 

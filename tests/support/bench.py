@@ -22,10 +22,10 @@ IMPLEMENT_ONLY = 'implement = { uses = "implement", next = "end" }'
 
 
 class Bench:
-    def __init__(self, home, wire, runner):
+    def __init__(self, home, wire, runner, **settings):
         self.home, self.wire, self.wait = home, wire, runner.run
         self.table, self.services, self._ids = wire_settings(wire), None, count()
-        self.configure()
+        self.configure(**settings)
 
     def configure(self, **overrides):
         self.close()

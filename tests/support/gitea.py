@@ -40,6 +40,10 @@ SQLITE_TIMEOUT = 20000
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2
+; People sign in by a header, since this release of Gitea spends 3 ms hashing a token on every request.
+[service]
+ENABLE_REVERSE_PROXY_AUTHENTICATION = true
+ENABLE_REVERSE_PROXY_AUTHENTICATION_API = true
 [webhook]
 ALLOWED_HOST_LIST = loopback
 [indexer]
@@ -72,8 +76,7 @@ class Gitea(People):
         self._client = httpx.Client(base_url=f"{url}/api/v1", timeout=60, trust_env=False)
 
     def __call__(self, method, path, json=None, *, by="lead", **params):
-        headers = {"Authorization": f"token {self.tokens[by]}"}
-        response = self._client.request(method, path, json=json, params=params, headers=headers)
+        response = self._client.request(method, path, json=json, params=params, headers=_signed_in(by))
         assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
         return response.json() if response.content else None
 
@@ -162,9 +165,8 @@ class Gitea(People):
         return self("POST", f"{_path(key)}/comments", {"body": text}, by=by)["id"]
 
     def attach(self, key, name, content, comment=None):
-        headers = {"Authorization": f"token {self.tokens['lead']}"}
         path = f"{_holder(key, comment)}/assets"
-        self._client.post(path, files={"attachment": (name, content)}, headers=headers).raise_for_status()
+        self._client.post(path, files={"attachment": (name, content)}, headers=_signed_in("lead")).raise_for_status()
 
     def assign(self, key, *accounts, by="lead"):
         """Replaces the assignees."""
@@ -241,7 +243,7 @@ class Gitea(People):
 
     def merge(self, key, seconds=300):
         """Gitea refuses while it looks for conflicts, which each merge makes it do for every open pull request."""
-        headers = {"Authorization": f"token {self.tokens['lead']}"}
+        headers = _signed_in("lead")
         responses = []
 
         def merged():
@@ -257,6 +259,10 @@ class Gitea(People):
 
     def log_ending(self):
         return f"Gitea's log ends:\n{self._log.read_text(errors='replace')[-3000:]}"
+
+
+def _signed_in(user):
+    return {"X-WEBAUTH-USER": user}
 
 
 def _path(key, kind="issues"):

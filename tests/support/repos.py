@@ -12,6 +12,7 @@ CALCULATOR = {
 }
 FIXED = "def add(a, b):\n    return a + b\n"
 FIX = call("write_file", path="calc.py", content=FIXED)
+QUICK_CHECK = ["grep", "-q", "+", "calc.py"]  # as the calculator's test does, it fails before FIX and passes after it
 
 _ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 

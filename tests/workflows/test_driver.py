@@ -10,6 +10,8 @@ from tests.support.task import task_reply
 from tests.support.wire import finish
 from workflows.kernel.decisions import advance
 
+pytestmark = pytest.mark.quick_check
+
 
 def write_behind_the_workflows_back(bench):
     state, events, _ = advance(bench.state, Steer(id="elsewhere", text="From another history."), datetime.now(UTC))

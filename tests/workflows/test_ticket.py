@@ -20,6 +20,8 @@ from workflows.kernel.fold import fold
 from workflows.kernel.state import State
 from workflows.ticket import ForgeTicket
 
+pytestmark = pytest.mark.quick_check
+
 
 @pytest.fixture
 def client(runner, shared_home):

@@ -14,6 +14,8 @@ from tests.support.mcp import HttpServer, faulty_command
 from tests.support.repos import FIX
 from tests.support.wire import Hold, call, finish
 
+pytestmark = pytest.mark.quick_check
+
 EVERYTHING = ["read", "write", "exec", "network"]
 THEN_AGAIN = """
 implement = { uses = "implement", next = "again" }

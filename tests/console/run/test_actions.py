@@ -17,6 +17,8 @@ from tests.support.runs import DIGEST
 from tests.support.stepped_console import application_of_bench, commands_of
 from tests.support.wire import finish
 
+pytestmark = pytest.mark.quick_check
+
 
 @pytest.fixture
 def started(monkeypatch):

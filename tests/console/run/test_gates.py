@@ -1,10 +1,13 @@
 """Deciding at a gate, and keeping what is typed there, in real Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from stations.support.drafts.document import parse_drafts
 from tests.support.stepped_console import commands_of, look_at
 from tests.support.wire import finish
+
+pytestmark = pytest.mark.quick_check
 
 PRD = """
 write = { uses = "write_artifact", with = { kind = "prd" }, next = "gate" }

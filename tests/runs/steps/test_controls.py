@@ -9,6 +9,8 @@ from tests.support.repos import FIX
 from tests.support.task import task_reply
 from tests.support.wire import Hold, call, finish
 
+pytestmark = pytest.mark.quick_check
+
 FORK = """
 fork = { uses = "has_change", next = ["stuck", "busy"] }
 stuck = { uses = "agent", with = { artifact = "notes" }, next = "end", fan_out = { group = "all", max_parallel = 2 } }

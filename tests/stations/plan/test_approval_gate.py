@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from contracts.commands import parse_command
 from runs.migration import preview_migration
 from tests.support.repos import FIX, forge_branches
@@ -7,6 +9,8 @@ from tests.support.runs import define
 from tests.support.task import task_reply
 from tests.support.wire import finish, last_text
 from workflows.kernel.decisions import advance
+
+pytestmark = pytest.mark.quick_check
 
 GATED = """
 plan = { uses = "write_artifact", with = { kind = "plan", offer_options = true }, next = "gate" }
