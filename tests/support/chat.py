@@ -23,6 +23,6 @@ class Chat(Loopback):
         self.answering.wait()
         return self.status and Response(self.status, {"path": request.path})
 
-    def __exit__(self, *failure):
+    def close(self):
         self.answering.set()
-        super().__exit__(*failure)
+        super().close()

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 from adapters.egress.certificates import interception_context
 from adapters.network import BUNDLE_VARIABLES
 from adapters.programs.ports import free_port
+from tests.support.background import InBackground
 from tests.support.common import missing, wait_until
-from tests.support.loopback import InBackground
 
 HOST = "server.company.test"
 PASSWORD = "proxy-password-91c4"

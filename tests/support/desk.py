@@ -108,7 +108,7 @@ class Desk:
     def close(self):
         self.wait(self.services.close())
         self.store.database.engine.dispose()
-        self.proxy.__exit__()
+        self.proxy.close()
 
     def file(self, title="Fix add", body="", labels=(), **options):
         self.key = self.tracker.open(self.scope, title, body, [*labels, MANAGED], **options)

@@ -1,12 +1,11 @@
 """A small threaded HTTP server, for the stand-ins and the proxies."""
 
 import json
-import socket
-import threading
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
+
+from tests.support.background import InBackground
 
 
 class Request(NamedTuple):
@@ -38,19 +37,6 @@ class Response(NamedTuple):
             return Response(self.status, self.body, self.headers or {})
         content = b"" if self.body is None else json.dumps(self.body).encode()
         return Response(self.status, content, {"content-type": "application/json", **(self.headers or {})})
-
-
-class InBackground:
-    """Mixed into a socket server. It serves on a thread, from `start` until the end of its `with` block."""
-
-    def start(self):
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def __exit__(self, *failure):
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)  # wakes the thread, which would take half a second to notice
-        self.shutdown()
-        self.server_close()
 
 
 class Loopback(InBackground, ThreadingHTTPServer):

@@ -80,9 +80,9 @@ class Relay(Loopback):
         self._arrivals.put(request)
         return Response(200, {})
 
-    def __exit__(self, *failure):
+    def close(self):
         self._arrivals.put(None)
-        super().__exit__(*failure)
+        super().close()
 
     def _deliver(self):
         waiting = []

@@ -4,7 +4,7 @@ import email
 import email.policy
 from socketserver import StreamRequestHandler, TCPServer
 
-from tests.support.loopback import InBackground
+from tests.support.background import InBackground
 
 
 class Mail(InBackground, TCPServer):

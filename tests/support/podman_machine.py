@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
 
-from tests.support.loopback import InBackground
+from tests.support.background import InBackground
 
 
 class ForwardedSocket(InBackground, ThreadingUnixStreamServer):

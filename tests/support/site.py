@@ -9,8 +9,8 @@ import tarfile
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.background import InBackground
 from tests.support.common import need
-from tests.support.loopback import InBackground
 from tests.support.wire import Hold
 
 PASSWORD = "index-password-7d41"

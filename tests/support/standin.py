@@ -48,9 +48,9 @@ class StandIn(Loopback, People):
         self._hooks, self._outgoing = [], queue.Queue()
         threading.Thread(target=self._deliver, daemon=True).start()
 
-    def __exit__(self, *failure):
+    def close(self):
         self._outgoing.put(None)
-        super().__exit__(*failure)
+        super().close()
         assert self.faults == [], self.faults
 
     def now(self):

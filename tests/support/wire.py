@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.loopback import InBackground
+from tests.support.background import InBackground
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Wire(InBackground, ThreadingHTTPServer):
     def close(self):
         for hold in self.holds:
             hold.released.set()
-        self.__exit__()
+        super().close()
 
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""
