@@ -39,9 +39,9 @@ class Memory:
 
     def is_due(self) -> bool:
         size = self._earlier_chars()
-        return size > self.settings.local_trigger_chars or (
-            self._has_too_many() and size > 2 * SMALLEST_WORTH_COMPACTING
-        )
+        if size > self.settings.local_trigger_chars:
+            return True
+        return self._has_too_many() and size > 2 * SMALLEST_WORTH_COMPACTING
 
     async def compact(self) -> None:
         watermark = self._watermark()

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict
 
 from agent.schema_replies import as_schema_request, read_call
-from agent.tools.schemas import decode_arguments, validate_as
+from agent.tools.schemas import decode_arguments, schema_of, validate_as
 from contracts.conversation import Image, ModelRequest, Reply, ToolCall, ToolResult
 from contracts.errors import ToolError
 from contracts.values import digest_of
@@ -98,3 +98,14 @@ def test_schema_mode_keeps_images_and_the_calls_that_were_made_before_it_was_cho
     *_, reply, result = as_schema_request(ModelRequest(model="m", messages=messages, tools=(FINISH,))).messages
     assert json.loads(reply.text) == {"call": {"tool": "read_file", "arguments": {"path": "a.png"}}}
     assert (result.role, result.images[0].base64) == ("user", "cG5n")
+
+
+def test_changing_a_schema_does_not_change_the_next_callers():
+    class Order(BaseModel):
+        size: Literal["small", "large"]
+
+    schema = schema_of(Order)
+    schema["required"].clear()
+    schema["properties"]["size"]["enum"].clear()
+    again = schema_of(Order)
+    assert (again["required"], again["properties"]["size"]["enum"]) == (["size"], ["small", "large"])
