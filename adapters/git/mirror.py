@@ -54,10 +54,10 @@ class Mirror:
     async def has(self, commit: str) -> bool:
         """Nearly every use of the mirror asks this, so git is started only if the files leave a doubt."""
         ref = f"refs/forge/{commit}"
-        beginnings = {"HEAD": b"ref: refs/", "config": b"[", ref: f"{commit}\n".encode()}
+        prefixes = {"HEAD": b"ref: refs/", "config": b"[", ref: f"{commit}\n".encode()}
         with suppress(OSError):
-            look_whole = all((self.folder / name).read_bytes().startswith(each) for name, each in beginnings.items())
-            if look_whole and (self.folder / "objects").is_dir():
+            is_intact = all((self.folder / name).read_bytes().startswith(prefix) for name, prefix in prefixes.items())
+            if is_intact and (self.folder / "objects").is_dir():
                 return True
         return bool(await self.git.ask("rev-parse", "--verify", "--quiet", ref))
 
@@ -125,15 +125,15 @@ class Mirror:
         return entries
 
     async def read(self, paths: Sequence[str]) -> dict[str, str]:
-        """The text of each path that is a file of at most MAX_READ_BYTES in the base commit."""
+        """The text of each file of at most MAX_READ_BYTES in the base commit. Paths are spelt as git lists them."""
         if not paths:
             return {}
         git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
         small = {}
         for record in await git.records("ls-tree", "--long", "-z", self.repository.base, "--", *paths):
             fields, path = record.split("\t", 1)
-            _, kind, object_id, size = fields.split()
-            if kind == "blob" and int(size) <= MAX_READ_BYTES:
+            _, _, object_id, size = fields.split()
+            if size.isdigit() and int(size) <= MAX_READ_BYTES:  # a folder has no size, nor has a lost object
                 small[path] = object_id
         contents = await git.blobs(list(small.values()))
         return {path: contents[small[path]].decode("utf-8-sig", errors="replace") for path in paths if path in small}

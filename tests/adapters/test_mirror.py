@@ -42,3 +42,7 @@ def test_only_small_files_are_read_and_in_the_order_asked(bench, repo):
 
     assert read("absent", "large", "a b", *names) == [(name, name) for name in names]
     assert read("absent") == read() == []
+
+    lost = git(repo, "rev-parse", "HEAD:z.txt")
+    mirror_folder(bench.home, repository).joinpath("objects", lost[:2], lost[2:]).unlink()
+    assert read("z.txt", "-*") == [("-*", "-*")]
