@@ -25,7 +25,8 @@ KNOWN_PACKAGES: Mapping[str, Package] = {
     "python": Package(
         ("python3", "python", "pip", "pip3", "pytest", "tox", "nox"),
         # Debian's may lack ensurepip, and then cannot make an environment.
-        """python3 -c 'import importlib.util as u, sys; assert u.find_spec("ensurepip"); print(sys.version)'""",
+        "python3 -c 'import sys; from importlib.util import find_spec; "
+        """print(sys.version) if find_spec("ensurepip") else sys.exit(1)'""",
         default="3.12",
     ),
     "uv": Package(("uv", "uvx"), "uv --version", needs=("python",)),
