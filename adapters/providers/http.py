@@ -257,5 +257,5 @@ def _tls() -> ssl.SSLContext:
 
 @cache
 def _tls_trusting(bundle: str | None, folder: str | None) -> ssl.SSLContext:
-    """Reading certificates is slow, so all clients share a context. httpx reads the two variables itself."""
+    """Reading certificates is slow, so clients share a context. The arguments are only the cache's key."""
     return httpx.create_ssl_context()

@@ -37,7 +37,8 @@ def changed(repo):
     ).splitlines()
 
 
-def test_delivery_adds_a_branch_and_changes_nothing_else(deliver, repo):
+def test_delivery_adds_a_branch_and_changes_nothing_else(deliver, bench, repo):
+    bench.configure(checks=None)  # the repository's own tests
     write_files(repo, {"calc.py": "uncommitted", "notes.txt": "mine"})
     before = (git(repo, "status", "--porcelain"), git(repo, "rev-parse", "HEAD"), (repo / ".git/config").read_text())
     deliver(repo)

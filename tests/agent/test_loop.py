@@ -97,6 +97,7 @@ def test_schema_replies_are_generated_from_the_grants_and_unwrapped_with_care(be
     done = json.dumps({"call": {"tool": "finish", "arguments": {"status": "completed", "summary": None}}})
     wire.play(Reply(text="Sure!"), Reply(text=f"```json\n{write}\n```"), Reply(text=done))
     assert bench.run(repo).verified
+    assert git(repo, "show", "forge/test:calc.py") == f"{FIXED}# ```"
     choices = wire.requests[0]["response_format"]["json_schema"]["schema"]["properties"]["call"]["anyOf"]
     assert [choice["properties"]["tool"]["enum"] for choice in choices] == [["write_file"], ["finish"]]
     assert "tools" not in wire.requests[0] and "required format" in last_text(wire.requests[1])
@@ -105,7 +106,8 @@ def test_schema_replies_are_generated_from_the_grants_and_unwrapped_with_care(be
 
 def test_small_model_settings_offer_only_existing_paths_and_end_on_passing_checks(bench, wire, repo):
     role = {"tools": ["write_file"], "create_files": False, "until": "checks_pass"}
-    bench.configure(agents={"implementer": role}, workspace={"frozen_paths": ["test_*"]}, checks=None)
+    bench.configure(agents={"implementer": role}, workspace={"frozen_paths": ["test_*"]})
+    bench.configure(checks=None)  # the repository's own tests, whose output the model reads
     wire.play(call("write_file", path="calc.py", content="def add(a, b): return 0"), FIX)
     assert bench.run(repo).verified
     (tool,) = wire.requests[0]["tools"]

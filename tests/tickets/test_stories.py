@@ -19,7 +19,7 @@ from tests.support.wire import finish
 def test_a_task_ends_the_same_by_webhook_by_polling_and_by_both_on_a_bad_network(forge, own_home, wire, gitea):
     """The bad network leads to an organisation, with a team as its approvers, branch protection and a code owner."""
     wire.otherwise = Replies()
-    ways = {"webhook": 0, "polling": 4, "lossy": 15}
+    ways = {"webhook": 0, "polling": 4, "lossy": 6}  # seconds between polls
     repositories = {name: gitea.repository(name, CALCULATOR) for name in ("webhook", "polling")}
     repositories["lossy"], leads = gitea.organisation(CALCULATOR)
     with Proxy(gitea) as proxy, Relay(None) as relay:

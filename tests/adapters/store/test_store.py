@@ -24,8 +24,6 @@ from tests.support.common import wait_until
 from tests.support.postgres import can_migrate
 from tests.support.runs import DIGEST, NOW, define, first_event
 
-pytestmark = pytest.mark.quick_check
-
 
 def started(number, step="implement"):
     return Event(number=number, at=NOW, body=StepStarted(step=step))
