@@ -107,6 +107,7 @@ def test_epics_tasks_and_subtasks_each_take_their_place_and_groups_are_known(jir
     assert [made[0][each] for each in jira_dc.required] == [{"name": "forge-bot"}, {"name": "lead"}]
 
 
+@pytest.mark.slow
 def test_a_ticket_goes_to_a_merged_pull_request_on_another_provider_though_replies_are_lost(desk, jira_dc, github):
     desk = desk(jira_dc, github)
     desk.proxy.lose_first_replies()

@@ -1,8 +1,12 @@
 """What a cancelled or replaced run leaves behind."""
 
+import pytest
+
 from contracts.tickets.labels import MANAGED
 from tests.support.loopback import Response
 from tests.support.wire import finish
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_cancelled_feature_closes_its_proposals_and_tickets_once_on_a_bad_network(desk, gitea):

@@ -7,6 +7,8 @@ import pytest
 from contracts.tickets.labels import MANAGED
 from tests.support.team import CI, REVIEWED
 
+pytestmark = pytest.mark.slow
+
 TRACKERS = ["gitlab", "linear"]  # fixtures' names
 
 

@@ -322,6 +322,7 @@ def test_githubs_api_is_found_from_the_address_that_people_know():
     ]
 
 
+@pytest.mark.slow
 @needs_specs
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_markdown_becomes_a_valid_document_that_keeps_its_marker(markdown):

@@ -35,6 +35,8 @@ from views.transcript import entries_of
 from workflows.kernel.decisions import advance
 from workflows.ticket import ForgeTicket
 
+pytestmark = pytest.mark.slow
+
 RUNS_SAVED = {"0.1": 9, "90a1246": 15, "0.2.0": 22}
 
 # Sentences that are worded when they are printed, by command. They may be reworded, but not dropped.

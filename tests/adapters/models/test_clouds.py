@@ -25,6 +25,8 @@ from tests.support.common import KEY, ROOT
 from tests.support.dialects import FINISH, OPENING, simple
 from tests.support.loopback import Loopback, Response
 
+pytestmark = pytest.mark.slow
+
 MAKERS_KEY = "sk-for-the-maker-alone"
 AWS_KEYS = {"AWS_ACCESS_KEY_ID": "AKIDEXAMPLE", "AWS_SECRET_ACCESS_KEY": KEY, "AWS_SESSION_TOKEN": "session-token"}
 NO_METADATA = {

@@ -274,6 +274,7 @@ _LEAVES = st.sampled_from(["pytest", "postgres", "local", "system", "ruff", "${{
 _VALUES = st.recursive(_LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_KEYS, inner, max_size=4))
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.dictionaries(_KEYS, _VALUES), st.dictionaries(_KEYS, _VALUES))
 def test_no_shape_of_declaration_gets_in_the_way_of_detection(outer, inner):

@@ -17,7 +17,7 @@ from tests.support.runs import DIGEST
 from tests.support.stepped_console import application_of_bench, commands_of
 from tests.support.wire import finish
 
-pytestmark = pytest.mark.quick_check
+pytestmark = [pytest.mark.quick_check, pytest.mark.slow]
 
 
 @pytest.fixture

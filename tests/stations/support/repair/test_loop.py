@@ -1,5 +1,9 @@
+import pytest
+
 from tests.support.repos import FIX, FIXED, commit, forge_branches, write_files
 from tests.support.wire import call, finish, last_text
+
+pytestmark = pytest.mark.slow
 
 
 def attempt(body):
