@@ -1,10 +1,11 @@
 """Keeps folds of runs' events up to date, so that each event is read and folded once."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
+
+from cachetools import LRUCache
 
 from contracts.events import Event
 from contracts.ports.store import Runs
@@ -25,7 +26,7 @@ class Projection(Generic[Result]):
         """`fold` must leave the earlier result as it is."""
         self._runs = runs
         self._fold = fold
-        self._latest: OrderedDict[str, tuple[Event, Result]] = OrderedDict()  # each with the last event in it
+        self._latest: LRUCache[str, tuple[Event, Result]] = LRUCache(RUNS_KEPT)  # each with the last event in it
 
     async def of(self, run_id: str) -> Result:
         events, earlier = await self._new_events(run_id)
@@ -35,9 +36,6 @@ class Projection(Generic[Result]):
             result = self._fold(events, earlier)
         if events:
             self._latest[run_id] = events[-1], result
-            self._latest.move_to_end(run_id)
-        if len(self._latest) > RUNS_KEPT:
-            self._latest.popitem(last=False)
         return result
 
     async def _new_events(self, run_id: str) -> tuple[list[Event], Result | None]:

@@ -5,7 +5,6 @@ import json
 import os
 import ssl
 import time
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -13,6 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import httpx
+from cachetools import LRUCache
 
 from adapters.headers import retry_after, seconds_until
 from adapters.network import network_remedy
@@ -23,6 +23,7 @@ from contracts.settings.projects import ConnectionSettings
 MAX_REPLY_BYTES = 30_000_000
 MAX_PAGES = 200
 MAX_CACHED_BYTES = 20_000_000
+MAX_CACHED_REPLIES = 2000
 RATE_LIMIT_SECONDS = 60  # when the provider does not say
 
 _ERROR_FIELDS = ("message", "errorMessages", "errors", "error", "error_description")  # a success can have the first
@@ -69,7 +70,7 @@ class Api:
             self._client = httpx.AsyncClient(headers=common, timeout=self._timeout, verify=_tls())
         except (OSError, ImportError, ValueError, httpx.InvalidURL) as error:
             raise NoConnection(error) from None
-        self._cache: OrderedDict[str, HttpResponse] = OrderedDict()
+        self._cache: LRUCache[str, HttpResponse] = LRUCache(MAX_CACHED_BYTES, _cached_bytes)
         self._limited_until = 0.0
         self._next_write_at = 0.0
         self._skew = timedelta()
@@ -142,8 +143,8 @@ class Api:
             return cached
         if reply.status >= (400 if tail_bytes else 300):
             raise self._error_for(what, reply, uncertain_error)
-        if method == "GET" and "etag" in reply.headers and not tail_bytes:
-            self._remember(str(request.url), reply)
+        if method == "GET" and "etag" in reply.headers and not tail_bytes and len(reply.content) <= MAX_CACHED_BYTES:
+            self._cache[str(request.url)] = reply
         return reply
 
     def decode(self, reply: HttpResponse, error_type: type[TransientError] = TransientError) -> Any:
@@ -166,7 +167,8 @@ class Api:
 
     def forget(self, reply: HttpResponse) -> None:
         """The next request for it will not be conditional."""
-        self._cache = OrderedDict((url, each) for url, each in self._cache.items() if each is not reply)
+        for url in [url for url, each in self._cache.items() if each is reply]:
+            del self._cache[url]
 
     def rate_limited(self, summary: str, wait_seconds: float | None) -> TransientError:
         """Returns the error to raise. No request is sent until the wait is over."""
@@ -228,11 +230,10 @@ class Api:
         remedy = _REMEDIES[301] if status < 400 else _REMEDIES.get(status, "")
         return ProviderRefusal(f"{summary} {remedy}".strip(), status)
 
-    def _remember(self, url: str, reply: HttpResponse) -> None:
-        self._cache.pop(url, None)
-        self._cache[url] = reply
-        while len(self._cache) > 2000 or sum(len(each.content) for each in self._cache.values()) > MAX_CACHED_BYTES:
-            self._cache.popitem(last=False)
+
+def _cached_bytes(reply: HttpResponse) -> int:
+    """A small reply counts for more than its size, which limits their number."""
+    return max(len(reply.content), MAX_CACHED_BYTES // MAX_CACHED_REPLIES)
 
 
 _REMEDIES = {
