@@ -1,9 +1,8 @@
 """Runs git with hooks and everything else that could run other code switched off."""
 
-import io
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -61,19 +60,6 @@ class Git:
     async def records(self, *arguments: str, stdin: bytes = b"") -> list[str]:
         """Splits the output of a command that was given `-z`."""
         return os.fsdecode(await self(*arguments, stdin=stdin)).split("\0")[:-1]
-
-    async def blobs(self, object_ids: Sequence[str]) -> dict[str, bytes]:
-        """The content of each, by its id."""
-        if not object_ids:
-            return {}
-        wanted = "".join(f"{object_id}\n" for object_id in object_ids).encode()
-        stream = io.BytesIO(await self("cat-file", "--batch=%(objectsize)", stdin=wanted))
-        contents = {}
-        for object_id in object_ids:
-            size = int(stream.readline())
-            contents[object_id] = stream.read(size)
-            stream.readline()
-        return contents
 
     async def ask(self, *arguments: str) -> str | None:
         """Like `line`, but returns None if git fails."""

@@ -8,10 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from cachetools import LRUCache
 from filelock import AsyncFileLock
 
 from adapters import caches
 from adapters.git.command import Git, object_format
+from adapters.git.objects import blob_sizes, read_blobs
 from adapters.home import subfolder
 from contracts.errors import ForgeError, InfrastructureError
 from contracts.run import Repository
@@ -19,6 +21,7 @@ from contracts.values import digest_of
 
 SUBMODULE = "160000"
 MAX_READ_BYTES = 200_000
+LISTINGS_KEPT = 4  # one of 100,000 files takes about 30 MB
 
 FETCH = ("fetch", "--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head")
 _CLONED_REFS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
@@ -29,6 +32,10 @@ GitAuthentication = Callable[[Repository], Awaitable[Mapping[str, str]]]  # as g
 class TreeEntry(NamedTuple):
     mode: str
     object_id: str
+
+
+# By the id of a commit or a tree. An id stands for its content, so a listing holds in any mirror, for ever.
+_listings: LRUCache[str, Mapping[str, TreeEntry]] = LRUCache(LISTINGS_KEPT)
 
 
 def mirror_folder(home: Path, repository: Repository) -> Path:
@@ -116,27 +123,27 @@ class Mirror:
     async def head(self, branch: str) -> str | None:
         return await tip_of(await self.remote(), self.repository.location, branch)
 
-    async def entries(self, commit: str | None = None) -> dict[str, TreeEntry]:
-        entries = {}
-        for record in await self.git.records("ls-tree", "-r", "-z", commit or self.repository.base):
-            fields, path = record.split("\t", 1)
-            mode, _, object_id = fields.split()
-            entries[path] = TreeEntry(mode, object_id)
-        return entries
+    async def entries(self, tree: str | None = None) -> Mapping[str, TreeEntry]:
+        """Everything in a tree or a commit, by path. `tree` is an id, never a ref, and by default the base's."""
+        tree = tree or self.repository.base
+        if tree not in _listings:
+            entries = {}
+            for record in await self.git.records("ls-tree", "-r", "-z", tree):
+                fields, path = record.split("\t", 1)
+                mode, _, object_id = fields.split()
+                entries[path] = TreeEntry(mode, object_id)
+            _listings[tree] = entries
+        return _listings[tree]
 
     async def read(self, paths: Sequence[str]) -> dict[str, str]:
         """The text of each file of at most MAX_READ_BYTES in the base commit. Paths are spelt as git lists them."""
-        if not paths:
-            return {}
-        git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
-        small = {}
-        for record in await git.records("ls-tree", "--long", "-z", self.repository.base, "--", *paths):
-            fields, path = record.split("\t", 1)
-            _, _, object_id, size = fields.split()
-            if size.isdigit() and int(size) <= MAX_READ_BYTES:  # a folder has no size, nor has a lost object
-                small[path] = object_id
-        contents = await git.blobs(list(small.values()))
-        return {path: contents[small[path]].decode("utf-8-sig", errors="replace") for path in paths if path in small}
+        entries = await self.entries()
+        ids = {path: entries[path].object_id for path in paths if path in entries}
+        sizes = await blob_sizes(self.git, ids.values())
+        small = [object_id for object_id, size in sizes.items() if size <= MAX_READ_BYTES]
+        contents = await read_blobs(self.git, small)
+        texts = {object_id: content.decode("utf-8-sig", errors="replace") for object_id, content in contents.items()}
+        return {path: texts[object_id] for path, object_id in ids.items() if object_id in texts}
 
     async def _prepare(self) -> None:
         if await self.git.ask("rev-parse", "--git-dir") is None:

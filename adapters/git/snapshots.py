@@ -5,11 +5,19 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from adapters.git.command import Git, nul_terminated, object_format
 from adapters.git.mirror import SUBMODULE, Mirror, TreeEntry
+from adapters.git.objects import has_objects, read_blobs
 from contracts.effects import CommitPlan
 from contracts.ports.store import Blobs
 from contracts.ports.workspace import UNCHANGED, File, FileChange, FileMode, FileVersion, Snapshot
+
+TREES_KEPT = 1000
+
+# A run asks for the same tree a dozen times, and writing it reads the whole base into an index.
+_tree_ids: LRUCache[tuple[str, str | None], str] = LRUCache(TREES_KEPT)  # by base commit and snapshot
 
 
 async def load(blobs: Blobs, digest: str | None) -> Snapshot:
@@ -28,10 +36,22 @@ def mode_of(git_mode: str) -> FileMode:
 
 
 async def write_tree(mirror: Mirror, blobs: Blobs, snapshot: str | None) -> str:
+    """Returns the tree that the snapshot makes of the base. The mirror then has all its objects."""
     base = mirror.repository.base
+    base_tree = f"{base}^{{tree}}"
+    known = _tree_ids.get((base, snapshot))
+    if known and await has_objects(mirror.git, known, beyond=base_tree):
+        return known
     files = (await load(blobs, snapshot)).files
     if not files:
-        return f"{base}^{{tree}}"
+        return base_tree
+    tree = await _write_files(mirror, blobs, files)
+    _tree_ids[base, snapshot] = tree
+    return tree
+
+
+async def _write_files(mirror: Mirror, blobs: Blobs, files: Mapping[str, FileVersion | None]) -> str:
+    base = mirror.repository.base
     with tempfile.TemporaryDirectory() as scratch:
         kept = {path: version for path, version in files.items() if version}
         for version in kept.values():
@@ -67,7 +87,7 @@ async def changes_between(git: Git, old_tree: str, new_tree: str) -> dict[str, F
         if SUBMODULE not in (old_mode, new_mode):
             sides[path] = (TreeEntry(old_mode, old_id), TreeEntry(new_mode, new_id))
     entries = [entry for both in sides.values() for entry in both if int(entry.mode)]
-    contents = await git.blobs([entry.object_id for entry in entries])
+    contents = await read_blobs(git, [entry.object_id for entry in entries])
     files = {entry: File(mode_of(entry.mode), contents[entry.object_id]) for entry in entries}
     return {path: FileChange(files.get(old), files.get(new)) for path, (old, new) in sides.items()}
 

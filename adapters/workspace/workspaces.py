@@ -94,7 +94,9 @@ class GitWorkspaces:
             mirror.git, old, await snapshots.write_tree(mirror, self._blobs, snapshot)
         )
 
-    async def as_set_up(self, repository: Repository, snapshot: str | None) -> tuple[str | None, dict[str, TreeEntry]]:
+    async def as_set_up(
+        self, repository: Repository, snapshot: str | None
+    ) -> tuple[str | None, Mapping[str, TreeEntry]]:
         """The snapshot on which setup last ran for this one, and the base with the dependency files that it left."""
         mirror = await self.mirror(repository)
         loaded = await snapshots.load(self._blobs, snapshot)

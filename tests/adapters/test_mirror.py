@@ -6,8 +6,16 @@ import pytest
 
 from adapters.git import source
 from adapters.git.mirror import MAX_READ_BYTES, mirror_folder
+from contracts.errors import InfrastructureError
 from contracts.ports.workspace import File
 from tests.support.repos import FIXED, commit, git
+
+FIXED_FILE = File("100644", FIXED.encode())
+
+
+def lose(folder, object_id):
+    folder.joinpath("objects", object_id[:2], object_id[2:]).unlink()
+
 
 DAMAGE = {
     "none": lambda folder: None,
@@ -16,6 +24,7 @@ DAMAGE = {
     "with an empty HEAD": lambda folder: (folder / "HEAD").write_text(""),
     "with a garbled HEAD": lambda folder: (folder / "HEAD").write_bytes(bytes(23)),
     "with a garbled config": lambda folder: (folder / "config").write_bytes(bytes(66)),
+    "without the changed file": lambda folder: lose(folder, FIXED_FILE.object_id("sha1")),
     "collected": lambda folder: git(folder, "gc", "--quiet"),
     "pruned": lambda folder: git(folder, "gc", "--quiet", "--prune=now"),
 }
@@ -25,11 +34,23 @@ DAMAGE = {
 def test_a_diff_is_the_same_after_damage_to_the_mirror(bench, repo, damage):
     workspaces = bench.services.workspaces
     repository = bench.wait(source.inspect(str(repo), None)).repository
-    snapshot = bench.wait(workspaces.with_files(repository, None, {"calc.py": File("100644", FIXED.encode())}))
+    snapshot = bench.wait(workspaces.with_files(repository, None, {"calc.py": FIXED_FILE}))
     before = bench.wait(workspaces.diff(repository, snapshot))
     assert b"+    return a + b" in before
     DAMAGE[damage](mirror_folder(bench.home, repository))
     assert bench.wait(workspaces.diff(repository, snapshot)) == before
+
+
+def test_a_lost_file_of_the_base_is_named_with_a_remedy_that_works(bench, repo):
+    workspaces = bench.services.workspaces
+    repository = bench.wait(source.inspect(str(repo), None)).repository
+    snapshot = bench.wait(workspaces.with_files(repository, None, {"calc.py": FIXED_FILE}))
+    folder = mirror_folder(bench.home, repository)
+    lose(folder, git(repo, "rev-parse", "HEAD:calc.py"))
+    with pytest.raises(InfrastructureError, match=r"is missing from .* remove it and resume"):
+        bench.wait(workspaces.changes(repository, snapshot, repository, None))
+    shutil.rmtree(folder)
+    assert bench.wait(workspaces.changes(repository, snapshot, repository, None))["calc.py"].after == FIXED_FILE
 
 
 def test_only_small_files_are_read_and_in_the_order_asked(bench, repo):
@@ -43,6 +64,5 @@ def test_only_small_files_are_read_and_in_the_order_asked(bench, repo):
     assert read("absent", "large", "a b", *names) == [(name, name) for name in names]
     assert read("absent") == read() == []
 
-    lost = git(repo, "rev-parse", "HEAD:z.txt")
-    mirror_folder(bench.home, repository).joinpath("objects", lost[:2], lost[2:]).unlink()
+    lose(mirror_folder(bench.home, repository), git(repo, "rev-parse", "HEAD:z.txt"))
     assert read("z.txt", "-*") == [("-*", "-*")]
