@@ -22,9 +22,10 @@ from tests.support.jira import Jira
 from tests.support.jira_dc import JiraDataCenter
 from tests.support.linear import Linear
 from tests.support.process import Process, started_in_this_test
-from tests.support.repos import QUICK_CHECK, make_repo
+from tests.support.repos import QUICK_CHECKS, make_repo
 from tests.support.selection import select
 from tests.support.site import Site
+from tests.support.temporal import write_launcher
 from tests.support.wire import Wire
 from tests.support.zygote import Forked
 
@@ -178,7 +179,7 @@ def runner():
 @pytest.fixture
 def marked_settings(request):
     is_quick = request.node.get_closest_marker("quick_check")
-    return {"checks": {"commands": [QUICK_CHECK]}} if is_quick else {}
+    return {"checks": QUICK_CHECKS} if is_quick else {}
 
 
 @pytest.fixture
@@ -195,15 +196,28 @@ def _shut_down(home):
     assert down.returncode == 0, down.report()
 
 
+@pytest.fixture
+def temporal_on_path(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.getbasetemp() / "launcher"
+    if not folder.exists():
+        write_launcher(folder)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+
 @pytest.fixture(scope="session")
-def shared_home(tmp_path_factory):
+def home_of_the_session(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     yield home
     _shut_down(home)
 
 
 @pytest.fixture
-def own_home(tmp_path):
+def shared_home(home_of_the_session, temporal_on_path):
+    return home_of_the_session
+
+
+@pytest.fixture
+def own_home(tmp_path, temporal_on_path):
     home = tmp_path / "own home"
     yield home
     _shut_down(home)

@@ -15,6 +15,8 @@ from tests.support.loopback import Loopback, Response
 from tests.support.repos import FIX
 from tests.support.wire import Hold, finish
 
+pytestmark = pytest.mark.quick_check
+
 
 class Collector(Loopback):
     def __init__(self):

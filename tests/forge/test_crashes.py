@@ -11,6 +11,8 @@ from tests.support.common import processes_with, wait_until
 from tests.support.repos import CALCULATOR, FIX, FIXED, forge_branches, git, make_repo, write_files
 from tests.support.wire import Hold, call, finish
 
+pytestmark = pytest.mark.quick_check
+
 NOTES = call("write_file", path="notes.txt", content="kept\n")
 
 

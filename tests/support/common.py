@@ -9,6 +9,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SPECS = ROOT.parent / "shared" / "specs"
 KEY = "sk-canary-5f1c0e77aa"
+# For Temporal and Gitea. The tests keep every core busy, so more threads would only wait for each other.
+GO_RUNTIME = {"GOMAXPROCS": "1", "GOGC": "400"}
 
 needs_specs = pytest.mark.skipif(not SPECS.is_dir(), reason="the providers' public specs are not beside the checkout")
 

@@ -14,7 +14,7 @@ from forge.application import Application
 from forge.configuration import read_configuration
 from tests.support.common import KEY, merged, wire_settings
 from tests.support.lossy import Proxy
-from tests.support.repos import CALCULATOR, QUICK_CHECK
+from tests.support.repos import CALCULATOR, QUICK_CHECKS
 from tests.support.stepped import SteppedWorkflow
 from tests.support.team import Replies, text_of
 from views.timeline import timeline_of
@@ -91,7 +91,7 @@ class Desk:
             table |= {"code_host": "code", "tickets": [self.scope], "approvers": ["group:approvers"]}
         for name, value in environment.items():
             monkeypatch.setenv(name, value)
-        quick = {} if repositories else {"commands": [QUICK_CHECK]}
+        quick = {} if repositories else QUICK_CHECKS
         self.table = wire_settings(wire, checks=quick, connections=connections, projects={"shop": table | project})
         self.configure(**settings or {})
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -15,7 +16,7 @@ import httpx
 
 from adapters.programs.installer import Program, find_program
 from adapters.programs.ports import free_port
-from tests.support.common import wait_until
+from tests.support.common import GO_RUNTIME, wait_until
 from tests.support.loopback import Response
 from tests.support.lossy import NewerGitea
 from tests.support.people import People, Pull, without_opening
@@ -61,6 +62,13 @@ ENABLED = true
 [log]
 MODE = console
 LEVEL = Error
+"""
+
+# Gitea's hooks call it by the name it was started under, and each call takes a tenth of a second to start.
+# They do nothing for Gitea's own pushes, and `update` only keeps people from writing to refs/pull.
+_LAUNCHER = """#!/bin/bash
+[[ $GITEA_INTERNAL_PUSH == true || $* == hook*update\\ refs/heads/* ]] && exit 0
+exec -a "$0" {program} "$@"
 """
 
 
@@ -282,9 +290,11 @@ def gitea_server():
         Path(folder, "app.ini").write_text(_CONFIGURATION.format(folder=folder, port=port))
         for path in (folder, f"{folder}/app.ini") if user else ():
             shutil.chown(path, user)
-        command = [program, "--config", f"{folder}/app.ini"]
-        # Each push starts Gitea three times as a hook, and much of a start is garbage collection.
-        env = {"HOME": folder, "PATH": os.environ["PATH"], "GOGC": "400"}
+        launcher = Path(folder, "launcher")
+        launcher.write_text(_LAUNCHER.format(program=shlex.quote(str(program))))
+        launcher.chmod(0o755)
+        command = [launcher, "--config", f"{folder}/app.ini"]
+        env = {"HOME": folder, "PATH": os.environ["PATH"], **GO_RUNTIME}
         options = {"user": user, "cwd": folder, "env": env, "text": True}
 
         def run(*arguments):

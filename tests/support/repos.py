@@ -12,16 +12,16 @@ CALCULATOR = {
 }
 FIXED = "def add(a, b):\n    return a + b\n"
 FIX = call("write_file", path="calc.py", content=FIXED)
-QUICK_CHECK = ["grep", "-q", "+", "calc.py"]  # as the calculator's test does, it fails before FIX and passes after it
+# As the calculator's test does, the check fails before FIX and passes after it. It needs no toolchain.
+QUICK_CHECKS = {"commands": [["grep", "-q", "+", "calc.py"]], "toolchain": {}}
 
+_CONFIG = ("-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "maintenance.auto=false")
 _ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
 def git(repo, *arguments, binary=False):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@localhost"]
-    output = subprocess.run(
-        ["git", "-C", repo, *identity, *arguments], env=_ENV, check=True, capture_output=True
-    ).stdout
+    argv = ["git", "-C", repo, *_CONFIG, *arguments]
+    output = subprocess.run(argv, env=_ENV, check=True, capture_output=True).stdout
     return output if binary else output.decode().strip()
 
 

@@ -1,5 +1,9 @@
+import pytest
+
 from tests.support.repos import FIX, FIXED
 from tests.support.wire import Reply, call, finish, last_text
+
+pytestmark = pytest.mark.quick_check
 
 REVIEWED = """
 implement = { uses = "implement", next = "review" }

@@ -4,6 +4,8 @@ from stations.guards.affects_docs import may_be_outdated
 from tests.support.repos import commit
 from tests.support.team import Replies
 
+pytestmark = pytest.mark.quick_check
+
 
 @pytest.mark.parametrize(
     ("paths", "changed", "is_fix", "expected"),

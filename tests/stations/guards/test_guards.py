@@ -4,6 +4,8 @@ from tests.support.repos import FIX, forge_branches
 from tests.support.task import task_reply
 from tests.support.wire import call, finish
 
+pytestmark = pytest.mark.quick_check
+
 
 @pytest.mark.parametrize(
     ("path", "content", "gate"),

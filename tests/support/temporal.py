@@ -1,0 +1,19 @@
+"""A launcher for the real Temporal that spends less time on the processor. The tests start it some thirty times."""
+
+import asyncio
+import shlex
+from pathlib import Path
+
+from adapters.programs.installer import TEMPORAL, find_program
+from tests.support.common import GO_RUNTIME
+
+
+def write_launcher(folder):
+    """The server hashes its own 600 MB file as it starts. Under glibc's loader it hashes the loader instead."""
+    loaders = sorted(Path("/").glob("lib*/ld-linux-*.so.*"))
+    variables = [f"{name}={value}" for name, value in GO_RUNTIME.items()]
+    command = ["/usr/bin/env", *variables, *loaders[-1:], asyncio.run(find_program(TEMPORAL))]
+    folder.mkdir()
+    launcher = folder / TEMPORAL.name
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    launcher.chmod(0o755)
