@@ -5,8 +5,6 @@ import subprocess
 import sys
 import sysconfig
 
-import pytest
-
 from tests.support.common import ROOT
 from tests.support.repos import FIX, commit, git, make_repo
 from tests.support.wire import finish
@@ -22,23 +20,39 @@ def run(*argv):
     subprocess.run(argv, check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_forge_works_inside_a_repository_with_the_same_package_names(forge, wire, repo, tmp_path, origin):
-    sources, venv = make_repo(tmp_path / "sources", {}), tmp_path / "venv"
+def copy_checkout(folder):
+    make_repo(folder, {})
     for name in git(ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
         if (ROOT / name).exists():
-            (sources / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, sources / name)
-    commit(sources)
-    requirement = f"git+file://{sources}"
-    if origin == "wheel":
-        run(sys.executable, "-m", "build", "--wheel", "--no-isolation", sources)
-        (requirement,) = sources.glob("dist/forge_workflow-*.whl")
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    commit(folder)
+    return folder
+
+
+def install(requirement, venv):
+    """Returns the new environment's site-packages."""
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     # The locked libraries are lent by path, which does not bring the checkout's own .pth file along.
     (packages,) = venv.glob("lib/*/site-packages")
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    run(venv / "bin/python", "-I", "-m", "pip", "install", "--no-build-isolation", "--no-index", requirement)
+    options = ("--no-build-isolation", "--no-index", "--no-compile")
+    run(venv / "bin/python", "-I", "-m", "pip", "install", *options, requirement)
+    return packages
+
+
+def files_in(packages):
+    """Without the two in which pip records where the install came from and went."""
+    files = [path for path in packages.rglob("*") if path.is_file() and path.name not in ("RECORD", "direct_url.json")]
+    return {path.relative_to(packages): path.read_bytes() for path in files}
+
+
+def test_an_installed_forge_works_inside_a_repository_with_the_same_package_names(forge, wire, repo, tmp_path):
+    sources, venv = copy_checkout(tmp_path / "sources"), tmp_path / "venv"
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", sources)
+    (wheel,) = sources.glob("dist/forge_workflow-*.whl")
+    packages = install(wheel, venv)
+    assert files_in(install(f"git+file://{sources}", tmp_path / "from git")) == files_in(packages)
     shutil.rmtree(sources)
 
     commit(
