@@ -34,7 +34,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="start no server, and play one whole run a file at most")
+    parser.addoption("--quick", action="store_true", help="start no server, and play few whole runs")
     parser.addoption("--demo-model", action="store_true", help="also run the demo on SmolLM2-1.7B (a 3.4 GB download)")
     parser.addoption("--npm-agents", action="store_true", help="also use npm's MCP server, and ACP agents on PATH")
     parser.addoption("--live", action="store_true", help="also call the hosted providers whose keys are exported")

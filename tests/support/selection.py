@@ -16,16 +16,20 @@ def select(tests, config):
 
 
 def _quick(tests):
-    """No test that starts a server or is marked slow or podman. Of those that play a run, the first in each file."""
-    files_with_a_run = set()
+    """No test that starts a server or is marked slow or podman, and few of those that play a run.
+
+    It keeps the first run in each file. A ticket's run takes longer, so it keeps the first of those in each folder.
+    """
+    places_with_a_run = set()
     for test in tests:
         fixtures = _fixtures_of(test)
         if fixtures & SERVER_FIXTURES or test.get_closest_marker("slow") or test.get_closest_marker("podman"):
             continue
         if fixtures & RUN_FIXTURES:
-            if test.path in files_with_a_run:
+            place = test.path.parent if "desk" in fixtures else test.path
+            if place in places_with_a_run:
                 continue
-            files_with_a_run.add(test.path)
+            places_with_a_run.add(place)
         yield test
 
 
