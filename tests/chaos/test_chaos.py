@@ -16,6 +16,7 @@ KINDS = [
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.usefixtures("temporal_on_path")
 def test_a_short_storm_loses_and_repeats_nothing(gitea, tmp_path):
     plan = Plan(KINDS, faults=len(KINDS), rate=0.5, tickets=1, seconds=500, workers=2)
     report = chaos(plan, gitea, tmp_path)

@@ -10,7 +10,10 @@ from temporalio.worker._worker import load_default_build_id
 
 ROOT = Path(__file__).resolve().parents[2]
 # Forge imports these inside functions.
-LIBRARIES = ("alembic.command", "httpx", "httpx2", "httpcore2", "jinja2", "markdown_it", "pathspec", "psycopg")
+LIBRARIES = (
+    *("alembic.command", "anyio._backends._asyncio", "httpx", "httpx2", "httpcore2", "jinja2", "markdown_it"),
+    *("pathspec", "psycopg", "sqlalchemy.dialects.sqlite"),
+)
 # Alembic's scripts act when they are imported, and numpy starts threads, which do not survive a fork.
 LEFT_OUT = {"migrations", "conversion"}
 
@@ -32,12 +35,19 @@ def build_schemas(model, modules):
         build_schemas(subclass, modules)
 
 
+def compile_prompts():
+    environment = import_module("stations.support.prompt.templates")._environment()
+    for name in environment.list_templates(extensions=["md"]):
+        environment.get_template(name)
+
+
 def preload():
     gc.disable()
     modules = list(forges_modules())
     for name in (*modules, *LIBRARIES):
         import_module(name)
     build_schemas(BaseModel, modules)
+    compile_prompts()
     load_default_build_id()  # a hash of every loaded module, which Temporal's SDK works out once in a process
     gc.freeze()  # or each fork's first collection would copy every page
     gc.enable()
