@@ -13,7 +13,7 @@ from filelock import AsyncFileLock
 
 from adapters import caches
 from adapters.git.command import Git, object_format
-from adapters.git.objects import blob_sizes, read_blobs
+from adapters.git.objects import read_blobs
 from adapters.home import subfolder
 from contracts.errors import ForgeError, InfrastructureError
 from contracts.run import Repository
@@ -124,7 +124,7 @@ class Mirror:
         return await tip_of(await self.remote(), self.repository.location, branch)
 
     async def entries(self, tree: str | None = None) -> Mapping[str, TreeEntry]:
-        """Everything in a tree or a commit, by path. `tree` is an id, never a ref, and by default the base's."""
+        """Everything in a tree or a commit, by path. The default is the base. `tree` must not be a ref, which moves."""
         tree = tree or self.repository.base
         if tree not in _listings:
             entries = {}
@@ -137,13 +137,17 @@ class Mirror:
 
     async def read(self, paths: Sequence[str]) -> dict[str, str]:
         """The text of each file of at most MAX_READ_BYTES in the base commit. Paths are spelt as git lists them."""
-        entries = await self.entries()
-        ids = {path: entries[path].object_id for path in paths if path in entries}
-        sizes = await blob_sizes(self.git, ids.values())
-        small = [object_id for object_id, size in sizes.items() if size <= MAX_READ_BYTES]
-        contents = await read_blobs(self.git, small)
-        texts = {object_id: content.decode("utf-8-sig", errors="replace") for object_id, content in contents.items()}
-        return {path: texts[object_id] for path, object_id in ids.items() if object_id in texts}
+        if not paths:
+            return {}
+        git = self.git.with_env(GIT_LITERAL_PATHSPECS="1")
+        small = {}
+        for record in await git.records("ls-tree", "--long", "-z", self.repository.base, "--", *paths):
+            fields, path = record.split("\t", 1)
+            _, _, object_id, size = fields.split()
+            if size.isdigit() and int(size) <= MAX_READ_BYTES:  # a folder has no size, nor has a lost object
+                small[path] = object_id
+        contents = await read_blobs(git, small.values())
+        return {path: contents[small[path]].decode("utf-8-sig", errors="replace") for path in paths if path in small}
 
     async def _prepare(self) -> None:
         if await self.git.ask("rev-parse", "--git-dir") is None:

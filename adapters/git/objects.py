@@ -1,21 +1,17 @@
-"""Reads many of a repository's objects with one git command."""
+"""Reads or looks for many of a repository's objects with one git command."""
 
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from adapters.git.command import Git
 from contracts.errors import InfrastructureError
 
 
-async def blob_sizes(git: Git, object_ids: Collection[str]) -> dict[str, int]:
-    """By id. An object that is missing, or is no blob, is left out."""
-    headers = [line.decode().split() for line in await _cat_file(git, "--batch-check", object_ids)]
-    return {header[0]: int(header[2]) for header in headers if header[1] == "blob"}
-
-
 async def read_blobs(git: Git, object_ids: Collection[str]) -> dict[str, bytes]:
     """The content of each, by its id."""
-    stream = await _cat_file(git, "--batch", object_ids)
+    if not object_ids:
+        return {}
+    stream = io.BytesIO(await git("cat-file", "--batch", stdin=_lines(object_ids)))
     contents = {}
     for object_id in object_ids:
         size = stream.readline().split()[-1]
@@ -27,11 +23,11 @@ async def read_blobs(git: Git, object_ids: Collection[str]) -> dict[str, bytes]:
     return contents
 
 
-async def has_objects(git: Git, tree: str, *, beyond: str) -> bool:
-    """Whether every object of `tree` is there, apart from those that the tree `beyond` holds too."""
-    return await git.ask("rev-list", "--objects", "--quiet", tree, "--not", beyond) is not None
+async def has_objects(git: Git, object_ids: Iterable[str], *, beyond: str) -> bool:
+    """Whether each is there, with all that it leads to. Git does not follow it into what the tree `beyond` holds."""
+    walked = await git.attempt("rev-list", "--objects", "--quiet", "--stdin", f"^{beyond}", stdin=_lines(object_ids))
+    return walked.code == 0
 
 
-async def _cat_file(git: Git, option: str, object_ids: Collection[str]) -> io.BytesIO:
-    wanted = "".join(f"{object_id}\n" for object_id in object_ids).encode()
-    return io.BytesIO(await git("cat-file", option, stdin=wanted) if wanted else b"")
+def _lines(object_ids: Iterable[str]) -> bytes:
+    return "".join(f"{object_id}\n" for object_id in object_ids).encode()

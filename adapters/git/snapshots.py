@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -14,10 +15,16 @@ from contracts.effects import CommitPlan
 from contracts.ports.store import Blobs
 from contracts.ports.workspace import UNCHANGED, File, FileChange, FileMode, FileVersion, Snapshot
 
-TREES_KEPT = 1000
+TREES_KEPT = 200
 
-# A run asks for the same tree a dozen times, and writing it reads the whole base into an index.
-_tree_ids: LRUCache[tuple[str, str | None], str] = LRUCache(TREES_KEPT)  # by base commit and snapshot
+
+class _WrittenTree(NamedTuple):
+    tree_id: str
+    blob_ids: list[str]  # of the snapshot's files
+
+
+# A run asks for the same tree about ten times, and writing it reads the whole base into an index.
+_written_trees: LRUCache[tuple[str, str | None], _WrittenTree] = LRUCache(TREES_KEPT)  # by base commit and snapshot
 
 
 async def load(blobs: Blobs, digest: str | None) -> Snapshot:
@@ -36,34 +43,35 @@ def mode_of(git_mode: str) -> FileMode:
 
 
 async def write_tree(mirror: Mirror, blobs: Blobs, snapshot: str | None) -> str:
-    """Returns the tree that the snapshot makes of the base. The mirror then has all its objects."""
+    """Returns the tree that the snapshot makes of the base. It is written again if the mirror has lost part of it."""
     base = mirror.repository.base
     base_tree = f"{base}^{{tree}}"
-    known = _tree_ids.get((base, snapshot))
-    if known and await has_objects(mirror.git, known, beyond=base_tree):
-        return known
+    written = _written_trees.get((base, snapshot))
+    if written and await has_objects(mirror.git, [written.tree_id, *written.blob_ids], beyond=base_tree):
+        return written.tree_id
     files = (await load(blobs, snapshot)).files
     if not files:
         return base_tree
-    tree = await _write_files(mirror, blobs, files)
-    _tree_ids[base, snapshot] = tree
-    return tree
+    written = await _write_files(mirror, blobs, files)
+    _written_trees[base, snapshot] = written
+    return written.tree_id
 
 
-async def _write_files(mirror: Mirror, blobs: Blobs, files: Mapping[str, FileVersion | None]) -> str:
+async def _write_files(mirror: Mirror, blobs: Blobs, files: Mapping[str, FileVersion | None]) -> _WrittenTree:
     base = mirror.repository.base
     with tempfile.TemporaryDirectory() as scratch:
         kept = {path: version for path, version in files.items() if version}
         for version in kept.values():
             Path(scratch, version.content).write_bytes(await blobs.get(version.content))
         names = "".join(f"{scratch}/{version.content}\n" for version in kept.values())
-        written = await mirror.git.line("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=os.fsencode(names))
+        hashed = await mirror.git.line("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=os.fsencode(names))
+        blob_ids = hashed.split()
         lines = [f"0 {'0' * len(base)}\t{path}" for path in files.keys() - kept.keys()]
-        lines += [f"{kept[path].mode} {id_}\t{path}" for path, id_ in zip(kept, written.split(), strict=True)]
+        lines += [f"{kept[path].mode} {id_}\t{path}" for path, id_ in zip(kept, blob_ids, strict=True)]
         git = mirror.git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
         await git("read-tree", base)
         await git("update-index", "-z", "--index-info", stdin=nul_terminated(lines))
-        return await git.line("write-tree")
+        return _WrittenTree(await git.line("write-tree"), blob_ids)
 
 
 async def with_files(mirror: Mirror, blobs: Blobs, snapshot: str | None, files: Mapping[str, File | None]) -> str:

@@ -1,10 +1,11 @@
 """The mirror is a cache, which Forge fills again when it is damaged."""
 
 import shutil
+from unittest import mock
 
 import pytest
 
-from adapters.git import source
+from adapters.git import snapshots, source
 from adapters.git.mirror import MAX_READ_BYTES, mirror_folder
 from contracts.errors import InfrastructureError
 from contracts.ports.workspace import File
@@ -39,6 +40,25 @@ def test_a_diff_is_the_same_after_damage_to_the_mirror(bench, repo, damage):
     assert b"+    return a + b" in before
     DAMAGE[damage](mirror_folder(bench.home, repository))
     assert bench.wait(workspaces.diff(repository, snapshot)) == before
+
+
+def test_a_renamed_file_that_the_mirror_has_lost_is_written_again(bench, repo):
+    workspaces = bench.services.workspaces
+    repository = bench.wait(source.inspect(str(repo), None)).repository
+    renamed = File("100644", (repo / "calc.py").read_bytes())
+    snapshot = bench.wait(workspaces.with_files(repository, None, {"calc.py": None, "sums.py": renamed}))
+    before = bench.wait(workspaces.diff(repository, snapshot))
+    lose(mirror_folder(bench.home, repository), renamed.object_id("sha1"))
+    assert bench.wait(workspaces.diff(repository, snapshot)) == before
+
+
+def test_a_tree_is_written_once(bench, repo):
+    workspaces = bench.services.workspaces
+    repository = bench.wait(source.inspect(str(repo), None)).repository
+    snapshot = bench.wait(workspaces.with_files(repository, None, {"calc.py": FIXED_FILE}))
+    with mock.patch.object(snapshots, "_write_files", wraps=snapshots._write_files) as write_files:
+        diffs = {bench.wait(workspaces.diff(repository, snapshot)) for _ in range(3)}
+    assert (len(diffs), write_files.call_count) == (1, 1)
 
 
 def test_a_lost_file_of_the_base_is_named_with_a_remedy_that_works(bench, repo):
