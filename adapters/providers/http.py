@@ -31,6 +31,7 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, http
 
 
 class HttpResponse(NamedTuple):
+    url: str  # that was asked for
     status: int
     headers: httpx.Headers
     content: bytes
@@ -144,7 +145,7 @@ class Api:
         if reply.status >= (400 if tail_bytes else 300):
             raise self._error_for(what, reply, uncertain_error)
         if method == "GET" and "etag" in reply.headers and not tail_bytes and len(reply.content) <= MAX_CACHED_BYTES:
-            self._cache[str(request.url)] = reply
+            self._cache[reply.url] = reply
         return reply
 
     def decode(self, reply: HttpResponse, error_type: type[TransientError] = TransientError) -> Any:
@@ -167,8 +168,7 @@ class Api:
 
     def forget(self, reply: HttpResponse) -> None:
         """The next request for it will not be conditional."""
-        for url in [url for url, each in self._cache.items() if each is reply]:
-            del self._cache[url]
+        self._cache.pop(reply.url, None)
 
     def rate_limited(self, summary: str, wait_seconds: float | None) -> TransientError:
         """Returns the error to raise. No request is sent until the wait is over."""
@@ -199,7 +199,11 @@ class Api:
         if (ahead := seconds_until(response.headers.get("date", ""))) is not None:
             self._skew = timedelta(seconds=ahead)
         return HttpResponse(
-            response.status_code, response.headers, bytes(content), response.links.get("next", {}).get("url")
+            str(request.url),
+            response.status_code,
+            response.headers,
+            bytes(content),
+            response.links.get("next", {}).get("url"),
         )
 
     async def _respect_rate_limits(self, *, writes: bool) -> None:
