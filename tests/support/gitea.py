@@ -64,8 +64,8 @@ MODE = console
 LEVEL = Error
 """
 
-# Gitea's hooks call it by the name it was started under, and each call takes a tenth of a second to start.
-# They do nothing for Gitea's own pushes, and `update` only keeps people from writing to refs/pull.
+# Each git hook starts Gitea again through this launcher, which takes a tenth of a second. It skips those that would
+# do nothing: every hook of Gitea's own pushes, and `update` for a branch, since that hook only guards refs/pull.
 _LAUNCHER = """#!/bin/bash
 [[ $GITEA_INTERNAL_PUSH == true || $* == hook*update\\ refs/heads/* ]] && exit 0
 exec -a "$0" {program} "$@"
