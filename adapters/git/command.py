@@ -106,6 +106,11 @@ class Git:
         }
 
 
+def newline_terminated(records: Iterable[str]) -> bytes:
+    """The input of a command that reads one object id or path a line."""
+    return os.fsencode("".join(f"{record}\n" for record in records))
+
+
 def nul_terminated(records: Iterable[str]) -> bytes:
     """The input of a command that was given `-z`."""
     return os.fsencode("".join(f"{record}\0" for record in records))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from adapters.git.command import Git
+from adapters.git.command import Git, newline_terminated
 from contracts.errors import InfrastructureError
 from contracts.ports.store.usage import LocalChange
 
@@ -51,17 +51,15 @@ async def _ancestors(git: Git, branch: str, commits: Sequence[str]) -> set[str]:
     # A base such as HEAD names no branch. It would hold a delivered commit as soon as someone checked that out.
     without_branch = (f"^refs/heads/{branch}", f"^refs/remotes/{branch}")
     try:
-        described = await git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=_lines(commits))
+        described = await git.line(
+            "cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=newline_terminated(commits)
+        )
         present = [line.split()[0] for line in described.splitlines() if line.endswith(" commit")]
         if not present:
             return set()
         outside = await git.line(
-            "rev-list", "--ignore-missing", "--stdin", *without_branch, "--", stdin=_lines(present)
+            "rev-list", "--ignore-missing", "--stdin", *without_branch, "--", stdin=newline_terminated(present)
         )
     except InfrastructureError:
         return set()
     return set(present) - set(outside.splitlines())
-
-
-def _lines(commits: Sequence[str]) -> bytes:
-    return "".join(f"{commit}\n" for commit in commits).encode()

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Collection, Iterable
 
-from adapters.git.command import Git
+from adapters.git.command import Git, newline_terminated
 from contracts.errors import InfrastructureError
 
 
@@ -11,7 +11,7 @@ async def read_blobs(git: Git, object_ids: Collection[str]) -> dict[str, bytes]:
     """The content of each, by its id."""
     if not object_ids:
         return {}
-    stream = io.BytesIO(await git("cat-file", "--batch", stdin=_lines(object_ids)))
+    stream = io.BytesIO(await git("cat-file", "--batch", stdin=newline_terminated(object_ids)))
     contents = {}
     for object_id in object_ids:
         size = stream.readline().split()[-1]
@@ -25,9 +25,6 @@ async def read_blobs(git: Git, object_ids: Collection[str]) -> dict[str, bytes]:
 
 async def has_objects(git: Git, object_ids: Iterable[str], *, beyond: str) -> bool:
     """Whether each is there, with all that it leads to. Git does not follow it into what the tree `beyond` holds."""
-    walked = await git.attempt("rev-list", "--objects", "--quiet", "--stdin", f"^{beyond}", stdin=_lines(object_ids))
+    wanted = newline_terminated(object_ids)
+    walked = await git.attempt("rev-list", "--objects", "--quiet", "--stdin", f"^{beyond}", stdin=wanted)
     return walked.code == 0
-
-
-def _lines(object_ids: Iterable[str]) -> bytes:
-    return "".join(f"{object_id}\n" for object_id in object_ids).encode()

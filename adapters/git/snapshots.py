@@ -1,6 +1,5 @@
 """Snapshots in the store, and the git trees and commits that they stand for."""
 
-import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from adapters.git.command import Git, nul_terminated, object_format
+from adapters.git.command import Git, newline_terminated, nul_terminated, object_format
 from adapters.git.mirror import SUBMODULE, Mirror, TreeEntry
 from adapters.git.objects import has_objects, read_blobs
 from contracts.effects import CommitPlan
@@ -63,8 +62,8 @@ async def _write_files(mirror: Mirror, blobs: Blobs, files: Mapping[str, FileVer
         kept = {path: version for path, version in files.items() if version}
         for version in kept.values():
             Path(scratch, version.content).write_bytes(await blobs.get(version.content))
-        names = "".join(f"{scratch}/{version.content}\n" for version in kept.values())
-        hashed = await mirror.git.line("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=os.fsencode(names))
+        names = newline_terminated(f"{scratch}/{version.content}" for version in kept.values())
+        hashed = await mirror.git.line("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names)
         blob_ids = hashed.split()
         lines = [f"0 {'0' * len(base)}\t{path}" for path in files.keys() - kept.keys()]
         lines += [f"{kept[path].mode} {id_}\t{path}" for path, id_ in zip(kept, blob_ids, strict=True)]

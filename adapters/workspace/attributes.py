@@ -8,6 +8,7 @@ from pathlib import Path
 
 from adapters.git.command import nul_terminated, object_format
 from adapters.git.mirror import TreeEntry
+from adapters.git.objects import read_blobs
 from adapters.workspace.checkout import Checkout
 from adapters.workspace.tree import Tree
 from contracts.ports.workspace import File
@@ -77,8 +78,9 @@ class Attributes:
             fields, path = record.split("\t", 1)
             object_id = fields.split()[1]
             if object_id != files[path].object_id(object_format(object_id)):
-                converted[path] = File(files[path].mode, await git("cat-file", "blob", object_id))
-        return converted
+                converted[path] = object_id
+        contents = await read_blobs(git, converted.values())
+        return {path: File(files[path].mode, contents[object_id]) for path, object_id in converted.items()}
 
 
 def _is_attributes_file(path: str) -> bool:

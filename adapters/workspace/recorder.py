@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathspec import GitIgnoreSpec
 
 from adapters.git import snapshots
-from adapters.git.command import object_format
+from adapters.git.command import newline_terminated, object_format
 from adapters.git.mirror import SUBMODULE, TreeEntry
 from adapters.workspace.attributes import Attributes
 from adapters.workspace.capture import classify_changes, describe
@@ -134,8 +134,8 @@ class Recorder:
         limit = self._settings.max_changed_file_bytes
         if all((size or 0) <= limit for size in sizes.values()):
             return limit
-        objects = "".join(f"{self._base[path].object_id}\n" for path in sizes if path in self._base)
-        listed = await self._checkout.git.line("cat-file", "--batch-check=%(objectsize)", stdin=objects.encode())
+        objects = newline_terminated(self._base[path].object_id for path in sizes if path in self._base)
+        listed = await self._checkout.git.line("cat-file", "--batch-check=%(objectsize)", stdin=objects)
         return limit + max((int(size) for size in listed.splitlines() if size.isdigit()), default=0)
 
     async def _read(self, sizes: Mapping[str, int]) -> dict[str, File | None]:
