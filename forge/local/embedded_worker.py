@@ -82,14 +82,11 @@ class EmbeddedWorker:
 
     async def ensure_workflow(self) -> None:
         """Starts the workflow from the event table, if Temporal never had it or has lost it."""
-        spec = self.state.spec
-        status = await self._workflow_status()
-        if status == "terminated" or await self.recovery.has_lost_its_workflow(spec):
-            self.state = await self.recovery.record_termination(spec.run_id)
-        elif status != "running":
-            await self._read_store()
-            if self.state.status not in FINISHED:
-                await self.temporal.start_run(spec)
+        try:
+            await self._reconcile_workflow()
+        except TemporalUnavailable:
+            await self.temporal.connect()  # this brings back an embedded server that died
+            await self._reconcile_workflow()
 
     async def query(self) -> None:
         """Asks the workflow for its state, which is ahead of the store while the store refuses its events."""
@@ -165,12 +162,20 @@ class EmbeddedWorker:
         await asyncio.sleep(POLL_SECONDS)
         await self.start_worker()
         if time.monotonic() - self._queried_at > QUERY_SECONDS:
-            try:
+            with suppress(TemporalUnavailable):  # a later tick tries again
                 await self.ensure_workflow()
-            except TemporalUnavailable:
-                await self.temporal.connect()  # this brings back an embedded server that died
             await self.query()
         await self._read_store()
+
+    async def _reconcile_workflow(self) -> None:
+        spec = self.state.spec
+        status = await self._workflow_status()
+        if status == "terminated" or await self.recovery.has_lost_its_workflow(spec):
+            self.state = await self.recovery.record_termination(spec.run_id)
+        elif status != "running":
+            await self._read_store()
+            if self.state.status not in FINISHED:
+                await self.temporal.start_run(spec)
 
     async def _read_store(self) -> None:
         """The store's state replaces a queried one once the store has moved, even if the workflow was further on."""

@@ -7,6 +7,9 @@ from contextlib import closing
 import pytest
 
 from adapters.programs.temporal import EmbeddedTemporal
+from forge.application import Application
+from forge.configuration import read_configuration
+from runs.commands import new_command
 from tests.support.common import processes_with, wait_until
 from tests.support.repos import CALCULATOR, FIX, FIXED, forge_branches, git, make_repo, write_files
 from tests.support.wire import Hold, call, finish
@@ -154,3 +157,19 @@ def test_a_store_that_fails_pauses_the_run_in_temporal_until_it_can_be_recorded(
     execute(*(f"DROP TRIGGER full_{table}" for table in tables))
     assert forge.json("resume", run_id)["verified"]
     assert "run_paused" in [entry["kind"] for entry in forge.json("timeline", run_id)]
+
+
+def test_a_command_restarts_a_temporal_that_ends_once_connected(forge, own_home, wire, repo, runner, monkeypatch):
+    wire.play(hold := Hold())
+    process, run_id = forge.begin_run(repo)
+    hold.wait()
+    forge.kill(process)
+    monkeypatch.setenv("FORGE_HOME", str(own_home))
+    app = Application(read_configuration(forge.settings_file))
+
+    async def cancel():
+        await app.services.temporal.client()
+        await EmbeddedTemporal(own_home).stop()
+        return await app.control.send(await app.services.states.of(run_id), new_command("cancel"))
+
+    assert runner.run(cancel()).status == "cancelled"
