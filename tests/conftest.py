@@ -25,7 +25,7 @@ from tests.support.process import Process, started_in_this_test
 from tests.support.repos import QUICK_CHECKS, make_repo
 from tests.support.selection import select
 from tests.support.site import Site
-from tests.support.temporal import write_launcher
+from tests.support.temporal import server_logs, write_launcher
 from tests.support.wire import Wire
 from tests.support.zygote import Forked
 
@@ -63,11 +63,12 @@ def pytest_runtest_logstart():
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """Whatever the test was waiting for when it failed, its report shows what each Forge process printed."""
+def pytest_runtest_makereport(item):
+    """Whatever the test was waiting for when it failed, its report shows what Forge and Temporal printed."""
     report = yield
     if report.failed:
         report.sections += [(f"Forge process {each.pid}", each.report()) for each in started_in_this_test]
+        report.sections += server_logs(item.funcargs)
     return report
 
 

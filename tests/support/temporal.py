@@ -1,4 +1,4 @@
-"""A launcher for the real Temporal that spends less time on the processor. The tests start it some thirty times."""
+"""The real Temporal in tests: a launcher that spends less time on the processor, and its log for failure reports."""
 
 import asyncio
 import shlex
@@ -8,6 +8,17 @@ from pathlib import Path
 
 from adapters.programs.installer import TEMPORAL, find_program
 from tests.support.common import GO_RUNTIME
+
+SHOWN_CHARS = 4000
+
+
+def server_logs(fixtures):
+    """Report sections for the Forge homes among a test's fixtures."""
+    homes = {fixtures[name] for name in ("own_home", "shared_home") if name in fixtures}
+    if "forge" in fixtures:
+        homes.add(fixtures["forge"].home)
+    logs = [log for home in homes for log in home.glob("temporal/server.log")]
+    return [(str(log), log.read_text(errors="replace")[-SHOWN_CHARS:]) for log in logs]
 
 
 def write_launcher(folder):
