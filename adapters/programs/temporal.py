@@ -15,7 +15,7 @@ from temporalio.service import RPCError
 from adapters.home import subfolder
 from adapters.programs import temporal_client
 from adapters.programs.installer import TEMPORAL, find_program, locks_on
-from adapters.programs.ports import free_port
+from adapters.programs.ports import reserve_port
 from common.text import decode_output
 from contracts.errors import InfrastructureError
 from contracts.run import SEARCH_ATTRIBUTES
@@ -65,7 +65,7 @@ class EmbeddedTemporal:
 
     async def connect(self) -> tuple[Client, Server]:
         async with AsyncFileLock(self._folder / "lock"):
-            for _ in range(3):  # another program may take a port between our choosing and the server's binding it
+            for _ in range(3):  # a server that is found may be about to end, or may have stopped answering
                 server = self.find() or await self._start()
                 if client := await _when_ready(server):
                     return client, server
@@ -103,7 +103,7 @@ class EmbeddedTemporal:
         """The same as last time if they are free, so that clients which outlived the server find it again."""
         remembered = self._folder / "ports"
         before = [int(word) for word in remembered.read_text().split() if word.isdigit()] if remembered.exists() else []
-        port, ui_port = map(free_port, before if len(before) == 2 else (0, 0))
+        port, ui_port = map(reserve_port, before if len(before) == 2 else (0, 0))
         remembered.write_text(f"{port} {ui_port}")
         return port, ui_port
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from adapters.programs.ports import free_port
+from adapters.programs.ports import reserve_port
 from adapters.programs.temporal import EmbeddedTemporal
 from tests.chaos.machines import Clock, Disk
 from tests.chaos.network import key_of
@@ -81,7 +81,7 @@ class Node:
 class Fleet:
     def __init__(self, folder, workers, network, model_url, postgres):
         self.postgres = postgres
-        self.port = free_port()
+        self.port = reserve_port()
         model_url = f"http://127.0.0.1:{network.link('the model', urlsplit(model_url).port)}/v1"
         self.workers = [Node(f"worker-{number + 1}", folder, ["worker"], model_url) for number in range(workers)]
         self.gateway = Node("gateway", folder, ["gateway", "--port", self.port], model_url)

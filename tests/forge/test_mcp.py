@@ -15,6 +15,7 @@ import pytest
 import uvicorn
 from mcp_server_time.server import create_server
 
+from adapters.programs.ports import reserve_port
 from forge.application import Application
 from forge.configuration import read_configuration
 from forge.setup.doctor import Doctor
@@ -103,8 +104,7 @@ def test_doctor_starts_each_server(tmp_path, runner, monkeypatch):
 @contextmanager
 def serving_http(program):
     """The server takes a port and no address, so Node is told to keep it on the loopback."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = reserve_port()
     loopback = (
         "import net from 'node:net'; const listen = net.Server.prototype.listen;"
         "net.Server.prototype.listen = function (port, done) { return listen.call(this, port, '127.0.0.1', done) }"

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from adapters.egress.certificates import interception_context
 from adapters.network import BUNDLE_VARIABLES
-from adapters.programs.ports import free_port
+from adapters.programs.ports import reserve_port
 from tests.support.background import InBackground
 from tests.support.common import missing, wait_until
 
@@ -74,7 +74,7 @@ class Company:
 def company_network():
     squid = which("squid", path=f"{os.environ['PATH']}:/usr/sbin") or missing("squid")
     with tempfile.TemporaryDirectory() as name:
-        folder, port = Path(name), free_port()
+        folder, port = Path(name), reserve_port()
         folder.chmod(0o755)  # started by root, Squid becomes another user
         digest = subprocess.check_output(["openssl", "passwd", "-apr1", PASSWORD], text=True)
         (folder / "passwords").write_text(f"forge:{digest}")

@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx
 
 from adapters.programs.installer import Program, find_program
-from adapters.programs.ports import free_port
+from adapters.programs.ports import reserve_port
 from tests.support.common import GO_RUNTIME, wait_until
 from tests.support.loopback import Response
 from tests.support.lossy import NewerGitea
@@ -283,7 +283,7 @@ def _holder(key, comment):
 
 @contextmanager
 def gitea_server():
-    installed, port = asyncio.run(find_program(GITEA)), free_port()
+    installed, port = asyncio.run(find_program(GITEA)), reserve_port()
     user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         program = shutil.copy(installed, folder) if user else installed  # root's cache is closed to others

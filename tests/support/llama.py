@@ -7,7 +7,7 @@ import httpx
 
 from adapters.models.local.weights import gguf_file
 from adapters.programs.installer import LLAMA_SERVER, find_program
-from adapters.programs.ports import free_port
+from adapters.programs.ports import reserve_port
 from tests.support.common import wait_until
 
 # The small model's own template drops tools. This one shows them, with a call to imitate.
@@ -36,7 +36,7 @@ Write the capital of Italy in capital.txt.<|im_end|>
 
 @contextmanager
 def llama_server(runner, model):
-    port = free_port()
+    port = reserve_port()
     argv = [runner.run(find_program(LLAMA_SERVER)), "--model", gguf_file(model), "--host", "127.0.0.1"]
     argv += ["--port", str(port), "--temp", "0", "--threads", "1", "--jinja", "--chat-template", TEMPLATE]
     with subprocess.Popen(argv, stdin=subprocess.DEVNULL) as process:

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from adapters.programs.ports import free_port
+from adapters.programs.ports import reserve_port
 from contracts.errors import MigrationBlocked
 from tests.support.common import missing
 
@@ -29,7 +29,7 @@ def _in_a_container(stack):
 
     try:
         container = DockerContainer(IMAGE).with_envs(POSTGRES_USER="forge", POSTGRES_HOST_AUTH_METHOD="trust")
-        container.with_bind_ports(5432, ("127.0.0.1", port := free_port()))
+        container.with_bind_ports(5432, ("127.0.0.1", port := reserve_port()))
         stack.enter_context(container.waiting_for(ExecWaitStrategy(["pg_isready", "-h", "127.0.0.1"])))
     except DockerException:
         return None
@@ -52,7 +52,7 @@ def programs_folder():
 class Cluster:
     def __init__(self, folder, user):
         self._programs, self._folder, self._user = programs_folder(), folder, user
-        self._port = free_port()
+        self._port = reserve_port()
         self.url = f"postgresql://forge@127.0.0.1:{self._port}"
         self._run("initdb", "--username=forge", "--auth=trust", "--no-sync", "--encoding=UTF8", "--no-locale")
 

@@ -14,7 +14,7 @@ from adapters.models.chat import ChatCompletions, ChatModel
 from adapters.models.local.weights import gguf_file
 from adapters.models.transport import hosted_model
 from adapters.programs.installer import LLAMA_SERVER, find_program
-from adapters.programs.ports import free_port
+from adapters.programs.ports import reserve_port
 from common.text import decode_output
 from contracts.conversation import ModelRequest, Reply
 from contracts.errors import InfrastructureError
@@ -60,7 +60,7 @@ class LocalModel:
     async def _start(self, model: str) -> None:
         program = await find_program(LLAMA_SERVER)
         weights = await asyncio.to_thread(gguf_file, model)
-        port = free_port()
+        port = reserve_port()
         key = secrets.token_hex(16)
         inherited = {name: value for name, value in os.environ.items() if name.startswith(("LD_", "GGML_", "CUDA_"))}
         with tempfile.TemporaryFile() as log:

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from adapters.models import Models
-from adapters.programs.ports import free_port
+from adapters.programs.ports import reserve_port
 from common.text import Redactor
 from contracts.conversation import DO_NOT_RETRY, ModelRequest
 from contracts.errors import NeedsPerson, TransientError
@@ -59,7 +59,7 @@ def test_a_credential_is_hidden_without_its_scheme_too(scheme):
 
 def test_an_address_where_nothing_ever_listened_is_not_retried(send):
     with pytest.raises(TransientError, match="cannot be reached") as raised:
-        send("openai", base_url=f"http://127.0.0.1:{free_port()}/v1")
+        send("openai", base_url=f"http://127.0.0.1:{reserve_port()}/v1")
     assert raised.value.retry_after_seconds == DO_NOT_RETRY
 
 
