@@ -8,10 +8,10 @@ from temporalio.client import ScheduleOverlapPolicy, WorkflowFailureError
 from adapters.temporal import Temporal
 from contracts.run import Admission
 from forge.server.schedules import synchronise
-from tests.support.repos import FIX, forge_branches
+from tests.support.repos import FIX, GREP_CHECK, forge_branches
 from tests.support.wire import finish
 
-CHECKS = {"commands": [["grep", "-q", "+", "calc.py"]]}
+CHECKS = {"commands": [GREP_CHECK]}
 
 
 async def until(look):

@@ -12,8 +12,8 @@ CALCULATOR = {
 }
 FIXED = "def add(a, b):\n    return a + b\n"
 FIX = call("write_file", path="calc.py", content=FIXED)
-# As the calculator's test does, the check fails before FIX and passes after it. It needs no toolchain.
-QUICK_CHECKS = {"commands": [["grep", "-q", "+", "calc.py"]], "toolchain": {}}
+GREP_CHECK = ["grep", "-q", "+", "calc.py"]  # as the calculator's test does, it fails before FIX and passes after it
+QUICK_CHECKS = {"commands": [GREP_CHECK], "toolchain": {}}
 
 _CONFIG = ("-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "maintenance.auto=false")
 _ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}

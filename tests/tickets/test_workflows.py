@@ -4,7 +4,7 @@ import pytest
 
 from contracts.tickets.labels import MANAGED
 from forge.cli.output.summary import describe
-from tests.support.repos import CALCULATOR, FIX, FIXED
+from tests.support.repos import CALCULATOR, FIX, FIXED, GREP_CHECK
 from tests.support.team import at_once, write
 from tests.support.wire import call, finish
 
@@ -193,7 +193,7 @@ def test_jira_tickets_of_every_shape_and_a_transition_that_does_not_exist(desk, 
 
 
 def test_each_repositorys_request_is_approved_by_name(desk, github):
-    settings = {"checks": {"setup": [["true"]], "commands": [["grep", "-q", "+", "calc.py"]]}}
+    settings = {"checks": {"setup": [["true"]], "commands": [GREP_CHECK]}}
     desk = desk(github, repositories={"shop": CALCULATOR, "till": CALCULATOR}, settings=settings)
     desk.model.on(IMPLEMENT, FIX, call("run_setup", reason="I need it."), finish())
     desk.file(labels=["forge:repo:shop", "forge:repo:till"])

@@ -14,7 +14,7 @@ from tests.support.cli import Forge
 from tests.support.common import ROOT, missing
 from tests.support.desk import SECRET, connect
 from tests.support.release import RELEASE, unpack_release
-from tests.support.repos import CALCULATOR, FIX, FIXED, forge_branches, git, make_repo
+from tests.support.repos import CALCULATOR, FIX, FIXED, GREP_CHECK, forge_branches, git, make_repo
 from tests.support.stories import start_up, until
 from tests.support.wire import Hold, call, finish
 
@@ -94,7 +94,7 @@ def test_runs_that_the_release_left_go_on_and_repeat_no_answered_call(source, re
     shop = github.repository("shop", CALCULATOR)
     forge.env["FORGE_OPERATOR_TOKEN"] = TOKEN
     forge.configure(
-        checks={"commands": [["grep", "-q", "+", "calc.py"]]},
+        checks={"commands": [GREP_CHECK]},
         connections={"work": connect(github, "work", forge.env)},
         projects={"shop": {"tracker": "work", "repositories": [shop], "poll_seconds": 0}},
     )

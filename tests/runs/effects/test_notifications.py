@@ -10,10 +10,10 @@ from runs.effects import notifications
 from tests.support.chat import PASSWORD, TOKEN, Chat
 from tests.support.common import wait_until
 from tests.support.mail import Mail
-from tests.support.repos import FIX
+from tests.support.repos import FIX, GREP_CHECK
 from tests.support.wire import finish
 
-CHECKS = {"commands": [["grep", "-q", "+", "calc.py"]]}
+CHECKS = {"commands": [GREP_CHECK]}
 GATE = """
 plan = { uses = "write_artifact", with = { kind = "plan" }, next = "approve" }
 approve = { uses = "approval_gate", with = { artifact = "plan" }, on = { approved = "end", revise = "plan" } }
